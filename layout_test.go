@@ -1,7 +1,9 @@
 package zanjir_test
 
 import (
+	"os"
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -9,20 +11,46 @@ import (
 
 const module = "github.com/zanjir/zanjir"
 
-// floors is the layout in docs/architecture.md. A package shares its parent's floor.
-var floors = [][]string{
-	{"", "permission", "refusal", "secret", "plain", "timespan"},
-	{"task", "problem", "ocsf", "attest", "evidence"},
-	{"ledger", "catalog", "mcp", "oidc", "credential", "vault", "intercept", "home", "testenv"},
-	{"authority", "query", "identity", "notary", "fsck"},
-	{"gateway", "api", "console", "webhook", "oauth"},
-	{"server", "launch", "confine", "servertest"},
-	{"cli", "demo", "doctor", "cmd", "bench"},
+// families is the layout in docs/architecture.md, from the top down. Each lists the
+// other families that it may import. Any may import the words and the root package.
+var families = []struct{ name, imports string }{
+	{"e2e", ""},
+	{"bench", "cli server authority config identity catalog launch agent ledger task"},
+	{"cmd", "cli"},
+	{"cli", "server evidence config catalog mcp launch agent task"},
+	{"server", "gateway authority query notary config identity catalog mcp agent credential ledger task"},
+	{"gateway", "authority config identity catalog mcp launch agent credential task"},
+	{"authority", "config identity catalog agent credential ledger task"},
+	{"query", "notary config identity catalog ledger task"},
+	{"notary", "credential ledger task"},
+	{"evidence", "task"},
+	{"config", "identity catalog mcp credential task"},
+	{"catalog", "identity mcp credential task"},
+	{"mcp", "launch credential task"},
+	{"launch", "identity agent"},
+	{"identity", "credential ledger task"},
+	{"agent", ""},
+	{"credential", "ledger task"},
+	{"ledger", "task"},
+	{"task", ""},
+	{"refusal", ""},
+	{"token", ""},
+	{"home", ""},
+	{"text", ""},
 }
 
-func floorOf(path string) int {
-	name, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(strings.TrimPrefix(path, module), "/"), "internal/"), "/")
-	return slices.IndexFunc(floors, func(floor []string) bool { return slices.Contains(floor, name) })
+// words are the small packages that any family above them may use.
+var words = []string{"refusal", "token", "home", "text"}
+
+// familyOf returns the first folder of a package's path, or "" for the root package.
+func familyOf(pkg string) string {
+	rest := strings.TrimPrefix(strings.TrimPrefix(pkg, module), "/")
+	name, _, _ := strings.Cut(strings.TrimPrefix(rest, "internal/"), "/")
+	return name
+}
+
+func rank(family string) int {
+	return slices.IndexFunc(families, func(f struct{ name, imports string }) bool { return f.name == family })
 }
 
 func goList(t *testing.T, args ...string) string {
@@ -33,18 +61,49 @@ func goList(t *testing.T, args ...string) string {
 	return string(out)
 }
 
-func TestImportsRunDownward(t *testing.T) {
+func TestFamiliesImportOnlyThoseBelow(t *testing.T) {
+	for i, f := range families {
+		for _, imported := range strings.Fields(f.imports) {
+			if rank(imported) <= i {
+				t.Errorf("%s lists %s, which is not below it", f.name, imported)
+			}
+		}
+	}
+}
+
+func TestImportsAreThoseListed(t *testing.T) {
 	for line := range strings.Lines(goList(t, "-f", `{{if .GoFiles}}{{.ImportPath}} {{join .Imports " "}}{{end}}`, "./...")) {
 		paths := strings.Fields(line)
-		own := floorOf(paths[0])
-		if own < 0 {
-			t.Errorf("%s is on no floor: add it here and to docs/architecture.md", paths[0])
+		own := familyOf(paths[0])
+		if own == "" || own == "e2e" || strings.HasSuffix(path.Base(paths[0]), "test") {
+			continue // The root package has its own test, and what only tests use may import anything.
+		}
+		if rank(own) < 0 {
+			t.Errorf("%s is in no family: add it here and to docs/architecture.md", paths[0])
 			continue
 		}
+		listed := strings.Fields(families[rank(own)].imports)
 		for _, imported := range paths[1:] {
-			if strings.HasPrefix(imported, module) && floorOf(imported) > own {
-				t.Errorf("%s imports %s, which is above it", paths[0], imported)
+			other := familyOf(imported)
+			if !strings.HasPrefix(imported, module+"/") || other == own {
+				continue
 			}
+			word := slices.Contains(words, other) && rank(other) > rank(own)
+			if !word && !slices.Contains(listed, other) {
+				t.Errorf("%s imports %s, which the family %s does not list", paths[0], imported, own)
+			}
+		}
+	}
+}
+
+func TestInternalHoldsOnlyTheFamilies(t *testing.T) {
+	folders, err := os.ReadDir("internal")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, folder := range folders {
+		if rank(folder.Name()) < 0 {
+			t.Errorf("internal/%s is no family", folder.Name())
 		}
 	}
 }

@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/zanjir/zanjir/internal/attest"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 // slack allows for the clocks of several nodes, and for a commit under way as the log is sealed.

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/zanjir/zanjir/evidence"
-	"github.com/zanjir/zanjir/internal/attest"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 // Each history differs from a lawful twin in one thing, so it is that thing which is rejected.

@@ -3,8 +3,8 @@ package evidence
 import (
 	"strings"
 
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/zanjir/zanjir/internal/attest"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 // A link is one line of the chain. Its entry is nil if that is withheld.

@@ -18,7 +18,7 @@ package evidence
 import (
 	"fmt"
 
-	"github.com/zanjir/zanjir/internal/plain"
+	"github.com/zanjir/zanjir/internal/text/plain"
 )
 
 // An Error says why a bundle or a receipt was rejected. Any other error is the reader's own.

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/zanjir/zanjir/evidence"
-	"github.com/zanjir/zanjir/internal/attest"
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/attest"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 func must[T any](v T, err error) T {

@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/zanjir/zanjir/internal/attest"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 // maxEntries bounds a task, since a replay keeps a byte for each entry.

@@ -15,9 +15,9 @@ import (
 	"testing/iotest"
 
 	"github.com/zanjir/zanjir/evidence"
-	"github.com/zanjir/zanjir/internal/attest"
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/attest"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 type damage struct{ name, bundle, reason, words string }

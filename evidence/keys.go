@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/mod/sumdb/note"
 
-	"github.com/zanjir/zanjir/internal/attest"
+	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 // Keys are the public keys that the caller trusts. The zero value trusts none.

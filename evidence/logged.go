@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/zanjir/zanjir/internal/attest"
+	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 var (

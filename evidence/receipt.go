@@ -10,8 +10,8 @@ import (
 
 	"github.com/dunglas/httpsfv"
 
-	"github.com/zanjir/zanjir/internal/attest"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 // A Receipt is the gateway's word on one request. It covers neither the query

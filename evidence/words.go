@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/zanjir/zanjir/internal/plain"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/text/plain"
 )
 
 // What String tells in full. The fields of a Verdict have the rest.

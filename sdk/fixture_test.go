@@ -19,7 +19,7 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/cli"
 	"github.com/zanjir/zanjir/internal/server"
-	"github.com/zanjir/zanjir/internal/servertest"
+	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
 // The test binary is also the zanjir command.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/zanjir/zanjir/internal/testenv"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
 func TestPython(t *testing.T) {

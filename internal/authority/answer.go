@@ -7,9 +7,9 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
-	"github.com/zanjir/zanjir/internal/query"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 // answerLife is how long an answer for one request holds.
@@ -47,8 +47,8 @@ func (a *Authority) Answer(ctx context.Context, c identity.Caller, approvalID st
 		if err := w.Add(answer); err != nil {
 			return err
 		}
-		w.Put(query.PendingKey(id, approval), nil)
-		shown = query.NewView(w.State, w.Now).ShowApproval(approval)
+		w.Put(view.PendingKey(id, approval), nil)
+		shown = view.New(w.State, w.Now).ShowApproval(approval)
 		return nil
 	})
 	return &shown, err

@@ -14,9 +14,9 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/credential/vault"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
-	"github.com/zanjir/zanjir/internal/vault"
 )
 
 // An Authority is safe for concurrent use.

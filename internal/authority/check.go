@@ -9,10 +9,10 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
-	"github.com/zanjir/zanjir/internal/permission"
-	"github.com/zanjir/zanjir/internal/query"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 // Check says whether a request would pass under the caller's grant or, for a
@@ -40,7 +40,7 @@ func (a *Authority) Check(ctx context.Context, c identity.Caller, q zanjir.Check
 		err = a.tryCeiling(ctx, c, r)
 	}
 	fields, _ := condense(cloneFields(r.Action.Fields, permission.MaxCombinations), func(string) int { return maxValue })
-	v := &zanjir.Verdict{Decision: "allow", Scope: r.Action.Scope, Target: r.Action.Target, Fields: query.Fields(fields)}
+	v := &zanjir.Verdict{Decision: "allow", Scope: r.Action.Scope, Target: r.Action.Target, Fields: view.Fields(fields)}
 	if r.Refusal == nil {
 		v.Needed = task.Needed(v.Scope, fields, nil)
 	}

@@ -6,7 +6,6 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
-	"github.com/zanjir/zanjir/internal/query"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 )
@@ -57,7 +56,7 @@ func (a *Authority) within(ctx context.Context, c identity.Caller, id task.ID, r
 	if c.Holder != nil && c.Holder.Task != id {
 		return refusal.New(refusal.Forbidden, "a token reaches nothing outside its own task")
 	}
-	return query.Pruned(c, a.ledger.Append(ctx, id, func(w *ledger.Writer) error {
+	return c.ExplainPruned(a.ledger.Append(ctx, id, func(w *ledger.Writer) error {
 		g, err := controlled(w.State, c, ref)
 		if err != nil {
 			return err

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/servertest"
+	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
 // A world is the real server, with one upstream that keeps what it receives.

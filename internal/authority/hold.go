@@ -9,9 +9,9 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/ledger"
-	"github.com/zanjir/zanjir/internal/query"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 const (
@@ -112,8 +112,8 @@ func (a *Authority) ask(w *ledger.Writer, g *task.Grant, action *task.Action, h 
 		return err
 	}
 	approval := w.State.Approval(w.State.Head.Seq)
-	w.Put(query.PendingKey(w.State.ID, approval), []byte{})
-	action.Approval, h.asked = approval.Ref, new(query.NewView(w.State, w.Now).ShowApproval(approval))
+	w.Put(view.PendingKey(w.State.ID, approval), []byte{})
+	action.Approval, h.asked = approval.Ref, new(view.New(w.State, w.Now).ShowApproval(approval))
 	return nil
 }
 

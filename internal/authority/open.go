@@ -12,7 +12,7 @@ import (
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
-	"github.com/zanjir/zanjir/internal/timespan"
+	"github.com/zanjir/zanjir/internal/text/timespan"
 )
 
 const maxLabels = 64

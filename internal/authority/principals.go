@@ -8,22 +8,22 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
-	"github.com/zanjir/zanjir/internal/permission"
-	"github.com/zanjir/zanjir/internal/query"
 	"github.com/zanjir/zanjir/internal/refusal"
-	"github.com/zanjir/zanjir/internal/secret"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/task/view"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 func principal(system *ledger.Writer, name string) (*task.Principal, error) {
 	if p := system.State.System.Named(name); p != nil {
 		return p, nil
 	}
-	return nil, query.NoPrincipal(name)
+	return nil, identity.NoPrincipal(name)
 }
 
 func (a *Authority) ceiling(texts []string) (permission.Set, error) {
-	if slices.ContainsFunc(texts, secret.In) {
+	if slices.ContainsFunc(texts, token.In) {
 		return nil, refusal.New(refusal.InvalidRequest, "a permission holds a zanjir token or key, which must not be recorded")
 	}
 	return permission.ExpandCeiling(texts, a.catalog())
@@ -33,7 +33,7 @@ func newPrincipal(name string, role identity.Role, ceiling []string, by string) 
 	if err := task.CheckName(name); err != nil {
 		return nil, err
 	}
-	return &task.PrincipalSet{Name: name, Role: string(role), Ceiling: ceiling, Pseudonym: task.PseudonymKind + secret.Random(16), By: by}, nil
+	return &task.PrincipalSet{Name: name, Role: string(role), Ceiling: ceiling, Pseudonym: task.PseudonymKind + token.Random(16), By: by}, nil
 }
 
 // AddPrincipal adds a principal, and returns it with its key.
@@ -50,7 +50,7 @@ func (a *Authority) AddPrincipal(ctx context.Context, c identity.Caller, r zanji
 	if err != nil {
 		return nil, err
 	}
-	key := secret.NewKey()
+	key := token.NewKey()
 	var answer zanjir.Principal
 	err = a.ledger.Transact(ctx, func(_ *ledger.Tx, system *ledger.Writer) error {
 		if system.State.System.Named(r.Name) != nil {
@@ -59,7 +59,7 @@ func (a *Authority) AddPrincipal(ctx context.Context, c identity.Caller, r zanji
 		if err := system.Add(set); err != nil {
 			return err
 		}
-		answer = query.Principal(system.State.System.Named(r.Name))
+		answer = view.Principal(system.State.System.Named(r.Name))
 		return system.Add(&task.KeyIssued{Principal: r.Name, Key: task.HashOf(key), By: c.Name()})
 	})
 	answer.Key = key
@@ -80,7 +80,7 @@ func (a *Authority) changePrincipal(ctx context.Context, c identity.Caller, name
 			return err
 		}
 		err = system.Add(&set)
-		answer = query.Principal(system.State.System.Named(name))
+		answer = view.Principal(system.State.System.Named(name))
 		return err
 	})
 	return &answer, err
@@ -138,7 +138,7 @@ func (a *Authority) RotateKey(ctx context.Context, c identity.Caller, name strin
 	if err != nil {
 		return nil, err
 	}
-	key := secret.NewKey()
+	key := token.NewKey()
 	var answer zanjir.Principal
 	err = a.ledger.Transact(ctx, func(_ *ledger.Tx, system *ledger.Writer) error {
 		p, err := principal(system, name)
@@ -150,7 +150,7 @@ func (a *Authority) RotateKey(ctx context.Context, c identity.Caller, name strin
 			return refusal.New(refusal.Forbidden, "%s is the owner, whose key no other admin may have: on the server's host, make owner.key an empty file and restart. If the key has leaked, `zanjir revoke` the principal first", p.Name)
 		}
 		entry := &task.KeyIssued{Principal: p.Name, Key: task.HashOf(key), By: c.Name()}
-		if answer = query.Principal(p); overlap > 0 {
+		if answer = view.Principal(p); overlap > 0 {
 			entry.OthersUntil = system.Now.Add(overlap)
 		}
 		offer(p.Name, key)
@@ -179,7 +179,7 @@ func (a *Authority) EnsureOwner(ctx context.Context, name string, reissue bool, 
 			}
 			owner = name
 		}
-		key := secret.NewKey()
+		key := token.NewKey()
 		return cmp.Or(save(key), system.Add(&task.KeyIssued{Principal: owner, Key: task.HashOf(key), By: by}))
 	})
 	return owner, err

@@ -6,13 +6,12 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/credential/vault"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
-	"github.com/zanjir/zanjir/internal/query"
 	"github.com/zanjir/zanjir/internal/refusal"
-	"github.com/zanjir/zanjir/internal/secret"
 	"github.com/zanjir/zanjir/internal/task"
-	"github.com/zanjir/zanjir/internal/vault"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 var secretName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
@@ -32,7 +31,7 @@ func (a *Authority) RemoveSecret(ctx context.Context, c identity.Caller, name st
 
 func (a *Authority) changeSecret(ctx context.Context, c identity.Caller, name string, value []byte) (*zanjir.Secret, error) {
 	// The name is not repeated: it may be a value in the wrong place.
-	if !secretName.MatchString(name) || secret.In(name) {
+	if !secretName.MatchString(name) || token.In(name) {
 		return nil, refusal.New(refusal.InvalidRequest, "a secret's name is up to 128 letters, digits, dots, dashes and underscores")
 	}
 	defer a.vault.Forget(name)
@@ -51,7 +50,7 @@ func (a *Authority) changeSecret(ctx context.Context, c identity.Caller, name st
 func (a *Authority) RecordCatalog(ctx context.Context, c *catalog.Catalog) error {
 	entry := &task.CatalogLoaded{Version: c.Version}
 	for _, s := range c.Services() {
-		entry.Services = append(entry.Services, clean(s.Name+"="+query.Service(c, s).URL))
+		entry.Services = append(entry.Services, clean(s.Name+"="+s.Address()))
 	}
 	return a.ledger.Transact(ctx, func(_ *ledger.Tx, system *ledger.Writer) error {
 		if system.State.System.Catalog == c.Version {

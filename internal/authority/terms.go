@@ -8,11 +8,11 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/identity"
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
-	"github.com/zanjir/zanjir/internal/secret"
 	"github.com/zanjir/zanjir/internal/task"
-	"github.com/zanjir/zanjir/internal/timespan"
+	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/text/timespan"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 const defaultTTL = time.Hour
@@ -33,7 +33,7 @@ func expand(c *catalog.Catalog, t zanjir.Terms) (d draft, err error) {
 			return d, err
 		}
 	}
-	if slices.ContainsFunc(slices.Concat(t.Allow, t.Ask), secret.In) {
+	if slices.ContainsFunc(slices.Concat(t.Allow, t.Ask), token.In) {
 		return d, refusal.New(refusal.InvalidRequest, "a permission holds a zanjir token or key, which must not be recorded")
 	}
 	if d.Actor, err = accept("actor", cmp.Or(t.Actor, t.Profile), maxName); err != nil {

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
-	"github.com/zanjir/zanjir/internal/secret"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 // Bounds on recorded text, in bytes.
@@ -22,7 +22,7 @@ const (
 )
 
 // clean makes text fit to record: UTF-8, and without keys or tokens.
-func clean(text string) string { return secret.Mask(strings.ToValidUTF8(text, "\ufffd")) }
+func clean(text string) string { return token.Mask(strings.ToValidUTF8(text, "\ufffd")) }
 
 // clip is clean for text that may be cut short.
 func clip(text string, limit int) string {
@@ -63,7 +63,7 @@ func screen(fields permission.Fields) *refusal.Error {
 	}
 	for _, f := range fields {
 		for _, v := range f.Values {
-			if secret.In(v.Text) {
+			if token.In(v.Text) {
 				return refusal.New(refusal.TokenLeak, "the field %s holds a zanjir token or key, which must not go upstream", f.Name)
 			} else if !utf8.ValidString(v.Text) {
 				return refusal.New(refusal.AmbiguousRequest, "the field %s is not UTF-8", f.Name)

@@ -19,10 +19,10 @@ import (
 
 	"github.com/zanjir/zanjir/internal/catalog/preset"
 	"github.com/zanjir/zanjir/internal/credential"
-	"github.com/zanjir/zanjir/internal/oidc"
-	"github.com/zanjir/zanjir/internal/permission"
+	"github.com/zanjir/zanjir/internal/identity/oidc"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // The built-in scopes, for URLs under no service.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/zanjir/zanjir/internal/permission"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 const sample = `

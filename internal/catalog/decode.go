@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/zanjir/zanjir/internal/permission"
-	"github.com/zanjir/zanjir/internal/timespan"
+	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/text/timespan"
 )
 
 // A decoder reads nodes and keeps the first error, so its callers need not

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // readFields adds the fields that a route declares in the query and the body.

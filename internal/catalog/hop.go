@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/zanjir/zanjir/internal/permission"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 const defaultHopTTL = time.Minute

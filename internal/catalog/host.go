@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/net/idna"
 
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // An origin is a scheme, host and port, each in its one form.

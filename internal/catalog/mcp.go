@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir/internal/credential"
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 const defaultMCPTimeout = 10 * time.Minute

@@ -7,8 +7,8 @@ import (
 	"unicode"
 
 	"github.com/zanjir/zanjir/internal/mcp"
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // inert are the MCP methods that neither act nor read anything but lists, which the door filters.

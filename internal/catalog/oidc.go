@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir/internal/credential"
-	"github.com/zanjir/zanjir/internal/oidc"
-	"github.com/zanjir/zanjir/internal/permission"
+	"github.com/zanjir/zanjir/internal/identity/oidc"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 var providerName = regexp.MustCompile(`^[a-z][a-z0-9-]{0,39}$`)

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir/internal/catalog/preset"
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // codingProfile is made from the presets in use, unless the user defines it.

@@ -7,8 +7,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // A selector says where a field is in a query or a body.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir/internal/credential"
-	"github.com/zanjir/zanjir/internal/permission"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 var serviceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
@@ -154,4 +154,12 @@ func (d *decoder) route(s *Service, n *node) *route {
 	}
 	d.check(match, s.routes.add(r))
 	return r
+}
+
+// Address is the service's URL or, for a command, its target.
+func (s *Service) Address() string {
+	if s.URL == nil {
+		return s.Target
+	}
+	return s.URL.String()
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/cli/render"
-	"github.com/zanjir/zanjir/internal/plain"
+	"github.com/zanjir/zanjir/internal/text/plain"
 )
 
 func approvalsCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/plain"
+	"github.com/zanjir/zanjir/internal/text/plain"
 )
 
 func checkCommand() *cobra.Command {

@@ -18,10 +18,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zanjir/zanjir/internal/confine"
 	"github.com/zanjir/zanjir/internal/launch"
-	"github.com/zanjir/zanjir/internal/plain"
+	"github.com/zanjir/zanjir/internal/launch/confine"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/text/plain"
 )
 
 // commands lists every command under its heading in the help.

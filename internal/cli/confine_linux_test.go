@@ -18,7 +18,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/testenv"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
 // confinable runs a test's body as an ordinary user, in a world of that user's.

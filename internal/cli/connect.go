@@ -19,7 +19,7 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/refusal"
-	"github.com/zanjir/zanjir/internal/secret"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 // A need says how far a command may go to have a local server.
@@ -48,7 +48,7 @@ func withClient(n need, run func(ctx context.Context, c *zanjir.Client, args []s
 	}
 }
 
-func getenv(name string) string { return secret.Trim(os.Getenv(name)) }
+func getenv(name string) string { return token.Trim(os.Getenv(name)) }
 
 // connect returns a client of the server and with the credential that the environment names.
 func connect(ctx context.Context, n need) (*zanjir.Client, error) {
@@ -94,7 +94,7 @@ func connect(ctx context.Context, n need) (*zanjir.Client, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%w: set ZANJIR_KEY to a principal's key", err)
 		}
-		c.Credential = secret.Trim(string(key))
+		c.Credential = token.Trim(string(key))
 	}
 	return c, nil
 }

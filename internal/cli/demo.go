@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zanjir/zanjir/internal/demo"
+	"github.com/zanjir/zanjir/internal/cli/demo"
 )
 
 func demoCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/zanjir/zanjir/internal/testenv"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
 func pages(t *testing.T) map[string]string {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zanjir/zanjir/internal/doctor"
+	"github.com/zanjir/zanjir/internal/cli/doctor"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/launch"
 )

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/zanjir/zanjir/internal/doctor"
-	"github.com/zanjir/zanjir/internal/testenv"
+	"github.com/zanjir/zanjir/internal/cli/doctor"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
 // examine runs doctor, and checks its exit status and how some findings begin.

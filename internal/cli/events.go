@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/cli/export"
 	"github.com/zanjir/zanjir/internal/home"
-	"github.com/zanjir/zanjir/internal/ocsf"
 	"github.com/zanjir/zanjir/internal/refusal"
 )
 
@@ -138,7 +138,7 @@ func (r *eventReader) render(w io.Writer, page *zanjir.Events) (err error) {
 	for _, e := range page.Events {
 		var line any = e
 		if r.format == "ocsf" {
-			line, err = ocsf.From(e)
+			line, err = export.From(e)
 		}
 		if err != nil {
 			return err

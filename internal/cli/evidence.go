@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/attest"
+	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 func evidenceCommand() *cobra.Command {

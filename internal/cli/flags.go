@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/timespan"
+	"github.com/zanjir/zanjir/internal/text/timespan"
 )
 
 // A parsedFlag hands its text to a function, whose error is bad usage.

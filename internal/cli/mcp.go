@@ -13,7 +13,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/mcp/relay"
-	"github.com/zanjir/zanjir/internal/plain"
+	"github.com/zanjir/zanjir/internal/text/plain"
 )
 
 func mcpCommand() *cobra.Command {

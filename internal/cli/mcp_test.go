@@ -16,7 +16,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/testenv"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
 // The server may use the whole folder. Only the grant keeps the client to a part of it.

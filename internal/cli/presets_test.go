@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/servertest"
-	"github.com/zanjir/zanjir/internal/testenv"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
+	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
 func TestAFetchOnlyGrantClonesAndCannotPush(t *testing.T) {

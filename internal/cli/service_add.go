@@ -13,7 +13,7 @@ import (
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/catalog/importer"
 	"github.com/zanjir/zanjir/internal/catalog/preset"
-	"github.com/zanjir/zanjir/internal/permission"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // A newService is the flags that `service add` and `service import` share.

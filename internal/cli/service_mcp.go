@@ -10,7 +10,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/catalog/importer"
-	"github.com/zanjir/zanjir/internal/plain"
+	"github.com/zanjir/zanjir/internal/text/plain"
 )
 
 // toolServerFlags are those of `service import` that name a live MCP server.

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir/internal/credential/oauthtest"
+	"github.com/zanjir/zanjir/internal/credential/vault"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/ledger/postgres"
 	"github.com/zanjir/zanjir/internal/ledger/postgres/pgtest"
-	"github.com/zanjir/zanjir/internal/vault"
 )
 
 func TestNodesOnOneDatabaseShareEachRefresh(t *testing.T) {

@@ -3,9 +3,9 @@ package gateway
 import (
 	"net/http"
 
-	"github.com/zanjir/zanjir/internal/attest"
 	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 // attribute says on the wire who acts, and signs it. The request's method, host

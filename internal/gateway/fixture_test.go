@@ -21,7 +21,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/servertest"
+	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
 // The service's host is only a name: its requests go to a mock on loopback.

@@ -15,7 +15,7 @@ import (
 	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/credential"
-	"github.com/zanjir/zanjir/internal/gateway/echo"
+	"github.com/zanjir/zanjir/internal/credential/mask"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 )
@@ -148,7 +148,7 @@ func (x *exchange) receive(out *http.Request, resp *http.Response) (_ *http.Resp
 	dropOwnHeaders(resp.Trailer)
 	d := &download{from: resp, to: *resp, reply: x.reply}
 	d.to.Trailer = resp.Trailer.Clone()
-	if x.masked, err = echo.Response(resp, x.reply.masker); err != nil {
+	if x.masked, err = mask.Response(resp, x.reply.masker); err != nil {
 		return nil, err
 	}
 	d.ReadCloser, d.to.Body, d.to.ContentLength = resp.Body, d, resp.ContentLength

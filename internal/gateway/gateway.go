@@ -20,15 +20,15 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/zanjir/zanjir/internal/attest"
 	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/credential"
+	"github.com/zanjir/zanjir/internal/gateway/intercept"
 	"github.com/zanjir/zanjir/internal/identity"
-	"github.com/zanjir/zanjir/internal/intercept"
 	"github.com/zanjir/zanjir/internal/mcp/command"
-	"github.com/zanjir/zanjir/internal/problem"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/refusal/problem"
+	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 // Options are the parts that a Gateway is made of.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir/internal/mcp"
-	"github.com/zanjir/zanjir/internal/problem"
+	"github.com/zanjir/zanjir/internal/refusal/problem"
 )
 
 // afterAnswer is how long a stream may take to end once it has brought its response.

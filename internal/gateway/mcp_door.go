@@ -11,11 +11,11 @@ import (
 
 	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/mcp"
 	"github.com/zanjir/zanjir/internal/mcp/command"
-	"github.com/zanjir/zanjir/internal/oauth"
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 const mcpPrefix = "/mcp/"
@@ -28,7 +28,7 @@ func (g *Gateway) serveMCPDoor(w http.ResponseWriter, r *http.Request) {
 	var err error
 	if a.holder, err = g.holder(r, service); err != nil {
 		if refusal.CodeOf(err) == refusal.Unauthenticated {
-			w.Header().Set("WWW-Authenticate", oauth.Challenge(r))
+			w.Header().Set("WWW-Authenticate", identity.Challenge(r))
 		}
 		g.refuse(w, err, false)
 		return

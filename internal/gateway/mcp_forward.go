@@ -14,7 +14,7 @@ import (
 
 	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/catalog"
-	"github.com/zanjir/zanjir/internal/gateway/echo"
+	"github.com/zanjir/zanjir/internal/credential/mask"
 	"github.com/zanjir/zanjir/internal/mcp"
 	"github.com/zanjir/zanjir/internal/refusal"
 )
@@ -117,7 +117,7 @@ func (d decoding) RoundTrip(out *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := echo.Decode(resp); err != nil {
+	if err := mask.Decode(resp); err != nil {
 		_ = resp.Body.Close()
 		return nil, err
 	}

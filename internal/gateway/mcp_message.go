@@ -10,8 +10,8 @@ import (
 	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/mcp"
 	"github.com/zanjir/zanjir/internal/refusal"
-	"github.com/zanjir/zanjir/internal/secret"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 // checkMirrors refuses headers that tell another story than the message, since
@@ -62,7 +62,7 @@ func (t *toolRequest) dropOwnMeta() {
 }
 
 func leakInMessage(body []byte) *refusal.Error {
-	if secret.In(string(body)) {
+	if token.In(string(body)) {
 		return refusal.New(refusal.TokenLeak, "the message"+advice)
 	}
 	return nil

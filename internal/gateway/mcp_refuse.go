@@ -7,8 +7,8 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/mcp"
-	"github.com/zanjir/zanjir/internal/problem"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/refusal/problem"
 )
 
 const refusalPrefix = "zanjir: "

@@ -9,7 +9,7 @@ import (
 
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/credential"
-	"github.com/zanjir/zanjir/internal/gateway/echo"
+	"github.com/zanjir/zanjir/internal/credential/mask"
 	"github.com/zanjir/zanjir/internal/mcp/command"
 	"github.com/zanjir/zanjir/internal/mcp/relay"
 	"github.com/zanjir/zanjir/internal/refusal"
@@ -68,7 +68,7 @@ func (l *lister) RoundTrip(r *http.Request) (*http.Response, error) {
 	resp, err := l.transport.RoundTrip(r)
 	if err == nil {
 		// Its one error is for a compression, which has been undone.
-		_, _ = echo.Response(resp, l.masker)
+		_, _ = mask.Response(resp, l.masker)
 	}
 	return resp, err
 }

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/gateway"
 	"github.com/zanjir/zanjir/internal/refusal"
-	"github.com/zanjir/zanjir/internal/secret"
-	"github.com/zanjir/zanjir/internal/testenv"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 func TestStrictClientBeforeAndAfterRestart(t *testing.T) {
@@ -67,7 +67,7 @@ func TestProxyChallengesStrangers(t *testing.T) {
 	// As git does, all on one connection.
 	w := f.dial()
 	for _, line := range []string{"CONNECT api.example:443", "GET http://api.example/v1/x"} {
-		for _, login := range []string{"X: y", "Proxy-Authorization: " + basic("zanjir", secret.NewToken(secret.Random(secret.HintLength))),
+		for _, login := range []string{"X: y", "Proxy-Authorization: " + basic("zanjir", token.NewToken(token.Random(token.HintLength))),
 			"Proxy-Authorization: " + basic("zanjir", f.Owner.Credential)} {
 			a := w.say("%s HTTP/1.1\nHost: api.example\n%s\n\n", line, login).answer()
 			f.refused(a, 407, "unauthenticated")

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir/evidence"
-	"github.com/zanjir/zanjir/internal/testenv"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
 // receipt checks the last request as its receiver would.

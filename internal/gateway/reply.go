@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir/internal/credential"
-	"github.com/zanjir/zanjir/internal/gateway/echo"
+	"github.com/zanjir/zanjir/internal/credential/mask"
 )
 
 const (
@@ -84,7 +84,7 @@ func (r *reply) WriteHeader(status int) {
 		return // The client had its own when the body was first read.
 	case status < http.StatusOK:
 		dropOwnHeaders(h)
-		if r.masker != nil && echo.Header(h, r.masker) {
+		if r.masker != nil && mask.Header(h, r.masker) {
 			r.masked.Store(true)
 		}
 	default:

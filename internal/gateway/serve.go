@@ -11,8 +11,8 @@ import (
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/refusal"
-	"github.com/zanjir/zanjir/internal/secret"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 // An arrival is what a door has found out about a request.
@@ -113,7 +113,7 @@ const advice = " holds a zanjir token or key, which must not go upstream: send t
 
 // leak refuses a request that would carry a token or a key upstream.
 func leak(r *http.Request) *refusal.Error {
-	if secret.In(r.URL.Host) || secret.In(r.URL.Path) || secret.In(r.URL.RawQuery) || secret.In(r.Method) {
+	if token.In(r.URL.Host) || token.In(r.URL.Path) || token.In(r.URL.RawQuery) || token.In(r.Method) {
 		return refusal.New(refusal.TokenLeak, "the URL"+advice)
 	}
 	return leakIn(r.Header)
@@ -122,8 +122,8 @@ func leak(r *http.Request) *refusal.Error {
 func leakIn(h http.Header) *refusal.Error {
 	for name, values := range h {
 		for _, v := range values {
-			if secret.In(v) || len(name) > 32 && secret.In(strings.ToLower(name)) || secret.In(decodeBasic(v)) {
-				return refusal.New(refusal.TokenLeak, "the header %s"+advice, secret.Mask(strings.ToLower(name)))
+			if token.In(v) || len(name) > 32 && token.In(strings.ToLower(name)) || token.In(decodeBasic(v)) {
+				return refusal.New(refusal.TokenLeak, "the header %s"+advice, token.Mask(strings.ToLower(name)))
 			}
 		}
 	}

@@ -9,11 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/zanjir/zanjir/internal/identity/oidc"
 	"github.com/zanjir/zanjir/internal/ledger"
-	"github.com/zanjir/zanjir/internal/oidc"
 	"github.com/zanjir/zanjir/internal/refusal"
-	"github.com/zanjir/zanjir/internal/secret"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 // An Authenticator turns keys and tokens into callers.
@@ -89,7 +89,7 @@ func (a *Authenticator) Caller(ctx context.Context, credential string) (Caller, 
 	}
 	var c Caller
 	var r *refusal.Error
-	if secret.IsKey(credential) {
+	if token.IsKey(credential) {
 		if err := a.ledger.View(ctx, task.SystemID, func(s *task.State) {
 			if key := s.System.Keys[task.HashOf(credential)]; a.ledger.Now() < key.Until {
 				c, r = CallerNamed(s.System, key.Principal)
@@ -138,15 +138,15 @@ func lastAdmin(s *task.System, p *task.Principal) bool {
 
 // Holder authenticates a token. A key is refused like any other stranger. A bound
 // grant's holder is refused by the authority until it has presented a proof.
-func (a *Authenticator) Holder(ctx context.Context, token string) (Holder, error) {
-	id, ok := task.OfToken(token)
+func (a *Authenticator) Holder(ctx context.Context, bearer string) (Holder, error) {
+	id, ok := task.OfToken(bearer)
 	if !ok {
-		if secret.IsKey(token) || oidc.IsJWT(token) {
+		if token.IsKey(bearer) || oidc.IsJWT(bearer) {
 			return Holder{}, a.stranger(refusal.New(refusal.Unauthenticated, "a principal's JWT or key passes no door: open a task with it, and use that task's token"))
 		}
 		return Holder{}, a.stranger(task.Unknown())
 	}
-	h := Holder{Task: id, Token: task.HashOf(token)}
+	h := Holder{Task: id, Token: task.HashOf(bearer)}
 	find := func(s *task.State) {
 		if h.Grant = s.Tokens[h.Token]; h.Grant != 0 {
 			h.Principal, h.Pseudonym, h.Key = s.Task.Principal, s.Task.Pseudonym, s.Grant(h.Grant).Key

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/zanjir/zanjir/internal/oidc"
+	"github.com/zanjir/zanjir/internal/identity/oidc"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 )

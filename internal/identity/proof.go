@@ -15,7 +15,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 
-	"github.com/zanjir/zanjir/internal/oidc"
+	"github.com/zanjir/zanjir/internal/identity/oidc"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 )
@@ -174,3 +174,11 @@ func Addressed(r *http.Request) *url.URL {
 
 // Origin returns the scheme and host of Addressed.
 func Origin(r *http.Request) string { return Addressed(r).Scheme + "://" + r.Host }
+
+// ResourceMetadata is the path under which a door describes itself to OAuth clients.
+const ResourceMetadata = "/.well-known/oauth-protected-resource"
+
+// Challenge is the WWW-Authenticate header that leads a stranger at the MCP door to its metadata.
+func Challenge(r *http.Request) string {
+	return `Bearer realm="zanjir", resource_metadata="` + Origin(r) + ResourceMetadata + r.URL.EscapedPath() + `"`
+}

@@ -7,8 +7,10 @@
 package identity
 
 import (
+	"errors"
 	"slices"
 
+	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 )
@@ -94,4 +96,23 @@ func (c Caller) Reads(principal string) bool {
 // Controls reports whether the caller may end and approve in the tasks of a principal.
 func (c Caller) Controls(principal string) bool {
 	return c.Is(Responder) || c.Is(Member) && c.Principal == principal
+}
+
+// ExplainPruned turns the error of a pruned task into the answer for a principal, who
+// learns of the task only if it may read it. Other errors pass.
+func (c Caller) ExplainPruned(err error) error {
+	pruned, ok := errors.AsType[*ledger.PrunedError](err)
+	switch {
+	case !ok:
+		return err
+	case c.Reads(pruned.Principal):
+		return refusal.New(refusal.NotFound, "%v", pruned)
+	default:
+		return ledger.NoTask(pruned.ID)
+	}
+}
+
+// NoPrincipal is the refusal of a name that no principal has.
+func NoPrincipal(name string) error {
+	return refusal.New(refusal.NotFound, "there is no principal %.100q: `zanjir principal list` lists them", name)
 }

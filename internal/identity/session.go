@@ -9,11 +9,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zanjir/zanjir/internal/identity/oidc"
 	"github.com/zanjir/zanjir/internal/ledger"
-	"github.com/zanjir/zanjir/internal/oidc"
 	"github.com/zanjir/zanjir/internal/refusal"
-	"github.com/zanjir/zanjir/internal/secret"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 // How long a sign-in link waits to be used, and how long a session lasts.
@@ -100,7 +100,7 @@ func (a *Authenticator) issue(ctx context.Context, k passKind, c Caller, life ti
 		return "", time.Time{}, err
 	}
 	expires := a.ledger.Now().Add(life)
-	text := strconv.FormatInt(int64(expires), 36) + "-" + secret.Random(32)
+	text := strconv.FormatInt(int64(expires), 36) + "-" + token.Random(32)
 	return text, expires.Shown(), a.ledger.Transact(ctx, func(tx *ledger.Tx, system *ledger.Writer) error {
 		if _, r := CallerNamed(system.State.System, c.Principal); r != nil {
 			return r

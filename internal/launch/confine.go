@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/confine"
 	"github.com/zanjir/zanjir/internal/home"
-	"github.com/zanjir/zanjir/internal/secret"
+	"github.com/zanjir/zanjir/internal/launch/confine"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 // Confine makes the cell that Run will start the command in, or says why there
@@ -62,9 +62,9 @@ func cellPort(server *url.URL) int {
 // token, such as a parent's copy of its own for an SDK.
 func (e *environ) hideOtherTokens(own string, notice func(string, ...any)) {
 	*e = slices.DeleteFunc(*e, func(entry string) bool {
-		found := secret.In(strings.ReplaceAll(entry, own, ""))
+		found := token.In(strings.ReplaceAll(entry, own, ""))
 		if name, _, _ := strings.Cut(entry, "="); found {
-			notice("%s holds a key or another grant's token, so the confined command does not get it", secret.Mask(name))
+			notice("%s holds a key or another grant's token, so the confined command does not get it", token.Mask(name))
 		}
 		return found
 	})

@@ -9,8 +9,8 @@ import (
 	"unicode"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/oidc"
-	"github.com/zanjir/zanjir/internal/secret"
+	"github.com/zanjir/zanjir/internal/identity/oidc"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 // placeholder stands for a credential, for clients that will not start without one.
@@ -116,8 +116,8 @@ func extended(name string) bool {
 // job's ID token. With one, the command could open tasks of its own. A JWT has no
 // mark of ours, so only the launch that was given it can tell it from another.
 func (e *environ) hideKeyCopies(notice func(string, ...any)) {
-	key := secret.Trim(e.get("ZANJIR_KEY"))
-	if !secret.IsKey(key) && !oidc.IsJWT(key) {
+	key := token.Trim(e.get("ZANJIR_KEY"))
+	if !token.IsKey(key) && !oidc.IsJWT(key) {
 		return
 	}
 	e.unset("ZANJIR_KEY")
@@ -125,7 +125,7 @@ func (e *environ) hideKeyCopies(notice func(string, ...any)) {
 		name, value, _ := strings.Cut(entry, "=")
 		found := strings.Contains(value, key)
 		if found {
-			notice("%s holds the same as ZANJIR_KEY, so the command does not get it", secret.Mask(name))
+			notice("%s holds the same as ZANJIR_KEY, so the command does not get it", token.Mask(name))
 		}
 		return found
 	})

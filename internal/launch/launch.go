@@ -23,7 +23,7 @@ import (
 	"slices"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/confine"
+	"github.com/zanjir/zanjir/internal/launch/confine"
 )
 
 // A Command is a program that was found and can be started.

@@ -3,7 +3,9 @@ package mcp_test
 import (
 	"bufio"
 	"encoding/json"
+	"fmt"
 	"io"
+	"reflect"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -65,4 +67,26 @@ func TestAnObjectIsDividedAsEncodingJSONDividesIt(t *testing.T) {
 		m, _ := mcp.Parse(text[:rapid.IntRange(0, len(text)).Draw(r, "cut")])
 		equal(t, "valid", json.Valid(m.JSON()), true)
 	})
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func equal(t *testing.T, what string, got, want any) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("%s: got %.400s, want %.400s", what, fmt.Sprintf("%#v", got), fmt.Sprintf("%#v", want))
+	}
+}
+
+func decode[T any](t *testing.T, text string) (v T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(text), &v); err != nil {
+		t.Fatalf("%v in %.400s", err, text)
+	}
+	return v
 }

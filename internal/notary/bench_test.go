@@ -11,8 +11,8 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/evidence"
 	"github.com/zanjir/zanjir/internal/ledger"
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // BenchmarkExportAndVerify streams a task of 100,000 actions, each with its

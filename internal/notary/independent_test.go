@@ -14,9 +14,9 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/evidence"
-	"github.com/zanjir/zanjir/internal/attest"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/task"
-	"github.com/zanjir/zanjir/internal/testenv"
+	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 func hashes(proof []tlog.Hash) (out [][]byte) {

@@ -16,11 +16,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/zanjir/zanjir/internal/attest"
+	"github.com/zanjir/zanjir/internal/credential/vault"
 	"github.com/zanjir/zanjir/internal/ledger"
-	"github.com/zanjir/zanjir/internal/secret"
 	"github.com/zanjir/zanjir/internal/task"
-	"github.com/zanjir/zanjir/internal/vault"
+	"github.com/zanjir/zanjir/internal/task/attest"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 // VaultName names the signing key in the vault.
@@ -82,7 +82,7 @@ type Notary struct {
 
 // Open reads the signing key, or makes the first one.
 func Open(ctx context.Context, l *ledger.Ledger, v *vault.Vault) (*Notary, error) {
-	if _, err := v.Ensure(ctx, VaultName, func() ([]byte, error) { return generate("zanjir/" + secret.Random(16)) }); err != nil {
+	if _, err := v.Ensure(ctx, VaultName, func() ([]byte, error) { return generate("zanjir/" + token.Random(16)) }); err != nil {
 		return nil, err
 	}
 	n := &Notary{ledger: l, vault: v}

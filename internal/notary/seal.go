@@ -6,9 +6,9 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/zanjir/zanjir/internal/attest"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 const sealEvery = time.Second

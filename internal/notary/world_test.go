@@ -12,7 +12,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/evidence"
-	"github.com/zanjir/zanjir/internal/servertest"
+	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
 // A world is the real server, with an upstream that keeps its last request.

@@ -9,9 +9,10 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 // A hit is an action that belongs on a page.
@@ -55,7 +56,7 @@ func (r *Reader) readActionQuery(ctx context.Context, c identity.Caller, q zanji
 func (f *actionFilter) matches(a *task.Action) bool {
 	return (f.grant == 0 || a.Grant == f.grant) &&
 		(f.Scope == "" || permission.Permission{Scope: f.Scope}.Covers(permission.Permission{Scope: a.Scope})) &&
-		(f.Decision == "" || f.Decision == decision(a.Reason == "")) &&
+		(f.Decision == "" || f.Decision == view.Decision(a.Reason == "")) &&
 		(f.Credential == "" || strings.TrimPrefix(f.Credential, "secret:") == a.Credential)
 }
 

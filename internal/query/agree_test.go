@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/servertest"
+	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
 var hosts = []string{"a", "b", "c"}

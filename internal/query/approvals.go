@@ -2,7 +2,6 @@ package query
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -10,45 +9,8 @@ import (
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/view"
 )
-
-// PendingKey names the record that marks an unanswered approval. Keys sort by
-// expiry, so those that have lapsed are never read.
-func PendingKey(id task.ID, a *task.Approval) string {
-	return pendingFrom(a.Asked.Expires) + id.Name(task.ApprovalPrefix, a.Ref)
-}
-
-func pendingFrom(expires task.Time) string { return fmt.Sprintf("pending/%019d/", expires) }
-
-// ShowApproval returns one approval, with the chain that leads to it.
-func (v *View) ShowApproval(a *task.Approval) zanjir.Approval {
-	q := a.Asked
-	g := v.Grant(q.Grant)
-	out := zanjir.Approval{
-		ID: v.ID.Name(task.ApprovalPrefix, a.Ref), State: v.approvalState(a), Principal: v.Task.Principal, TaskID: string(v.ID), Purpose: v.Task.Purpose,
-		GrantID: v.ID.Name(task.GrantPrefix, g.Ref), Actor: g.Actor, Scope: q.Scope, Target: q.Target, Method: q.Method, Path: q.Path,
-		Fields: Fields(q.Fields), Needed: g.Needed(q.Scope, q.Fields), AskedAt: a.Time.Shown(), ExpiresAt: a.Expires().Shown(),
-	}
-	if out.Grants, out.Steps = v.Path(q.Step); a.Answer != nil {
-		out.By, out.ForGrant = a.Answer.By, a.Answer.ForGrant
-	}
-	return out
-}
-
-func (v *View) approvalState(a *task.Approval) string {
-	switch {
-	case a.Used:
-		return "used"
-	case a.Answer != nil && !a.Answer.Approve:
-		return "refused"
-	case a.Standing == nil && (v.Now >= a.Expires() || v.Grant(a.Asked.Grant).Status(v.Now) != task.StatusLive):
-		return "expired"
-	case a.Answer == nil:
-		return "pending"
-	default:
-		return "approved"
-	}
-}
 
 // Approvals lists those that are pending or, given a task, all of that task's.
 // A token sees those of its descendants.
@@ -71,7 +33,7 @@ func (r *Reader) Approvals(ctx context.Context, c identity.Caller, q zanjir.Appr
 		for _, a := range s.Approvals {
 			at := position{a.Time, s.ID, a.Ref}
 			mine := c.Holder == nil || a.Asked.Grant != c.Holder.Grant && s.Grant(a.Asked.Grant).Under(c.Holder.Grant)
-			if mine && p.holds(a.Time) && at.compare(p.cursor) > 0 && (q.Task != "" || v.approvalState(a) == "pending") {
+			if mine && p.holds(a.Time) && at.compare(p.cursor) > 0 && (q.Task != "" || v.ApprovalState(a) == "pending") {
 				all = append(all, found{at, v})
 			}
 		}
@@ -109,7 +71,7 @@ func (r *Reader) asking(ctx context.Context, c identity.Caller, only string) ([]
 		s, err := r.Load(ctx, c, id)
 		return []*task.State{s}, err
 	}
-	marks, err := r.ledger.Store().Records(ctx, pendingFrom(r.ledger.Now()), pendingFrom(task.Forever))
+	marks, err := r.ledger.Store().Records(ctx, view.PendingFrom(r.ledger.Now()), view.PendingFrom(task.Forever))
 	if err != nil {
 		return nil, r.ledger.Unavailable(err)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 // owners looks up each task's principal once.
@@ -48,7 +49,7 @@ func (r *Reader) complete(ctx context.Context, id task.ID, owners owners, action
 	}
 	for ref, p := range actions {
 		a := p.entry.Body.(*task.Action)
-		if *p.record = Action(id, principal, actors[a.Grant], p.entry); a.Reason != "" {
+		if *p.record = view.Action(id, principal, actors[a.Grant], p.entry); a.Reason != "" {
 			delete(actions, ref)
 		}
 	}
@@ -67,7 +68,7 @@ func (r *Reader) complete(ctx context.Context, id task.ID, owners owners, action
 		}
 		o := e.Body.(*task.Outcome)
 		if p, ok := actions[o.Action]; ok {
-			p.record.Outcome = Outcome(o)
+			p.record.Outcome = view.Outcome(o)
 			if delete(actions, o.Action); len(actions) == 0 {
 				break
 			}

@@ -9,6 +9,7 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 // fill reads a stretch into its places among the events.
@@ -62,11 +63,11 @@ func describe(out *zanjir.Event, id task.ID, principal string, e *task.Entry) (g
 	case *task.Granted:
 		grant, step, action = e.Seq, b.Step, b.ForAction
 	case *task.SpawnRefused:
-		grant, step, out.Decision = b.Grant, b.Step, decision(false)
+		grant, step, out.Decision = b.Grant, b.Step, view.Decision(false)
 	case *task.StepDeclared:
 		grant, step = b.Grant, b.Parent
 	case *task.Action:
-		grant, step, action, approval, out.Decision = b.Grant, b.Step, e.Seq, b.Approval, decision(b.Reason == "")
+		grant, step, action, approval, out.Decision = b.Grant, b.Step, e.Seq, b.Approval, view.Decision(b.Reason == "")
 	case *task.Outcome:
 		action = b.Action
 	case *task.Closed:
@@ -74,13 +75,13 @@ func describe(out *zanjir.Event, id task.ID, principal string, e *task.Entry) (g
 	case *task.Revoked:
 		grant = b.Grant
 	case *task.Unlisted:
-		grant, out.Decision = b.Grant, decision(false)
+		grant, out.Decision = b.Grant, view.Decision(false)
 	case *task.Proved:
 		grant = b.Grant
 	case *task.Asked:
 		grant, step, approval = b.Grant, b.Step, e.Seq
 	case *task.Answered:
-		approval, out.Decision = b.Approval, decision(b.Approve)
+		approval, out.Decision = b.Approval, view.Decision(b.Approve)
 	}
 	out.GrantID, out.ParentStep = id.Name(task.GrantPrefix, grant), id.Name(task.StepPrefix, step)
 	out.ActionID, out.ApprovalID = id.Name(task.ActionPrefix, action), id.Name(task.ApprovalPrefix, approval)

@@ -31,7 +31,7 @@ func (r *Reader) Evidence(ctx context.Context, c identity.Caller, n *notary.Nota
 	} else if summary.ID == "" || !c.Reads(summary.Principal) {
 		return nil, ledger.NoTask(id)
 	} else if summary.Pruned {
-		return nil, Pruned(c, &ledger.PrunedError{Summary: summary})
+		return nil, c.ExplainPruned(&ledger.PrunedError{Summary: summary})
 	}
 	return n.Export(ctx, notary.Export{Task: id, Target: place.target, Earlier: q.Earlier})
 }

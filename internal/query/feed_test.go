@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/servertest"
+	"github.com/zanjir/zanjir/internal/server/servertest"
 	"github.com/zanjir/zanjir/internal/task"
 )
 

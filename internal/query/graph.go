@@ -198,7 +198,7 @@ func (v *View) count(g *Graph, branches map[task.Ref]*branch, q GraphQuery) {
 		}
 		if k := (key{n, string(t.Like.Reason)}); t.Spawn() {
 			if refused[k] == nil {
-				refused[k] = &Node{Kind: RefusedNode, Step: n.Step, Refused: v.showRefused(t), Fold: n.Fold}
+				refused[k] = &Node{Kind: RefusedNode, Step: n.Step, Refused: v.ShowRefused(t), Fold: n.Fold}
 				n.Children = slices.Insert(n.Children, 0, refused[k])
 			}
 			refused[k].Count += t.Count

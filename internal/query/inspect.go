@@ -10,6 +10,7 @@ import (
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 // Inspect returns a view of the task that the id of a task, grant or step leads
@@ -96,7 +97,7 @@ func (r *Reader) InspectApproval(ctx context.Context, c identity.Caller, text st
 // Waiting returns the task's pending approvals.
 func (v *View) Waiting() (pending []*task.Approval) {
 	for _, a := range v.Approvals {
-		if v.approvalState(a) == "pending" {
+		if v.ApprovalState(a) == "pending" {
 			pending = append(pending, a)
 		}
 	}
@@ -106,12 +107,12 @@ func (v *View) Waiting() (pending []*task.Approval) {
 // PrincipalNamed returns the principal with a name or a pseudonym.
 func (r *Reader) PrincipalNamed(ctx context.Context, c identity.Caller, name string) (p zanjir.Principal, err error) {
 	if strings.TrimSpace(name) == "" {
-		return p, NoPrincipal(name)
+		return p, identity.NoPrincipal(name)
 	}
 	if name, err = r.whose(ctx, c, name); err != nil {
 		return p, err
 	}
-	err = r.ledger.View(ctx, task.SystemID, func(s *task.State) { p = Principal(s.System.Principals[name]) })
+	err = r.ledger.View(ctx, task.SystemID, func(s *task.State) { p = view.Principal(s.System.Principals[name]) })
 	return p, err
 }
 

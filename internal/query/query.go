@@ -8,7 +8,6 @@ package query
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -18,6 +17,7 @@ import (
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 const (
@@ -88,26 +88,7 @@ func (r *Reader) Load(ctx context.Context, c identity.Caller, id task.ID) (*task
 	if err == nil && (s.Task == nil || !c.Reads(s.Task.Principal)) {
 		return nil, ledger.NoTask(id)
 	}
-	return s, Pruned(c, err)
-}
-
-// Pruned turns the error of a pruned task into the answer for a principal, who
-// learns of the task only if it may read it. Other errors pass.
-func Pruned(c identity.Caller, err error) error {
-	pruned, ok := errors.AsType[*ledger.PrunedError](err)
-	switch {
-	case !ok:
-		return err
-	case c.Reads(pruned.Principal):
-		return refusal.New(refusal.NotFound, "%v", pruned)
-	default:
-		return ledger.NoTask(pruned.ID)
-	}
-}
-
-// NoPrincipal is the refusal of a name that no principal has.
-func NoPrincipal(name string) error {
-	return refusal.New(refusal.NotFound, "there is no principal %.100q: `zanjir principal list` lists them", name)
+	return s, c.ExplainPruned(err)
 }
 
 // whose returns the principal to filter by, given a name, a pseudonym or "".
@@ -130,7 +111,13 @@ func (r *Reader) whose(ctx context.Context, c identity.Caller, name string) (str
 	if !c.Reads(found) {
 		return "", c.Require(identity.Auditor)
 	} else if found == "" {
-		return "", NoPrincipal(name)
+		return "", identity.NoPrincipal(name)
 	}
 	return found, nil
 }
+
+// A View answers questions about one task's state.
+type View struct{ *view.View }
+
+// NewView returns a view of s at a time.
+func NewView(s *task.State, now task.Time) *View { return &View{view.New(s, now)} }

@@ -9,9 +9,10 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/identity"
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 // Principals lists those whose tasks the caller may read.
@@ -20,7 +21,7 @@ func (r *Reader) Principals(ctx context.Context, c identity.Caller) (*zanjir.Pri
 	return answer, r.ledger.View(ctx, task.SystemID, func(s *task.State) {
 		for _, name := range slices.Sorted(maps.Keys(s.System.Principals)) {
 			if c.Reads(name) {
-				answer.Principals = append(answer.Principals, Principal(s.System.Principals[name]))
+				answer.Principals = append(answer.Principals, view.Principal(s.System.Principals[name]))
 			}
 		}
 	})
@@ -70,10 +71,7 @@ func (r *Reader) Services() *zanjir.Services {
 
 // Service returns one service.
 func Service(c *catalog.Catalog, s *catalog.Service) zanjir.Service {
-	out := zanjir.Service{Name: s.Name, URL: s.Target, Credential: credentialName(s)}
-	if s.URL != nil {
-		out.URL = s.URL.String()
-	}
+	out := zanjir.Service{Name: s.Name, URL: s.Address(), Credential: credentialName(s)}
 	for _, scope := range c.Scopes() {
 		if scope.Service == s.Name {
 			out.Scopes++

@@ -11,6 +11,7 @@ import (
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 // Tasks lists tasks, newest first.
@@ -27,7 +28,7 @@ func (r *Reader) Tasks(ctx context.Context, c identity.Caller, q zanjir.TaskQuer
 		p.since = max(p.since, now)
 	}
 	found, next, err := r.summaries(ctx, c, q.Principal, p, func(t task.Summary) bool {
-		return (q.State == "" || listed(t, now).State == q.State) &&
+		return (q.State == "" || view.Listed(t, now).State == q.State) &&
 			!slices.ContainsFunc(q.Labels, func(l string) bool { return !slices.Contains(t.Labels, l) })
 	})
 	if err != nil {
@@ -39,7 +40,7 @@ func (r *Reader) Tasks(ctx context.Context, c identity.Caller, q zanjir.TaskQuer
 		if err != nil {
 			return nil, err
 		}
-		shown := listed(t, now)
+		shown := view.Listed(t, now)
 		if s != nil {
 			shown = NewView(s, now).ShowTask()
 		}

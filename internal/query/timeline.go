@@ -9,6 +9,7 @@ import (
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 const (
@@ -182,9 +183,9 @@ func (w *rewind) moment(e *task.Entry) Moment {
 	m := Moment{Time: e.Time.Shown(), Kind: e.Body.Kind().String()}
 	switch b := e.Body.(type) {
 	case *task.Action:
-		m.Action = Action(w.ID, w.Task.Principal, w.Grant(b.Grant).Actor, e)
+		m.Action = view.Action(w.ID, w.Task.Principal, w.Grant(b.Grant).Actor, e)
 		if o := w.outcomes[e.Seq]; o != nil {
-			m.Action.Outcome = Outcome(o)
+			m.Action.Outcome = view.Outcome(o)
 		}
 	case *task.SpawnRefused:
 		m.Grant, m.Refused = w.ShowGrant(w.Grant(b.Grant)), b

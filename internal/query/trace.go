@@ -8,9 +8,10 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/identity"
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 // Trace returns the graph below a principal, a task, a grant or a step.
@@ -44,7 +45,7 @@ func (r *Reader) Trace(ctx context.Context, c identity.Caller, q zanjir.TraceQue
 		if s != nil {
 			err = r.traceBelow(ctx, t, s, task.Root, p, q.Reach)
 		} else {
-			t.Tasks = append(t.Tasks, listed(summary, r.ledger.Now()))
+			t.Tasks = append(t.Tasks, view.Listed(summary, r.ledger.Now()))
 		}
 		if err != nil {
 			return nil, err
@@ -78,24 +79,12 @@ func (r *Reader) traceBelow(ctx context.Context, t *zanjir.Trace, s *task.State,
 		switch {
 		case !below[tally.Like.Step]:
 		case tally.Spawn():
-			t.Refused = append(t.Refused, v.showRefused(tally))
+			t.Refused = append(t.Refused, v.ShowRefused(tally))
 		default:
-			t.Targets = append(t.Targets, v.showTarget(tally))
+			t.Targets = append(t.Targets, v.ShowTarget(tally))
 		}
 	}
 	return err
-}
-
-// Path returns the grants and steps that lead to a step, root first and that step last.
-func (v *View) Path(last task.Ref) (grants []zanjir.Grant, steps []zanjir.Step) {
-	for step := v.Step(last); step != nil; step = v.Step(step.Parent) {
-		if steps = append(steps, v.ShowStep(step)); step.Ref == step.Grant {
-			grants = append(grants, v.ShowGrant(v.Grant(step.Grant)))
-		}
-	}
-	slices.Reverse(grants)
-	slices.Reverse(steps)
-	return grants, steps
 }
 
 func appendReach(all []zanjir.Reach, c *catalog.Catalog, id task.ID, g *task.Grant) []zanjir.Reach {

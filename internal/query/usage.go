@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // Telling apart the permissions of one scope takes the actions' fields. They

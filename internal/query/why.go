@@ -54,11 +54,11 @@ func (r *Reader) whyAction(ctx context.Context, c identity.Caller, id task.ID, r
 
 // chain is given the tallies of one step, earliest first.
 func (v *View) chain(tallies []task.Tally) zanjir.Chain {
-	c := zanjir.Chain{Principal: v.Task.Principal, Login: v.showLogin(), TaskID: string(v.ID), Purpose: v.Task.Purpose, First: tallies[0].First.Shown()}
+	c := zanjir.Chain{Principal: v.Task.Principal, Login: v.ShowLogin(), TaskID: string(v.ID), Purpose: v.Task.Purpose, First: tallies[0].First.Shown()}
 	c.Grants, c.Steps = v.Path(tallies[0].Like.Step)
 	var last task.Time
 	for _, t := range tallies {
-		if c.Targets, last = append(c.Targets, v.showTarget(t)), max(last, t.Last); t.Like.Reason == "" {
+		if c.Targets, last = append(c.Targets, v.ShowTarget(t)), max(last, t.Last); t.Like.Reason == "" {
 			c.Allowed += t.Count
 		} else {
 			c.Denied += t.Count

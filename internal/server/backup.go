@@ -10,12 +10,12 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/credential/vault"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/ledger/postgres"
 	"github.com/zanjir/zanjir/internal/ledger/sqlite"
 	"github.com/zanjir/zanjir/internal/refusal"
-	"github.com/zanjir/zanjir/internal/vault"
 )
 
 // A backup is a SQLite ledger, whatever store it came from. So the migrations

@@ -19,7 +19,7 @@ import (
 	"github.com/zanjir/zanjir/internal/ledger/ledgertest"
 	"github.com/zanjir/zanjir/internal/ledger/sqlite"
 	"github.com/zanjir/zanjir/internal/server"
-	"github.com/zanjir/zanjir/internal/servertest"
+	"github.com/zanjir/zanjir/internal/server/servertest"
 	"github.com/zanjir/zanjir/internal/task"
 )
 

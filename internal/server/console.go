@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/zanjir/zanjir/internal/console"
+	"github.com/zanjir/zanjir/internal/server/console"
 )
 
 // consoleAddress is where browsers reach the console.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/zanjir/zanjir/internal/ledger/postgres/pgtest"
 	"github.com/zanjir/zanjir/internal/server"
-	"github.com/zanjir/zanjir/internal/servertest"
+	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
 func TestTheDatabasesPasswordIsHiddenFromCommands(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/fsck"
 	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/notary/fsck"
 )
 
 // wholeRead lets one reading of a whole ledger run at a time, so that they cannot crowd out the traffic.

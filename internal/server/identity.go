@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/zanjir/zanjir/internal/identity"
-	"github.com/zanjir/zanjir/internal/oauth"
-	"github.com/zanjir/zanjir/internal/oidc"
+	"github.com/zanjir/zanjir/internal/identity/oidc"
+	"github.com/zanjir/zanjir/internal/server/oauth"
 )
 
 func (s *Server) wireIdentity(ctx context.Context) error {

@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/intercept"
+	"github.com/zanjir/zanjir/internal/credential/vault"
+	"github.com/zanjir/zanjir/internal/gateway/intercept"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
-	"github.com/zanjir/zanjir/internal/timespan"
-	"github.com/zanjir/zanjir/internal/vault"
+	"github.com/zanjir/zanjir/internal/text/timespan"
 )
 
 // Rotate implements api.Keeper.

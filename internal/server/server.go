@@ -15,19 +15,19 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/zanjir/zanjir/internal/api"
 	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/credential"
+	"github.com/zanjir/zanjir/internal/credential/vault"
 	"github.com/zanjir/zanjir/internal/gateway"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/notary"
 	"github.com/zanjir/zanjir/internal/query"
+	"github.com/zanjir/zanjir/internal/server/alert"
+	"github.com/zanjir/zanjir/internal/server/api"
 	"github.com/zanjir/zanjir/internal/server/metrics"
-	"github.com/zanjir/zanjir/internal/vault"
-	"github.com/zanjir/zanjir/internal/webhook"
 )
 
 // Options configure a Server.
@@ -153,7 +153,7 @@ func (s *Server) wire(ctx context.Context) (err error) {
 	secrets := credential.NewResolver(s.vault, os.Environ())
 	secrets.Now = s.options.Now
 	s.onClose(secrets.Close)
-	hook := webhook.New(webhook.Options{
+	hook := alert.New(alert.Options{
 		Catalog: s.catalog.Load, Secrets: secrets, Transport: func() http.RoundTripper { return s.gateway.Transport() }, Log: log,
 	})
 	s.authority.Announce = hook.Announce

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/servertest"
+	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
 func TestTheMainJob(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/servertest"
+	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
 func TestWhoMayAddWhichService(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/server"
-	"github.com/zanjir/zanjir/internal/servertest"
+	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
 func check(t *testing.T, err error) {

@@ -18,12 +18,12 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/evidence"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/ledger/postgres/pgtest"
 	"github.com/zanjir/zanjir/internal/server"
-	"github.com/zanjir/zanjir/internal/servertest"
+	"github.com/zanjir/zanjir/internal/server/servertest"
 	"github.com/zanjir/zanjir/internal/task"
-	"github.com/zanjir/zanjir/internal/testenv"
 )
 
 // Each folder in testdata/stored holds what one release wrote, under keys made for

@@ -10,7 +10,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/evidence"
-	"github.com/zanjir/zanjir/internal/servertest"
+	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
 func TestOnlyAnEndedTaskThatIsWhollyArchivedIsPruned(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zanjir/zanjir/internal/permission"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // Asked opens an approval for a request that its grant holds only in ask.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // Check says whether the laws let e come next. It is the server's decision and

@@ -17,8 +17,8 @@
 package task
 
 import (
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // An Entry is one thing that happened.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/zanjir/zanjir/internal/permission"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // A Grant is the authority of one actor.

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/zanjir/zanjir/internal/secret"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 // An ID names a sequence of entries: a task, or the system's own.
@@ -37,7 +37,7 @@ const (
 )
 
 // NewID returns the id of a new task.
-func NewID() ID { return ID(string(TaskPrefix) + secret.Random(secret.HintLength)) }
+func NewID() ID { return ID(string(TaskPrefix) + token.Random(token.HintLength)) }
 
 func (id ID) random() string { return strings.TrimPrefix(string(id), string(TaskPrefix)) }
 
@@ -56,23 +56,23 @@ func (id ID) AppendName(b []byte, p Prefix, ref Ref) []byte {
 
 // NewToken returns a token for a grant of this task, and the hash to record.
 func (id ID) NewToken() (string, Hash) {
-	token := secret.NewToken(id.random())
-	return token, HashOf(token)
+	bearer := token.NewToken(id.random())
+	return bearer, HashOf(bearer)
 }
 
 // OfToken returns the task that a token claims to belong to.
-func OfToken(token string) (ID, bool) {
-	hint, ok := secret.Hint(token)
+func OfToken(bearer string) (ID, bool) {
+	hint, ok := token.Hint(bearer)
 	return ID(string(TaskPrefix) + hint), ok
 }
 
 // Parse reads an id with the given prefix. A task's id stands for its root grant.
 func Parse(p Prefix, text string) (ID, Ref, bool) {
 	rest, ok := strings.CutPrefix(text, string(p))
-	if !ok || len(rest) < secret.HintLength || !secret.Plain(rest[:secret.HintLength]) {
+	if !ok || len(rest) < token.HintLength || !token.Plain(rest[:token.HintLength]) {
 		return "", 0, false
 	}
-	id, position := ID(string(TaskPrefix)+rest[:secret.HintLength]), rest[secret.HintLength:]
+	id, position := ID(string(TaskPrefix)+rest[:token.HintLength]), rest[token.HintLength:]
 	if p == TaskPrefix {
 		return id, Root, position == ""
 	}

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir/internal/refusal"
-	"github.com/zanjir/zanjir/internal/timespan"
+	"github.com/zanjir/zanjir/internal/text/timespan"
 )
 
 // Limits bound the size of a task. They are the operator's settings, not laws,

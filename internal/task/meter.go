@@ -1,8 +1,8 @@
 package task
 
 import (
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // A Meter is a budget and what its grant and that grant's descendants have spent.

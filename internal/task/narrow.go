@@ -3,8 +3,8 @@ package task
 import (
 	"slices"
 
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // Sets reads the two lists of permissions, and refuses terms that no grant may have.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir/internal/refusal"
-	"github.com/zanjir/zanjir/internal/secret"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 // Roles are those that a principal can have, least first.
@@ -19,7 +19,7 @@ var principalName = regexp.MustCompile(`^[a-z][a-z0-9-]{0,19}:[A-Za-z0-9_][A-Za-
 
 // CheckName refuses what cannot be a principal's name.
 func CheckName(name string) error {
-	if !principalName.MatchString(name) || strings.HasPrefix(name, PseudonymKind) || secret.In(name) {
+	if !principalName.MatchString(name) || strings.HasPrefix(name, PseudonymKind) || token.In(name) {
 		return refusal.New(refusal.InvalidRequest, "%.60q is not a principal's name: write KIND:NAME in ASCII without spaces, such as user:ana or svc:reporting-agent (the kind anon is reserved)", name)
 	}
 	return nil

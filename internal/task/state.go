@@ -3,8 +3,8 @@ package task
 import (
 	"strings"
 
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // A State is the fold of a sequence's entries. Only Apply changes it. Its

@@ -9,7 +9,7 @@ import (
 
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/catalog/preset"
-	"github.com/zanjir/zanjir/internal/plain"
+	"github.com/zanjir/zanjir/internal/text/plain"
 )
 
 // A file is YAML that is written for people: a route to a line, with comments.

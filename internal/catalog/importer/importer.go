@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zanjir/zanjir/internal/permission"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // Options say what to make of a description.

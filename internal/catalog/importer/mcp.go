@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir/internal/mcp"
-	"github.com/zanjir/zanjir/internal/permission"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // A ToolServer is an MCP server at the URL in its options, or else a command.

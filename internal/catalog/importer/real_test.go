@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/zanjir/zanjir/internal/testenv"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
 func outside(t *testing.T, name string, into any) string {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir/internal/catalog"
-	"github.com/zanjir/zanjir/internal/permission"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 const isBatch = "a batch holds other calls, which the gateway would not see"

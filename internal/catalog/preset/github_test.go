@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir/internal/catalog"
-	"github.com/zanjir/zanjir/internal/testenv"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
 func load(t *testing.T, config string) *catalog.Catalog {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/plain"
+	"github.com/zanjir/zanjir/internal/text/plain"
 )
 
 // ActionTable returns a function that writes page after page of one table.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zanjir/zanjir/internal/plain"
+	"github.com/zanjir/zanjir/internal/text/plain"
 )
 
 // Formats are the forms that a graph can be written in. The first is the default.

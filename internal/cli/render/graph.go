@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/permission"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // A Graph is a forest of tasks, with their grants, steps and actions.

@@ -19,7 +19,7 @@ import (
 
 	"github.com/zanjir/zanjir/internal/credential"
 	"github.com/zanjir/zanjir/internal/mcp"
-	"github.com/zanjir/zanjir/internal/secret"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 // patience is how long a process has to obey one request to exit, before the next and harder one.
@@ -114,7 +114,7 @@ func (p *Process) supervise(cmd *exec.Cmd, family family, stdin, stdout, stderr 
 	await(logged)
 	_, _ = stdout.Close(), stderr.Close()
 	if p.ctx.Err() == nil {
-		p.Log.Warn("a tool server ended by itself", "status", cmd.ProcessState.String(), "output", secret.Mask(p.noise.String()))
+		p.Log.Warn("a tool server ended by itself", "status", cmd.ProcessState.String(), "output", token.Mask(p.noise.String()))
 	}
 	p.stop(fmt.Errorf("its process ended (%s), and the server's log has its last output", cmd.ProcessState))
 }

@@ -15,9 +15,9 @@ import (
 	"slices"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // maxDistinct bounds the different requests that are held in memory.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zanjir/zanjir/internal/permission"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // Up to few values are listed. Up to many are, unless they have something in common.

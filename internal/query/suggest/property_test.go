@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/permission"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 var seeds = flag.Uint64("seeds", 16, "how many histories the property test makes")

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zanjir/zanjir/internal/permission"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // A role is the grants that share one profile.

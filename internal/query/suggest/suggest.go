@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/permission"
-	"github.com/zanjir/zanjir/internal/plain"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/text/plain"
 )
 
 // Suggest returns a profile for each actor or, where sharing one would widen

@@ -19,7 +19,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/zanjir/zanjir/internal/testenv"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
 // A Server is one PostgreSQL.

@@ -1,0 +1,133 @@
+// Package doctor checks an installation, and says how to mend what is wrong.
+//
+// It repairs nothing and creates no home. Clients are tried against a scratch
+// server and an upstream on loopback, so the user's record gains nothing.
+package doctor
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/home"
+	"github.com/zanjir/zanjir/internal/launch/confine"
+)
+
+// A State is how a check came out.
+type State string
+
+// Warn is something that weakens the record, and Fail something that is broken or exposed.
+const (
+	OK      State = "ok"
+	Skipped State = "skipped"
+	Warn    State = "warn"
+	Fail    State = "fail"
+)
+
+// A Check is one finding.
+type Check struct {
+	Name   string `json:"name"`
+	State  State  `json:"state"`
+	Detail string `json:"detail"`
+}
+
+func found(name string, state State, format string, args ...any) Check {
+	return Check{name, state, fmt.Sprintf(format, args...)}
+}
+
+// Home checks a home, its configuration and the files of its keys.
+func Home(dir home.Dir) []Check {
+	if _, err := os.Stat(string(dir)); errors.Is(err, fs.ErrNotExist) {
+		return []Check{found("home", Skipped, "%s does not exist yet: `zanjir run` makes it", dir)}
+	}
+	checks := []Check{private("home", string(dir), "700")}
+	if c, err := catalog.Load(string(dir)); err != nil {
+		checks = append(checks, found("configuration", Fail, "%v", err))
+	} else {
+		checks = append(checks, found("configuration", OK, "services: %d", len(c.Services())))
+	}
+	if !dir.Used() {
+		return checks
+	}
+	owner := private("owner key", dir.OwnerKey(), "600")
+	if _, err := os.Stat(dir.OwnerKey()); errors.Is(err, fs.ErrNotExist) {
+		owner = found(owner.Name, Skipped, "%s has been taken away, so commands need ZANJIR_KEY", dir.OwnerKey())
+	}
+	return append(checks, private("master key", dir.MasterKey(), "600"), owner)
+}
+
+// private checks that a file is there, and closed to other users.
+func private(name, path, mode string) Check {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return found(name, Fail, "%v", err)
+	case runtime.GOOS != "windows" && info.Mode().Perm()&0o077 != 0:
+		return found(name, Fail, "%s is open to other users (mode %o): change that with chmod %s", path, info.Mode().Perm(), mode)
+	}
+	return found(name, OK, "%s", path)
+}
+
+// Server checks that a server accepts the client's key or token, and has a CA in
+// force. It also returns the files that the server says hold secrets.
+func Server(ctx context.Context, c *zanjir.Client) (checks []Check, hidden []string, err error) {
+	self, err := c.Self(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	checks = []Check{found("server", OK, "%s knows you as %s", c.URL, self.Principal)}
+	// A token, or a member's key, may not be allowed to ask.
+	if status, err := c.Status(ctx); err == nil {
+		for _, warning := range status.Warnings {
+			checks = append(checks, found("server", Warn, "%s", warning))
+		}
+	}
+	env, err := c.Environment(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	return append(checks, authority(env.CA, time.Now())), env.HiddenFiles, nil
+}
+
+// authority checks the first of the CA's certificates, which is the one that signs.
+func authority(certificates string, now time.Time) Check {
+	block, _ := pem.Decode([]byte(certificates))
+	if block == nil {
+		return found("CA", Fail, "the server gave no certificate")
+	}
+	ca, err := x509.ParseCertificate(block.Bytes)
+	switch {
+	case err != nil:
+		return found("CA", Fail, "%v", err)
+	case now.Before(ca.NotBefore):
+		return found("CA", Fail, "not valid before %s: check this machine's clock", ca.NotBefore.Format(time.RFC3339))
+	case now.After(ca.NotAfter):
+		return found("CA", Fail, "expired on %s: run `zanjir rotate ca`", ca.NotAfter.Format(time.DateOnly))
+	}
+	return found("CA", OK, "valid until %s", ca.NotAfter.Format(time.DateOnly))
+}
+
+// Confinement builds a cell, as --confine would, and takes it down.
+func Confinement(hidden []string) Check {
+	const name = "confinement"
+	cell, err := confine.New(confine.Options{Port: 7400, Hidden: hidden})
+	if err != nil {
+		return found(name, Warn, "--confine would refuse: %v", err)
+	}
+	defer cell.Close()
+	switch {
+	case os.Geteuid() == 0:
+		return found(name, Warn, "--confine works, but %s", confine.AsRoot)
+	case !cell.UnixSockets:
+		return found(name, OK, "--confine works; without Landlock from Linux 7.1, the command can have no Unix sockets of its own")
+	}
+	return found(name, OK, "--confine works")
+}

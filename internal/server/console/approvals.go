@@ -1,0 +1,58 @@
+package console
+
+import (
+	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/refusal/problem"
+)
+
+// approvals has no buttons, since a live list can move under the pointer.
+func (c *Console) approvals(v *visit) (err error) {
+	v.Title, v.Section, v.Live = "Approvals", "approvals", true
+	p := struct {
+		*visit
+		*zanjir.Approvals
+	}{visit: v}
+	if p.Approvals, err = c.Query.Approvals(v.r.Context(), v.Caller, zanjir.ApprovalQuery{Page: zanjir.Page{Cursor: v.Param("cursor")}}); err != nil {
+		return err
+	}
+	return v.show("approvals", p)
+}
+
+func (c *Console) approval(v *visit) error { return c.showApproval(v, nil) }
+
+func (c *Console) showApproval(v *visit, failed *zanjir.Error) error {
+	a, err := c.Query.InspectApproval(v.r.Context(), v.Caller, v.r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	v.Title, v.Section, v.Live = a.Actor+" asks for "+a.Scope, "approvals", failed == nil
+	return v.showAs(statusOf(failed), "approval", struct {
+		*visit
+		Approval *zanjir.Approval
+		Problem  *zanjir.Error
+	}{v, a, failed})
+}
+
+func (c *Console) answer(v *visit) error {
+	var answer zanjir.ApprovalAnswer
+	var err error
+	switch v.Param("answer") {
+	case "refuse":
+	case "once":
+		answer.Approve = true
+	case "grant":
+		if answer.Approve, answer.ForGrant = true, v.Param("permission"); answer.ForGrant == "" {
+			err = refusal.New(refusal.InvalidRequest, "name the permission to approve for the grant, or approve this request once")
+		}
+	default:
+		err = refusal.New(refusal.InvalidRequest, "the form holds no answer: press one of its buttons")
+	}
+	if err == nil {
+		_, err = c.Authority.Answer(v.r.Context(), v.Caller, v.r.PathValue("id"), answer)
+	}
+	if err != nil {
+		return c.showApproval(v, problem.From(err, c.Log))
+	}
+	return v.redirect(pageOf(v.r.PathValue("id")))
+}
