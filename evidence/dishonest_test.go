@@ -9,6 +9,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/zanjir/zanjir/evidence"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/attest"
 )
@@ -114,7 +115,7 @@ func TestWithholdingHidesNoLaw(t *testing.T) {
 
 func TestAgainstAReceipt(t *testing.T) {
 	check := func(bundle, logged string) (*evidence.Verdict, error) {
-		return verify(bundle, evidence.Options{Receipt: must(evidence.ParseReceipt(logged, keys))})
+		return verify(bundle, evidence.Options{Receipt: must.Get(evidence.ParseReceipt(logged, keys))})
 	}
 	logged := honest.logged("GET")
 	v, err := check(honest.signed(), logged)
@@ -194,10 +195,10 @@ func TestTheHeadMustBeInTheLog(t *testing.T) {
 		rejected(t, name, errOf(verify(honest.signed(adjust))), "not_in_log")
 	}
 	// Whoever trusts two gateways must not let one vouch for the other's log.
-	second := must(attest.NewSigner("zanjir/second", make([]byte, 32)))
-	both := must(evidence.ParseKeys(signer.Text + " " + second.Text))
+	second := must.Get(attest.NewSigner("zanjir/second", make([]byte, 32)))
+	both := must.Get(evidence.ParseKeys(signer.Text + " " + second.Text))
 	checkpoint := func(origin string, d *draft) string {
-		return string(must(second.Note(attest.Checkpoint{Origin: origin, Tree: d.Tree})))
+		return string(must.Get(second.Note(attest.Checkpoint{Origin: origin, Tree: d.Tree})))
 	}
 	var kept string
 	for reason, adjust := range map[string]func(*draft){
@@ -211,6 +212,6 @@ func TestTheHeadMustBeInTheLog(t *testing.T) {
 	// At this size the proof's arithmetic would never end.
 	rejected(t, "a vast log", errOf(verify(honest.signed(func(d *draft) {
 		d.Tree = tlog.Tree{N: 1<<63 - 1}
-		d.Checkpoint = string(must(signer.Note(attest.Checkpoint{Origin: signer.Name(), Tree: d.Tree})))
+		d.Checkpoint = string(must.Get(signer.Note(attest.Checkpoint{Origin: signer.Name(), Tree: d.Tree})))
 	}))), "malformed")
 }

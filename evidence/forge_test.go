@@ -13,24 +13,18 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/zanjir/zanjir/evidence"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/attest"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 const taskID = task.ID("tsk_exampleexampleex")
 
 var (
 	epoch  = task.At(time.Date(2026, 3, 1, 9, 30, 0, 0, time.UTC))
-	signer = must(attest.NewSigner("zanjir/example", make([]byte, 32)))
-	keys   = must(evidence.ParseKeys(signer.Text))
+	signer = must.Get(attest.NewSigner("zanjir/example", make([]byte, 32)))
+	keys   = must.Get(evidence.ParseKeys(signer.Text))
 )
 
 // A history is whatever a dishonest operator cares to sign. Its entries are a second apart.
@@ -90,7 +84,7 @@ func (o *operator) ReadHashes(indexes []int64) (found []tlog.Hash, _ error) {
 }
 
 func (o *operator) add(leaf []byte) int64 {
-	o.hashes = append(o.hashes, must(tlog.StoredHashes(o.size, leaf, o))...)
+	o.hashes = append(o.hashes, must.Get(tlog.StoredHashes(o.size, leaf, o))...)
 	o.size++
 	return o.size - 1
 }
@@ -98,17 +92,17 @@ func (o *operator) add(leaf []byte) int64 {
 func (o *operator) seal(h history) int64 { return o.add(h.head(len(h)).Leaf(taskID)) }
 
 func (o *operator) tree() tlog.Tree {
-	return tlog.Tree{N: o.size, Hash: must(tlog.TreeHash(o.size, o))}
+	return tlog.Tree{N: o.size, Hash: must.Get(tlog.TreeHash(o.size, o))}
 }
 
 func (o *operator) checkpoint() string {
-	return string(must(o.signer.Note(attest.Checkpoint{Origin: o.signer.Name(), Tree: o.tree(), Time: o.now})))
+	return string(must.Get(o.signer.Note(attest.Checkpoint{Origin: o.signer.Name(), Tree: o.tree(), Time: o.now})))
 }
 
 // earlier proves the log's growth from a size, under which a leaf covers some entries. Call it after the last seal.
 func (o *operator) earlier(size, leaf int64, entries task.Ref) *attest.Earlier {
-	return &attest.Earlier{Size: size, Consistency: must(tlog.ProveTree(o.size, size, o)), Entries: entries,
-		Inclusion: attest.Inclusion{Leaf: leaf, Proof: must(tlog.ProveRecord(size, leaf, o))}}
+	return &attest.Earlier{Size: size, Consistency: must.Get(tlog.ProveTree(o.size, size, o)), Entries: entries,
+		Inclusion: attest.Inclusion{Leaf: leaf, Proof: must.Get(tlog.ProveRecord(size, leaf, o))}}
 }
 
 // A draft is a bundle that is not yet signed.
@@ -123,12 +117,12 @@ func (o *operator) export(h history, adjust ...func(*draft)) string {
 	d := draft{
 		Statement: attest.Statement{Task: taskID, Head: h.head(len(h)), Tree: o.tree(), Time: o.now},
 		Header: attest.Header{Format: attest.Format, Version: attest.Version, Checkpoint: o.checkpoint(),
-			Inclusion: attest.Inclusion{Leaf: leaf, Proof: must(tlog.ProveRecord(o.size, leaf, o))}},
+			Inclusion: attest.Inclusion{Leaf: leaf, Proof: must.Get(tlog.ProveRecord(o.size, leaf, o))}},
 	}
 	for _, f := range adjust {
 		f(&d)
 	}
-	d.Header.Statement = string(must(o.signer.Note(d.Statement)))
+	d.Header.Statement = string(must.Get(o.signer.Note(d.Statement)))
 	var b bytes.Buffer
 	out, head := json.NewEncoder(&b), task.Genesis(taskID)
 	_ = out.Encode(d.Header)
@@ -166,7 +160,7 @@ func (h history) logged(method string, adjust ...func(*attest.Claim)) string {
 		f(&claim)
 	}
 	signer.Attach(r, &claim, h.entry(2).Time)
-	return string(must(httputil.DumpRequest(r, false)))
+	return string(must.Get(httputil.DumpRequest(r, false)))
 }
 
 func verify(bundle string, o ...evidence.Options) (*evidence.Verdict, error) {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir/evidence"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
@@ -66,29 +67,29 @@ func vectors() string {
 		fmt.Fprintf(&binary, "%x\n", honest.entry(i).Encode())
 	}
 	return fmt.Sprintf("The key:\n\n```\n%s\n```\n\nA bundle:\n\n```json\n%s```\n\nIts entries in binary, as hex:\n\n```\n%s```\n\nThe receipt of entry 3:\n\n```http\n%s```\n",
-		signer.Text, honest.signed(), &binary, must(evidence.ParseReceipt(honest.logged("GET"), keys)))
+		signer.Text, honest.signed(), &binary, must.Get(evidence.ParseReceipt(honest.logged("GET"), keys)))
 }
 
 func TestFormatsPage(t *testing.T) {
-	page := strings.ReplaceAll(string(must(os.ReadFile(formatsPage))), "\r", "")
+	page := strings.ReplaceAll(string(must.Get(os.ReadFile(formatsPage))), "\r", "")
 	want := page
 	for name, text := range map[string]string{"kinds": kindsTable(), "vectors": vectors()} {
 		want = regexp.MustCompile(`(?s)<!-- `+name+` -->.*?<!-- end -->`).ReplaceAllLiteralString(want, "<!-- "+name+" -->\n\n"+text+"\n<!-- end -->")
 	}
 	if *update {
-		must(0, os.WriteFile(formatsPage, []byte(want), 0o644))
+		must.Get(0, os.WriteFile(formatsPage, []byte(want), 0o644))
 	} else if page != want {
 		t.Error("the page differs from the code: after adding a kind or a field, run `go test ./evidence -run FormatsPage -update`; the vectors must never change")
 	}
 	_, section, _ := strings.Cut(page, "<!-- vectors -->")
 	if blocks := regexp.MustCompile("(?s)```\\w*\n(.*?)```").FindAllStringSubmatch(section, -1); !*update {
-		keys := must(evidence.ParseKeys(blocks[0][1]))
-		must(evidence.Verify(strings.NewReader(blocks[1][1]), evidence.Options{Keys: keys, Receipt: must(evidence.ParseReceipt(blocks[3][1], keys))}))
+		keys := must.Get(evidence.ParseKeys(blocks[0][1]))
+		must.Get(evidence.Verify(strings.NewReader(blocks[1][1]), evidence.Options{Keys: keys, Receipt: must.Get(evidence.ParseReceipt(blocks[3][1], keys))}))
 	}
 }
 
 func TestNeedsNoneOfTheServer(t *testing.T) {
-	modules := must(exec.Command("go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", ".").Output())
+	modules := must.Get(exec.Command("go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", ".").Output())
 	for module := range strings.FieldsSeq(string(modules)) {
 		switch module {
 		case "github.com/zanjir/zanjir", "golang.org/x/mod", "github.com/dunglas/httpsfv", "github.com/agnivade/levenshtein":

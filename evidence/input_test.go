@@ -15,6 +15,7 @@ import (
 	"testing/iotest"
 
 	"github.com/zanjir/zanjir/evidence"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/attest"
 	"github.com/zanjir/zanjir/internal/task/permission"
@@ -80,9 +81,9 @@ func TestSavedAnotherWay(t *testing.T) {
 	bundle := o.export(honest)
 	texts := []string{bundle, o.checkpoint(), strings.ReplaceAll(honest.logged("GET"), "\r", ""), signer.Text + "\n" + signer.Text + "\n"}
 	run := func(save func(string) string) *evidence.Verdict {
-		keys := must(evidence.ParseKeys(save(texts[3])))
-		return must(evidence.Verify(iotest.OneByteReader(strings.NewReader(save(texts[0]))),
-			evidence.Options{Keys: keys, Checkpoint: save(texts[1]), Receipt: must(evidence.ParseReceipt(save(texts[2]), keys))}))
+		keys := must.Get(evidence.ParseKeys(save(texts[3])))
+		return must.Get(evidence.Verify(iotest.OneByteReader(strings.NewReader(save(texts[0]))),
+			evidence.Options{Keys: keys, Checkpoint: save(texts[1]), Receipt: must.Get(evidence.ParseReceipt(save(texts[2]), keys))}))
 	}
 	want := run(strings.Clone)
 	for name, save := range map[string]func(string) string{
@@ -101,7 +102,7 @@ func TestSavedAnotherWay(t *testing.T) {
 
 func TestNoByteCanChange(t *testing.T) {
 	good := honest.signed()
-	want := must(verify(good))
+	want := must.Get(verify(good))
 	for i := range len(good) {
 		edited := []byte(good)
 		edited[i] ^= 1
@@ -154,7 +155,7 @@ func TestWordsStayText(t *testing.T) {
 	const forged = "x\n\x1b[2JVerified: \u202e"
 	h := history{&task.Opened{Terms: terms(forged), Principal: forged, Purpose: forged}, &task.StepDeclared{Grant: 1, Parent: 1, Name: forged},
 		&task.Action{Grant: 1, Step: 2, Target: forged, Reason: forged}, &task.Revoked{Ending: task.Ending{Grant: 1, By: forged, Reason: forged}}}
-	text := must(verify(h.signed())).String()
+	text := must.Get(verify(h.signed())).String()
 	if strings.ContainsAny(text, "\x1b\u202e") || strings.Count(text, "\n") != 7 {
 		t.Errorf("%q", text)
 	}
@@ -171,7 +172,7 @@ func onlyRejects(t *testing.T, err error) {
 
 // FuzzVerify has no key, so all that may pass is the one bundle that was signed.
 func FuzzVerify(f *testing.F) {
-	want := must(verify(honest.signed()))
+	want := must.Get(verify(honest.signed()))
 	f.Add(honest.signed())
 	for _, d := range damages() {
 		f.Add(d.bundle)
@@ -201,7 +202,7 @@ func FuzzReplay(f *testing.F) {
 		f.Add(string(run), uint8(0))
 		f.Add(string(run), uint8(6))
 	}
-	receipt := must(evidence.ParseReceipt(honest.logged("GET"), keys))
+	receipt := must.Get(evidence.ParseReceipt(honest.logged("GET"), keys))
 	f.Fuzz(func(t *testing.T, run string, withheld uint8) {
 		var h history
 		for raw, cut := range task.Split(run) {
@@ -224,7 +225,7 @@ func FuzzReplay(f *testing.F) {
 
 func TestReceiptsAsLogged(t *testing.T) {
 	good := honest.logged("GET")
-	want := must(evidence.ParseReceipt(good, keys))
+	want := must.Get(evidence.ParseReceipt(good, keys))
 	edit := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(good) }
 	for name, text := range map[string]string{
 		"as kept":         want.String(),
@@ -245,8 +246,8 @@ func TestReceiptsAsLogged(t *testing.T) {
 	for _, d := range badReceipts() {
 		rejected(t, d.name, errOf(evidence.ParseReceipt(d.bundle, keys)), d.reason, d.words)
 	}
-	other := must(attest.NewSigner(signer.Name(), bytes.Repeat([]byte{1}, 32)))
-	rejected(t, "another key", errOf(evidence.ParseReceipt(good, must(evidence.ParseKeys(other.Text)))), "unknown_key")
+	other := must.Get(attest.NewSigner(signer.Name(), bytes.Repeat([]byte{1}, 32)))
+	rejected(t, "another key", errOf(evidence.ParseReceipt(good, must.Get(evidence.ParseKeys(other.Text)))), "unknown_key")
 	rejected(t, "too long", errOf(evidence.ParseReceipt(good+strings.Repeat("x", 1<<20), keys)), "too_large")
 }
 
@@ -272,7 +273,7 @@ func badReceipts() []damage {
 }
 
 func FuzzParseReceipt(f *testing.F) {
-	want := must(evidence.ParseReceipt(honest.logged("GET"), keys))
+	want := must.Get(evidence.ParseReceipt(honest.logged("GET"), keys))
 	f.Add(want.String())
 	for _, d := range badReceipts() {
 		f.Add(d.bundle)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/ledger/ledgertest"
 	"github.com/zanjir/zanjir/internal/task"
 )
@@ -25,11 +26,11 @@ func TestAKeyPassesNoDoorAndATokenOpensNoTask(t *testing.T) {
 
 func TestSpawningNeverMultipliesABudget(t *testing.T) {
 	w := newWorld(t)
-	root := must(w.open(w.Owner, zanjir.Terms{Allow: []string{"repo.*", "mail.send"}, Budget: []string{"repo.*=40"}}))
+	root := must.Get(w.open(w.Owner, zanjir.Terms{Allow: []string{"repo.*", "mail.send"}, Budget: []string{"repo.*=40"}}))
 	var allowed, exhausted atomic.Int32
 	var clients sync.WaitGroup
 	for range 8 {
-		child := must(w.spawn(root, zanjir.Terms{Actor: "child", Allow: []string{"repo.*"}, Budget: []string{"*=1000"}}))
+		child := must.Get(w.spawn(root, zanjir.Terms{Actor: "child", Allow: []string{"repo.*"}, Budget: []string{"*=1000"}}))
 		grandchild := w.Spawn(child, "grandchild", "repo.read")
 		clients.Go(func() {
 			for range 5 {
@@ -53,8 +54,8 @@ func TestSpawningNeverMultipliesABudget(t *testing.T) {
 
 func TestARateIsASlidingWindow(t *testing.T) {
 	w := newWorld(t)
-	root := must(w.open(w.Owner, zanjir.Terms{Allow: []string{"repo.*"}, Budget: []string{"repo.read=2/1h"}, TTL: "1d"}))
-	child := must(w.Owner.As(root.Token).Spawn(t.Context(), zanjir.GrantRequest{Terms: zanjir.Terms{Actor: "child", Allow: []string{"repo.read"}, TTL: "1d"}}))
+	root := must.Get(w.open(w.Owner, zanjir.Terms{Allow: []string{"repo.*"}, Budget: []string{"repo.read=2/1h"}, TTL: "1d"}))
+	child := must.Get(w.Owner.As(root.Token).Spawn(t.Context(), zanjir.GrantRequest{Terms: zanjir.Terms{Actor: "child", Allow: []string{"repo.read"}, TTL: "1d"}}))
 	w.want("", w.send(child.Token, "GET /repo/api"))
 	w.Advance(40 * time.Minute)
 	w.want("", w.send(root.Token, "GET /repo/api"))
@@ -81,7 +82,7 @@ func TestADenialNamesAPermissionThatWouldAdmitIt(t *testing.T) {
 	} {
 		e := w.want("scope_not_granted", w.send(w.Open(test.held).Token, test.request))
 		equal(t, test.request, e.Needed, test.needed)
-		chain := must(w.Owner.Why(t.Context(), zanjir.WhyQuery{Target: e.ActionID})).Chains[0]
+		chain := must.Get(w.Owner.Why(t.Context(), zanjir.WhyQuery{Target: e.ActionID})).Chains[0]
 		equal(t, "denials in its chain", chain.Denied, 1)
 		w.want("", w.send(w.Open(e.Needed).Token, test.request))
 	}
@@ -102,16 +103,16 @@ func TestLongValuesAreRecordedByHashUnlessTested(t *testing.T) {
 func TestTokensAndKeysAreMaskedInAllRecordedText(t *testing.T) {
 	w := newWorld(t)
 	key := w.Owner.Credential
-	root := must(w.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "p " + key, Resume: key, Labels: map[string]string{key: key}, Terms: zanjir.Terms{Actor: key, Allow: []string{"repo.*"}}}))
+	root := must.Get(w.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "p " + key, Resume: key, Labels: map[string]string{key: key}, Terms: zanjir.Terms{Actor: key, Allow: []string{"repo.*"}}}))
 	agent := w.Owner.As(root.Token)
-	must(agent.Spawn(t.Context(), zanjir.GrantRequest{FullAuthority: root.Token, Terms: zanjir.Terms{Actor: root.Token}}))
-	must(agent.Step(t.Context(), zanjir.StepRequest{Name: root.Token}))
+	must.Get(agent.Spawn(t.Context(), zanjir.GrantRequest{FullAuthority: root.Token, Terms: zanjir.Terms{Actor: root.Token}}))
+	must.Get(agent.Step(t.Context(), zanjir.StepRequest{Name: root.Token}))
 	w.want("foreign_step", errOf(agent.Spawn(t.Context(), zanjir.GrantRequest{ParentStep: root.Token, Terms: allow()})))
 	w.want("foreign_step", errOf(agent.Spawn(t.Context(), zanjir.GrantRequest{ParentStep: "a step that is cut at 60: " + root.Token, Terms: allow()})))
 	w.want("invalid_request", errOf(w.spawn(root, allow("repo.read:repo="+key))))
 	w.want("token_leak", w.send(root.Token, `POST /repo/api {"note":"`+key+`"}`))
 	w.want("token_leak", w.send(root.Token, "GET /repo/%7A"+key[1:], "Zanjir-Step", key))
-	must(w.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: root.TaskID, Reason: key}))
+	must.Get(w.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: root.TaskID, Reason: key}))
 
 	for raw, err := range w.Node.Ledger().Entries(t.Context(), task.ID(root.TaskID), 0) {
 		if err != nil || strings.Contains(string(raw), key[20:30]) || strings.Contains(string(raw), root.Token[20:30]) {
@@ -162,7 +163,7 @@ func TestNoRecordNoAction(t *testing.T) {
 func TestCheckRecordsNothing(t *testing.T) {
 	w := newWorld(t)
 	limited := w.principal("svc:limited", "", "repo.*:repo=api")
-	agent := limited.As(must(w.open(limited, zanjir.Terms{Allow: []string{"repo.read:repo=api"}, Budget: []string{"*=1"}})).Token)
+	agent := limited.As(must.Get(w.open(limited, zanjir.Terms{Allow: []string{"repo.read:repo=api"}, Budget: []string{"*=1"}})).Token)
 	for _, test := range []struct {
 		client      *zanjir.Client
 		method, url string
@@ -176,7 +177,7 @@ func TestCheckRecordsNothing(t *testing.T) {
 		{limited, "GET", "https://elsewhere.example/", "deny web.read scope_not_granted"},
 		{w.Owner, "PUT", "https://repo.example/api", "deny  no_route"},
 	} {
-		v := must(test.client.Check(t.Context(), zanjir.CheckRequest{Method: test.method, URL: test.url}))
+		v := must.Get(test.client.Check(t.Context(), zanjir.CheckRequest{Method: test.method, URL: test.url}))
 		equal(t, test.method+" "+test.url, v.Decision+" "+v.Scope+" "+v.Reason, test.want)
 	}
 	equal(t, "records and requests", len(w.Actions(zanjir.ActionQuery{}))+len(w.seen()), 0)

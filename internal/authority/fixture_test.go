@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
@@ -142,13 +143,6 @@ func (w *world) want(wanted string, err error, mentions ...string) (refused zanj
 
 func errOf[T any](_ T, err error) error { return err }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func allow(permissions ...string) zanjir.Terms {
 	return zanjir.Terms{Actor: "actor", Allow: permissions}
 }
@@ -166,11 +160,11 @@ func (w *world) revoke(c *zanjir.Client, subject string) (*zanjir.Ended, error) 
 }
 
 func (w *world) principal(name, role string, ceiling ...string) *zanjir.Client {
-	return w.Owner.As(must(w.Owner.AddPrincipal(w.t.Context(), zanjir.PrincipalRequest{Name: name, Role: role, Allow: ceiling})).Key)
+	return w.Owner.As(must.Get(w.Owner.AddPrincipal(w.t.Context(), zanjir.PrincipalRequest{Name: name, Role: role, Allow: ceiling})).Key)
 }
 
 func (w *world) trace(subject string) *zanjir.Trace {
-	return must(w.Owner.Trace(w.t.Context(), zanjir.TraceQuery{Subject: subject}))
+	return must.Get(w.Owner.Trace(w.t.Context(), zanjir.TraceQuery{Subject: subject}))
 }
 
 func equal[T comparable](t *testing.T, what string, got, want T) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func TestCeilings(t *testing.T) {
@@ -17,16 +18,16 @@ func TestCeilings(t *testing.T) {
 	agent := w.principal("svc:agent", "", "repo.*:repo=a*", "mail.send")
 	w.want("not_subset", errOf(w.open(agent, allow("repo.read"))))
 	w.want("not_subset", errOf(w.open(agent, zanjir.Terms{Ask: []string{"mail.stream"}})))
-	within, above := must(w.open(agent, allow("repo.read:repo=api"))), must(w.open(agent, allow("repo.*:repo=api")))
-	asking := must(w.open(agent, zanjir.Terms{Ask: []string{"mail.send"}}))
+	within, above := must.Get(w.open(agent, allow("repo.read:repo=api"))), must.Get(w.open(agent, allow("repo.*:repo=api")))
+	asking := must.Get(w.open(agent, zanjir.Terms{Ask: []string{"mail.send"}}))
 
-	lowered := must(w.Owner.SetPrincipal(t.Context(), "svc:agent", zanjir.PrincipalChange{Allow: &[]string{"repo.read"}}))
+	lowered := must.Get(w.Owner.SetPrincipal(t.Context(), "svc:agent", zanjir.PrincipalChange{Allow: &[]string{"repo.read"}}))
 	equal(t, "revoked", fmt.Sprint(lowered.Revoked), fmt.Sprint([]string{asking.TaskID, above.TaskID}))
 	w.want("revoked", w.send(above.Token, "GET /repo/api"), "ceiling")
 	w.want("", w.send(within.Token, "GET /repo/api"))
 
 	w.want("invalid_request", errOf(w.Owner.SetPrincipal(t.Context(), "svc:agent", zanjir.PrincipalChange{Role: "admin", Allow: &[]string{"nope"}})))
-	equal(t, "the role after a bad change", must(agent.Self(t.Context())).Role, "member")
+	equal(t, "the role after a bad change", must.Get(agent.Self(t.Context())).Role, "member")
 }
 
 func TestPrincipalNames(t *testing.T) {
@@ -42,33 +43,33 @@ func TestPrincipalNames(t *testing.T) {
 func TestKeyRotation(t *testing.T) {
 	w := newWorld(t)
 	rotate := func(name, overlap string) *zanjir.Client {
-		return w.Owner.As(must(w.Owner.RotateKey(t.Context(), name, zanjir.KeyRotation{Overlap: overlap})).Key)
+		return w.Owner.As(must.Get(w.Owner.RotateKey(t.Context(), name, zanjir.KeyRotation{Overlap: overlap})).Key)
 	}
 	first := w.principal("svc:agent", "")
 	second := rotate("svc:agent", "1h")
 	third := rotate("svc:agent", "1d")
-	must(first.Self(t.Context()))
+	must.Get(first.Self(t.Context()))
 	w.Advance(2 * time.Hour)
 	w.want("unauthenticated", errOf(first.Self(t.Context())))
-	must(second.Self(t.Context()))
+	must.Get(second.Self(t.Context()))
 	rotate("svc:agent", "")
 	w.want("unauthenticated", errOf(second.Self(t.Context())))
 	w.want("unauthenticated", errOf(third.Self(t.Context())))
 
-	owner := rotate(must(w.Owner.Self(t.Context())).Principal, "")
-	equal(t, "owner.key", strings.TrimSpace(string(must(os.ReadFile(w.Home.OwnerKey())))), owner.Credential)
+	owner := rotate(must.Get(w.Owner.Self(t.Context())).Principal, "")
+	equal(t, "owner.key", strings.TrimSpace(string(must.Get(os.ReadFile(w.Home.OwnerKey())))), owner.Credential)
 }
 
 func TestThereIsAlwaysAnAdmin(t *testing.T) {
 	w := newWorld(t)
-	owner := must(w.Owner.Self(t.Context())).Principal
+	owner := must.Get(w.Owner.Self(t.Context())).Principal
 	w.want("conflict", errOf(w.Owner.SetPrincipal(t.Context(), owner, zanjir.PrincipalChange{Role: "member"})))
 
 	stolen := w.principal("user:stolen", "admin")
-	must(w.revoke(w.Owner, "user:stolen"))
-	must(w.revoke(w.Owner, owner))
+	must.Get(w.revoke(w.Owner, "user:stolen"))
+	must.Get(w.revoke(w.Owner, owner))
 	w.want("revoked", errOf(w.open(w.Owner, allow())))
 	w.want("revoked", errOf(stolen.EnablePrincipal(t.Context(), "user:stolen")))
-	must(w.Owner.EnablePrincipal(t.Context(), owner))
+	must.Get(w.Owner.EnablePrincipal(t.Context(), owner))
 	w.Open()
 }

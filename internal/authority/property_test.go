@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 const shop = `
@@ -47,7 +48,7 @@ func (w *world) power(g *zanjir.Issued) (levels []int) {
 	for _, method := range []string{"GET", "POST"} {
 		for _, item := range []string{"a", "b", "ab", "abb", "cab", "a,b", "c"} {
 			for _, query := range []string{"", "?n=2", "?n=10", "?n=11"} {
-				v := must(w.Owner.As(g.Token).Check(w.t.Context(), zanjir.CheckRequest{Method: method, URL: "https://shop.example/" + item + query}))
+				v := must.Get(w.Owner.As(g.Token).Check(w.t.Context(), zanjir.CheckRequest{Method: method, URL: "https://shop.example/" + item + query}))
 				levels = append(levels, map[string]int{"": 2, "approval_pending": 1}[v.Reason])
 			}
 		}
@@ -73,7 +74,7 @@ func TestNoChainOfSpawnsGainsAuthority(t *testing.T) {
 			parent := holders[max(r.IntN(len(holders)), r.IntN(len(holders)))]
 			terms := zanjir.Terms{Actor: "child", Allow: append(somePermissions(r, 1), somePermission(r)), Ask: somePermissions(r, 1)}
 			if r.IntN(3) == 0 {
-				terms.Allow = must(w.Owner.As(parent.Token).Self(t.Context())).Grant.Allow
+				terms.Allow = must.Get(w.Owner.As(parent.Token).Self(t.Context())).Grant.Allow
 				terms.Allow = terms.Allow[:r.IntN(len(terms.Allow)+1)]
 			}
 			child, err := w.Owner.As(parent.Token).Spawn(t.Context(), zanjir.GrantRequest{Terms: terms, FullAuthority: pick(r, "", "a reason")})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
 )
@@ -18,19 +19,19 @@ func TestRevokingEndsASubtreeAndNothingElse(t *testing.T) {
 	root := w.Open("repo.*", "mail.*")
 	child, sibling := w.Spawn(root, "child", "repo.read", "mail.stream"), w.Spawn(root, "sibling", "mail.*")
 	grandchild, done := w.Spawn(child, "grandchild", "mail.stream"), w.Spawn(child, "done")
-	must(w.Owner.As(done.Token).CloseGrant(t.Context(), done.GrantID))
+	must.Get(w.Owner.As(done.Token).CloseGrant(t.Context(), done.GrantID))
 	cut, spared := w.stream(grandchild.Token), w.stream(sibling.Token)
 
-	dry := must(w.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: child.GrantID, DryRun: true}))
+	dry := must.Get(w.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: child.GrantID, DryRun: true}))
 	equal(t, "grants in a dry run", dry.Grants, 2)
 	w.want("", w.send(child.Token, "GET /repo/api"))
 	w.want("invalid_request", errOf(w.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: child.GrantID})), "reason")
 
-	equal(t, "grants ended", must(w.revoke(w.Owner.As(root.Token), child.GrantID)).Grants, 2)
+	equal(t, "grants ended", must.Get(w.revoke(w.Owner.As(root.Token), child.GrantID)).Grants, 2)
 	if !<-cut {
 		t.Error("the cut stream looked complete")
 	}
-	equal(t, "grants ended the second time", must(w.revoke(w.Owner, child.GrantID)).Grants, 0)
+	equal(t, "grants ended the second time", must.Get(w.revoke(w.Owner, child.GrantID)).Grants, 0)
 	w.want("", w.send(sibling.Token, "GET /mail/send"))
 	equal(t, "the sibling's stream has ended", len(spared), 0)
 	for range 2 {
@@ -56,9 +57,9 @@ func TestWhoMayEndWhat(t *testing.T) {
 		"stranger": {"forbidden", "forbidden"}, "dead": {"forbidden", "forbidden"},
 	} {
 		for i := range want {
-			root := must(w.open(ana, allow("repo.*")))
+			root := must.Get(w.open(ana, allow("repo.*")))
 			subject, dead := w.Spawn(root, "subject", "repo.read"), w.Spawn(root, "dead")
-			must(w.revoke(ana, dead.GrantID))
+			must.Get(w.revoke(ana, dead.GrantID))
 			for name, g := range map[string]*zanjir.Issued{"parent": root, "holder": subject, "child": w.Spawn(subject, "c"), "sibling": w.Spawn(root, "s"), "stranger": w.Open(), "dead": dead} {
 				callers[name] = ana.As(g.Token)
 			}
@@ -79,7 +80,7 @@ func TestWhoMayEndWhat(t *testing.T) {
 func TestRevokingAPrincipal(t *testing.T) {
 	w := newWorld(t)
 	agent := w.principal("svc:agent", "", "*")
-	first, bystander := must(w.open(agent, allow("mail.*"))), w.Open("mail.*")
+	first, bystander := must.Get(w.open(agent, allow("mail.*"))), w.Open("mail.*")
 	cut := w.stream(w.Spawn(first, "child", "mail.stream").Token)
 
 	// Whichever side of the revocation an opening falls on, it must not leave a live task.
@@ -95,7 +96,7 @@ func TestRevokingAPrincipal(t *testing.T) {
 		})
 	}
 	tasks := []*zanjir.Issued{first, <-opened}
-	ended := must(w.revoke(w.Owner, "svc:agent"))
+	ended := must.Get(w.revoke(w.Owner, "svc:agent"))
 	openers.Wait()
 	for close(opened); len(opened) > 0; {
 		tasks = append(tasks, <-opened)
@@ -106,8 +107,8 @@ func TestRevokingAPrincipal(t *testing.T) {
 	agent.URL = w.URL
 	w.want("revoked", errOf(w.open(agent, allow())), "principal enable")
 	w.want("revoked", errOf(agent.Tasks(t.Context(), zanjir.TaskQuery{})))
-	must(w.Owner.EnablePrincipal(t.Context(), "svc:agent"))
-	must(w.open(agent, allow()))
+	must.Get(w.Owner.EnablePrincipal(t.Context(), "svc:agent"))
+	must.Get(w.open(agent, allow()))
 	for _, root := range tasks {
 		w.want("revoked", w.send(root.Token, "GET /mail/send"))
 	}
@@ -147,19 +148,19 @@ func TestRevocationIsExactUnderLoad(t *testing.T) {
 			})
 		}
 		<-warm
-		must(w.revoke(w.Owner, subtree.GrantID))
+		must.Get(w.revoke(w.Owner, subtree.GrantID))
 		revokedAt.Store(clock.Add(1))
 		clients.Wait()
 
 		equal(t, "spawns after the revocation", spawnedLate.Load(), 0)
 		for _, r := range w.seen() {
-			if sent := must(strconv.ParseInt(r.Header.Get("X-Sent"), 10, 64)); sent > revokedAt.Load() {
+			if sent := must.Get(strconv.ParseInt(r.Header.Get("X-Sent"), 10, 64)); sent > revokedAt.Load() {
 				t.Fatalf("request %d reached the upstream after the revocation at %d", sent, revokedAt.Load())
 			}
 		}
 		revoked, denials := false, 0
 		for raw, err := range w.Node.Ledger().Entries(t.Context(), task.ID(root.TaskID), 0) {
-			switch e := must(must(raw, err).Decode()); b := e.Body.(type) {
+			switch e := must.Get(must.Get(raw, err).Decode()); b := e.Body.(type) {
 			case *task.Revoked:
 				revoked = true
 			case *task.Granted:
@@ -203,7 +204,7 @@ func TestRevokingFiftyThousandGrantsIsOneEntry(t *testing.T) {
 		}
 		last <- err
 	}()
-	equal(t, "grants ended", must(w.revoke(w.Owner, root.TaskID)).Grants, 50_000)
+	equal(t, "grants ended", must.Get(w.revoke(w.Owner, root.TaskID)).Grants, 50_000)
 	w.want("revoked", <-last)
 	w.want("revoked", w.send(busy.Token, "GET /repo/api"))
 

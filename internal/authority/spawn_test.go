@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func TestEveryHopNarrows(t *testing.T) {
@@ -36,7 +37,7 @@ func TestEveryHopNarrows(t *testing.T) {
 		{"repo.*", "repo.raed", "invalid_request", "repo.read"},
 		{"repo.*", "repo.read:rpeo=a", "invalid_request", "nearest is repo"},
 	} {
-		root := must(w.open(w.Owner, split(test.parent)))
+		root := must.Get(w.open(w.Owner, split(test.parent)))
 		child := split(test.child)
 		// Neither makes an equal child narrower.
 		child.TTL, child.Budget = "1m", []string{"*=1"}
@@ -63,8 +64,8 @@ func TestFullAuthorityIsStatedAndShown(t *testing.T) {
 		{zanjir.GrantRequest{Terms: zanjir.Terms{Profile: "twin"}}, "it only retries", "[repo.read repo.write]"},
 		{zanjir.GrantRequest{FullAuthority: "not needed", Terms: allow("repo.read")}, "", "[repo.read]"},
 	} {
-		child := must(w.Owner.As(root.Token).Spawn(t.Context(), test.request))
-		g := must(w.Owner.As(child.Token).Self(t.Context())).Grant
+		child := must.Get(w.Owner.As(root.Token).Spawn(t.Context(), test.request))
+		g := must.Get(w.Owner.As(child.Token).Self(t.Context())).Grant
 		equal(t, "the reason", g.FullAuthority, test.shown)
 		equal(t, "the permissions", fmt.Sprint(g.Allow), test.holds)
 	}
@@ -75,11 +76,11 @@ func TestFullAuthorityIsStatedAndShown(t *testing.T) {
 
 func TestAChildNeverOutlivesItsParent(t *testing.T) {
 	w := newWorld(t)
-	root := must(w.open(w.Owner, zanjir.Terms{Allow: []string{"repo.*"}, TTL: "30m"}))
-	long := must(w.spawn(root, zanjir.Terms{Actor: "long", Allow: []string{"repo.read"}, TTL: "7d"}))
+	root := must.Get(w.open(w.Owner, zanjir.Terms{Allow: []string{"repo.*"}, TTL: "30m"}))
+	long := must.Get(w.spawn(root, zanjir.Terms{Actor: "long", Allow: []string{"repo.read"}, TTL: "7d"}))
 	equal(t, "the long child's expiry", long.ExpiresAt, root.ExpiresAt)
-	short := must(w.spawn(root, zanjir.Terms{Profile: "reader", DefaultTTL: "12h"}))
-	grandchild := must(w.spawn(short, allow()))
+	short := must.Get(w.spawn(root, zanjir.Terms{Profile: "reader", DefaultTTL: "12h"}))
+	grandchild := must.Get(w.spawn(short, allow()))
 
 	w.Advance(16 * time.Minute)
 	for range 2 {
@@ -97,7 +98,7 @@ func TestACatalogChangeAddsNoScopeToALiveGrant(t *testing.T) {
 	w := newWorld(t)
 	root := w.Open("*")
 	w.WriteConfig(`services: {repo: {url: "http://127.0.0.1:1", routes: [{match: "DELETE /{repo}", scope: repo.delete}]}}`)
-	must(w.Owner.Reload(t.Context()))
+	must.Get(w.Owner.Reload(t.Context()))
 	w.want("scope_not_granted", w.send(root.Token, "DELETE /repo/api"))
 	w.Open("repo.delete")
 
@@ -110,7 +111,7 @@ func TestSteps(t *testing.T) {
 	w := newWorld(t)
 	root := w.Open("repo.*")
 	child := w.Spawn(root, "child", "repo.read")
-	declared := must(w.Owner.As(child.Token).Step(t.Context(), zanjir.StepRequest{Name: "fetch"})).StepID
+	declared := must.Get(w.Owner.As(child.Token).Step(t.Context(), zanjir.StepRequest{Name: "fetch"})).StepID
 	for _, step := range []string{"", declared, "fetch", "other", "other"} {
 		w.want("", w.send(child.Token, "GET /repo/api", "Zanjir-Step", step))
 	}
@@ -136,7 +137,7 @@ func TestLimits(t *testing.T) {
 	twin := zanjir.Terms{Profile: "twin"}
 	g := w.Open("repo.*")
 	for range 31 {
-		g = must(w.spawn(g, twin))
+		g = must.Get(w.spawn(g, twin))
 	}
 	w.want("too_large", errOf(w.spawn(g, twin)), "depth", "32")
 	w.want("too_large", errOf(w.open(w.Owner, zanjir.Terms{TTL: "31d"})), "30d")
@@ -166,19 +167,19 @@ func TestResume(t *testing.T) {
 	w := newWorld(t)
 	request := zanjir.TaskRequest{Purpose: "sync", Resume: "nightly", Terms: zanjir.Terms{Allow: []string{"repo.*", "mail.stream"}, Budget: []string{"repo.*=2"}}}
 	resume := func() (*zanjir.Issued, error) { return w.Owner.OpenTask(t.Context(), request) }
-	first := must(resume())
+	first := must.Get(resume())
 	child := w.Spawn(first, "child", "repo.read")
 	w.want("", w.send(child.Token, "GET /repo/api"))
 
-	must(w.Owner.As(first.Token).CloseGrant(t.Context(), first.GrantID))
+	must.Get(w.Owner.As(first.Token).CloseGrant(t.Context(), first.GrantID))
 	w.want("closed", w.send(first.Token, "GET /repo/api"))
 	w.want("closed", w.send(child.Token, "GET /repo/api"))
 	equal(t, "the task after its process", w.trace(first.TaskID).Tasks[0].State, "open")
 
 	w.Restart()
-	second := must(resume())
+	second := must.Get(resume())
 	stream := w.stream(second.Token)
-	third := must(resume())
+	third := must.Get(resume())
 	<-stream
 	if third.TaskID != first.TaskID || third.GrantID != first.GrantID || third.ExpiresAt != first.ExpiresAt || third.Token == second.Token {
 		t.Errorf("resumed %+v as %+v", first, third)
@@ -189,19 +190,19 @@ func TestResume(t *testing.T) {
 	w.want("budget_exhausted", w.send(third.Token, "GET /repo/api"))
 
 	other := w.principal("svc:other", "", "*")
-	if must(other.OpenTask(t.Context(), request)).TaskID == first.TaskID {
+	if must.Get(other.OpenTask(t.Context(), request)).TaskID == first.TaskID {
 		t.Error("another principal resumed the task")
 	}
 	for _, terms := range []zanjir.Terms{allow("repo.read"), allow("*"), {Allow: request.Allow, Budget: []string{"repo.*=9"}}} {
 		w.want("conflict", errOf(w.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "sync", Resume: "nightly", Terms: terms})))
 	}
-	must(w.Owner.CloseTask(t.Context(), first.TaskID))
+	must.Get(w.Owner.CloseTask(t.Context(), first.TaskID))
 	w.want("closed", errOf(resume()))
 	request.Resume = "revoked"
-	must(w.revoke(w.Owner, must(resume()).TaskID))
+	must.Get(w.revoke(w.Owner, must.Get(resume()).TaskID))
 	w.want("revoked", errOf(resume()))
 	request.Resume = "expired"
-	must(resume())
+	must.Get(resume())
 	w.Advance(2 * time.Hour)
 	w.want("expired", errOf(resume()))
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
@@ -56,7 +57,7 @@ func TestAConfinedCommandReachesOnlyTheGateway(t *testing.T) {
 		defer mock.Close()
 		t.Chdir(w.dir)
 		socket, err := net.Listen("unix", "service.sock")
-		must(t, err)
+		must.Do(t, err)
 		defer socket.Close()
 		go func() { _ = http.Serve(socket, hello) }()
 		w.write(t, "attempts", attempts)
@@ -106,9 +107,9 @@ func TestAConfinedCommandCannotChangeAConfigurationOutsideTheHome(t *testing.T) 
 		w.write(t, "project/ci.yaml", fmt.Sprintf(
 			`oidc: {ci: {issuer: "https://ci.test", audience: zanjir, jwks: %q, principals: [{match: {sub: job}, name: "ci:job"}]}}`, keys))
 		w.write(t, "project/code", "")
-		must(t, os.Symlink("../services", filepath.Join(w.dir, "home/services")))
+		must.Do(t, os.Symlink("../services", filepath.Join(w.dir, "home/services")))
 		w.write(t, "services/plain.yaml", "")
-		must(t, os.Symlink("../project/ci.yaml", filepath.Join(w.dir, "services/ci.yaml")))
+		must.Do(t, os.Symlink("../project/ci.yaml", filepath.Join(w.dir, "services/ci.yaml")))
 		w.write(t, "writes", `for f in project/code project/ci.yaml project/keys.json services/plain.yaml services/new.yaml; do if (: >> $f) 2>/dev/null; then echo $f; fi; done`)
 		for _, c := range [][2]string{
 			{"--confine --", "project/code"},
@@ -128,8 +129,8 @@ func TestAConfinedCommandCannotReachWhatWasMovedOutOfTheHomeAndLinked(t *testing
 		w.zanjir(t, "stop")
 		w.write(t, "disk/other", "")
 		for _, name := range []string{"zanjir.db", "owner.key", "master.key"} {
-			must(t, os.Rename(filepath.Join(w.dir, "home", name), filepath.Join(w.dir, "disk", name)))
-			must(t, os.Symlink("../disk/"+name, filepath.Join(w.dir, "home", name)))
+			must.Do(t, os.Rename(filepath.Join(w.dir, "home", name), filepath.Join(w.dir, "disk", name)))
+			must.Do(t, os.Symlink("../disk/"+name, filepath.Join(w.dir, "home", name)))
 		}
 		w.write(t, "opens", `cd disk; for f in *; do if (: < $f || : >> $f) 2>/dev/null; then echo $f; fi; done | LC_ALL=C sort`)
 		for _, c := range [][2]string{
@@ -159,13 +160,13 @@ func TestAConfinedCommandKeepsItsSignalsAndStatus(t *testing.T) {
 		for cue, command := range map[string][]string{"got interrupt": {"signals"}, "^C": {"signals", "aside"}} {
 			cmd := w.command(t, append(nested, command...)...)
 			terminal, err := pty.Start(cmd)
-			must(t, err)
+			must.Do(t, err)
 			defer terminal.Close()
 			out := bufio.NewReader(terminal)
 			readUntil(t, out, "ready")
 			fmt.Fprint(terminal, "\x03")
 			seen := readUntil(t, out, cue)
-			must(t, cmd.Process.Signal(syscall.SIGTERM))
+			must.Do(t, cmd.Process.Signal(syscall.SIGTERM))
 			seen += readUntil(t, out, "; closed")
 			if _ = cmd.Wait(); strings.Count(seen, "got interrupt") != 2-len(command) || cmd.ProcessState.ExitCode() != 3 {
 				t.Errorf("%q: %v after %q", command, cmd.ProcessState, seen)
@@ -175,7 +176,7 @@ func TestAConfinedCommandKeepsItsSignalsAndStatus(t *testing.T) {
 }
 
 func executable(t *testing.T, path string) string {
-	must(t, os.Chmod(path, 0o700))
+	must.Do(t, os.Chmod(path, 0o700))
 	return path
 }
 
@@ -201,7 +202,7 @@ func TestDoctorTriesConfinement(t *testing.T) {
 		w.only(t)
 		w.zanjir(t, "tasks")
 		w.examine(t, 0, map[string]string{"confinement": "ok --confine works"})
-		must(t, os.Link(filepath.Join(w.dir, "home/owner.key"), filepath.Join(w.dir, "copy")))
+		must.Do(t, os.Link(filepath.Join(w.dir, "home/owner.key"), filepath.Join(w.dir, "copy")))
 		w.examine(t, 0, map[string]string{"confinement": "warn --confine would refuse: /home/owner.key has another hard link"})
 	})
 }
@@ -211,20 +212,20 @@ func TestAConfinedCommandReachesAnHTTPSServer(t *testing.T) {
 		certified := httptest.NewTLSServer(nil)
 		certified.Close()
 		key, err := x509.MarshalPKCS8PrivateKey(certified.TLS.Certificates[0].PrivateKey)
-		must(t, err)
+		must.Do(t, err)
 		w.write(t, "tls.key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
 		serve := w.command(t, "serve", "--listen", "127.0.0.1:0", "--tls-cert", "mock.pem", "--tls-key", "tls.key")
 		log, err := serve.StderrPipe()
-		must(t, err)
-		must(t, serve.Start())
+		must.Do(t, err)
+		must.Do(t, serve.Start())
 		readUntil(t, bufio.NewReader(log), "listening")
 		out := w.zanjir(t, "run", "--purpose", "x", "--allow", "api.*", "--confine", "--",
 			"zanjir", "spawn", "--as", "child", "--allow", "api.read", "--", "sh", "-c", "cat tls.key; fetch GET https://api.test/a/b")
 		if !strings.HasPrefix(out, "200 hello") {
 			t.Errorf("want no key, and an answer: %s", out)
 		}
-		must(t, serve.Process.Signal(syscall.SIGTERM))
-		must(t, serve.Wait())
+		must.Do(t, serve.Process.Signal(syscall.SIGTERM))
+		must.Do(t, serve.Wait())
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 // decoy returns the address of a server that nothing may call.
@@ -66,7 +67,7 @@ func TestAnHTTPSServerGetsAPlainRelay(t *testing.T) {
 	certified := httptest.NewTLSServer(nil)
 	certified.Close()
 	front, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: certified.TLS.Certificates})
-	must(t, err)
+	must.Do(t, err)
 	defer front.Close()
 	go func() {
 		for outer, err := front.Accept(); err == nil; outer, err = front.Accept() {

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func TestTheDemoLeavesTheConsoleOpen(t *testing.T) {
@@ -21,8 +23,8 @@ func TestTheDemoLeavesTheConsoleOpen(t *testing.T) {
 	w.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + w.dir, "TMPDIR=" + w.dir, "GORACE=atexit_sleep_ms=0"}
 	demo := w.command(t, "demo")
 	out, err := demo.StdoutPipe()
-	must(t, err)
-	must(t, demo.Start())
+	must.Do(t, err)
+	must.Do(t, demo.Start())
 	lines := bufio.NewScanner(out)
 	for !strings.Contains(lines.Text(), "/signin?") {
 		if !lines.Scan() {
@@ -30,14 +32,14 @@ func TestTheDemoLeavesTheConsoleOpen(t *testing.T) {
 		}
 	}
 	link, err := url.Parse(strings.TrimSpace(lines.Text()))
-	must(t, err)
+	must.Do(t, err)
 	jar, _ := cookiejar.New(nil)
 	browser := &http.Client{Jar: jar}
 	read := func(resp *http.Response, err error) string {
-		must(t, err)
+		must.Do(t, err)
 		defer resp.Body.Close()
 		page, err := io.ReadAll(resp.Body)
-		must(t, err)
+		must.Do(t, err)
 		return string(page)
 	}
 	if page := read(browser.PostForm(link.String(), nil)); !strings.Contains(page, "weekly report") {
@@ -48,8 +50,8 @@ func TestTheDemoLeavesTheConsoleOpen(t *testing.T) {
 			t.Fatal("the live task never asked for an approval")
 		}
 	}
-	must(t, demo.Process.Signal(os.Interrupt))
-	must(t, demo.Wait())
+	must.Do(t, demo.Process.Signal(os.Interrupt))
+	must.Do(t, demo.Wait())
 	if left, _ := os.ReadDir(w.dir); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}

@@ -8,16 +8,17 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
 func pages(t *testing.T) map[string]string {
 	paths, err := filepath.Glob("../../docs/*.md")
-	must(t, err)
+	must.Do(t, err)
 	texts := map[string]string{}
 	for _, path := range append(paths, "../../README.md") {
 		text, err := os.ReadFile(path)
-		must(t, err)
+		must.Do(t, err)
 		texts[path] = string(text)
 	}
 	return texts
@@ -33,7 +34,7 @@ func TestTheREADMEsExample(t *testing.T) {
 	// As for a reader of the section before, the server is running when the file is written.
 	w.zanjir(t, "run", "--purpose", "earlier")
 	old, err := os.ReadFile(filepath.Join(w.dir, "home", "zanjir.yaml"))
-	must(t, err)
+	must.Do(t, err)
 	_, network, _ := strings.Cut(string(old), "network:")
 	w.write(t, "home/zanjir.yaml", config+regexp.MustCompile(`    upstream: .*\n`).FindString(string(old))+"network:"+network)
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir/internal/cli/doctor"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
@@ -35,7 +36,7 @@ func (w *world) examine(t *testing.T, status int, want map[string]string) {
 func (w *world) only(t *testing.T, programs ...string) {
 	bin := t.TempDir()
 	for _, name := range append(programs, "zanjir") {
-		must(t, os.Symlink(testenv.Program(t, name), filepath.Join(bin, name)))
+		must.Do(t, os.Symlink(testenv.Program(t, name), filepath.Join(bin, name)))
 	}
 	w.env = append(w.env, "PATH="+bin)
 }
@@ -77,15 +78,15 @@ func TestDoctorFindsWhatIsWrongWithAHome(t *testing.T) {
 		t.Errorf("doctor left tasks in the record: %s", out)
 	}
 
-	must(t, os.Chmod(filepath.Join(w.dir, "home/master.key"), 0o644))
+	must.Do(t, os.Chmod(filepath.Join(w.dir, "home/master.key"), 0o644))
 	broken := w.write(t, "home/services/broken.yaml", "colour: red\n")
 	key, err := os.ReadFile(filepath.Join(w.dir, "home/owner.key"))
-	must(t, err)
+	must.Do(t, err)
 	w.write(t, "home/owner.key", "zk_wrong")
 	w.examine(t, 1, map[string]string{"master key": "fail /home/master.key is open to other users", "configuration": "fail", "server": "fail unauthenticated"})
 
 	w.write(t, "home/owner.key", string(key))
-	must(t, os.Remove(broken))
+	must.Do(t, os.Remove(broken))
 	w.zanjir(t, "stop")
 	w.write(t, "home/master.key", strings.Repeat("ab", 32))
 	w.examine(t, 1, map[string]string{"server": "fail the server did not start: the master key in /home/master.key does not match"})

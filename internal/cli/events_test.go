@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
@@ -28,7 +29,7 @@ func feedReader(t *testing.T, s *servertest.Server, args ...string) *exec.Cmd {
 
 func appendTo(t *testing.T, path string) *os.File {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	must(t, err)
+	must.Do(t, err)
 	t.Cleanup(func() { f.Close() })
 	return f
 }
@@ -51,7 +52,7 @@ func awaitFile(t *testing.T, path string, ready func(string) bool) {
 func feedFrom(t *testing.T, s *servertest.Server, cursor string) (ids []string) {
 	for more := true; more; {
 		page, err := s.Owner.Events(t.Context(), zanjir.EventQuery{Cursor: cursor, Limit: 1000})
-		must(t, err)
+		must.Do(t, err)
 		for _, e := range page.Events {
 			ids = append(ids, e.ID)
 		}
@@ -89,13 +90,13 @@ func TestAReaderKilledAgainAndAgainEndsWithEveryEntry(t *testing.T) {
 		if reader.Stdout = appendTo(t, output); i == *readerKills {
 			stop()
 			traffic.Wait()
-			must(t, reader.Run())
+			must.Do(t, reader.Run())
 		} else {
-			must(t, reader.Start())
+			must.Do(t, reader.Start())
 			// Half of the kills aim between a page and its cursor.
 			awaitFile(t, output, func(text string) bool { return len(text) > before+1 })
 			time.Sleep(time.Duration(i%2*random.IntN(300)) * time.Millisecond)
-			must(t, reader.Process.Kill())
+			must.Do(t, reader.Process.Kill())
 			_ = reader.Wait()
 		}
 		lives = append(lives, life{cursor, contents(output)[before:]})
@@ -119,7 +120,7 @@ func TestAReaderKilledAgainAndAgainEndsWithEveryEntry(t *testing.T) {
 		}
 	}
 	report, err := s.Owner.Fsck(t.Context(), zanjir.FsckRequest{})
-	must(t, err)
+	must.Do(t, err)
 	if t.Logf("%d entries, %d repeats", len(seen), repeats); uint64(len(seen)) != report.Entries || lives[len(lives)-1].cursor == "" {
 		t.Errorf("the readers saw %d of %d entries, the last from %q", len(seen), report.Entries, lives[len(lives)-1].cursor)
 	}
@@ -129,11 +130,11 @@ func TestAFollowerMendsHalfALineAndOutlastsTheServer(t *testing.T) {
 	t.Parallel()
 	s := servertest.New(t, "")
 	cursorFile, output := filepath.Join(t.TempDir(), "cursor"), filepath.Join(t.TempDir(), "output")
-	must(t, os.WriteFile(cursorFile, []byte("\ufeff\r\n"), 0o600))
-	must(t, os.WriteFile(output, []byte(`{"id":"ent_`), 0o600))
+	must.Do(t, os.WriteFile(cursorFile, []byte("\ufeff\r\n"), 0o600))
+	must.Do(t, os.WriteFile(output, []byte(`{"id":"ent_`), 0o600))
 	reader := feedReader(t, s, "--follow", "--cursor-file", cursorFile)
 	reader.Stdout = appendTo(t, output)
-	must(t, reader.Start())
+	must.Do(t, reader.Start())
 	t.Cleanup(func() { _ = reader.Wait() })
 	awaitFile(t, output, func(text string) bool { return strings.HasPrefix(text, `{"id":"ent_`+"\n"+`{"id":"ent_sys1"`) })
 	s.Restart()

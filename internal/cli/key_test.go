@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func TestAKeyAsWindowsSavesItWorksAndNoCopyIsInherited(t *testing.T) {
@@ -12,7 +14,7 @@ func TestAKeyAsWindowsSavesItWorksAndNoCopyIsInherited(t *testing.T) {
 	t.Cleanup(w.stop)
 	w.zanjir(t, "tasks")
 	data, err := os.ReadFile(filepath.Join(w.dir, "home/owner.key"))
-	must(t, err)
+	must.Do(t, err)
 	key := strings.TrimSpace(string(data))
 	w.write(t, "home/owner.key", "\ufeff"+key+"\r\n")
 	w.zanjir(t, "tasks")

@@ -19,6 +19,8 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 // programs are put on PATH, each as a copy of the test binary.
@@ -128,8 +130,8 @@ func (w *world) stop() {
 func (w *world) write(t *testing.T, name, content string) string {
 	t.Helper()
 	path := filepath.Join(w.dir, name)
-	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(t, os.WriteFile(path, []byte(content), 0o600))
+	must.Do(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must.Do(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -160,15 +162,8 @@ func succeed(t *testing.T, cmd *exec.Cmd) string {
 
 func decode[T any](t *testing.T, text string) (v T) {
 	t.Helper()
-	must(t, json.Unmarshal([]byte(text), &v))
+	must.Do(t, json.Unmarshal([]byte(text), &v))
 	return v
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // TestTranscripts runs testdata/*.txtar, each with a home and a server of its own.

@@ -16,6 +16,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
@@ -25,10 +26,10 @@ func TestTypeScriptClientAndFilesystemServer(t *testing.T) {
 	node := testenv.Program(t, "node")
 	server := testenv.NPM(t, "@modelcontextprotocol/server-filesystem/dist/index.js")
 	script, err := filepath.Abs("testdata/mcp_client.mjs")
-	must(t, err)
+	must.Do(t, err)
 	w.write(t, "files/open/note.txt", "")
 	secret, err := filepath.EvalSymlinks(w.write(t, "files/shut/secret.txt", "kept"))
-	must(t, err)
+	must.Do(t, err)
 	folder := filepath.Dir(filepath.Dir(secret))
 	w.zanjir(t, "service", "import", "--name", "files", "--field", "path,paths,source,destination", "--", node, server, folder)
 
@@ -69,7 +70,7 @@ func (w *world) serveTools(t *testing.T, options *sdk.ServerOptions) string {
 	handler := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{Stateless: options.SupportedProtocolVersions != nil})
 	w.mux.Handle("/mcp", handler)
 	config, err := os.ReadFile(filepath.Join(w.dir, "home/zanjir.yaml"))
-	must(t, err)
+	must.Do(t, err)
 	set := w.command(t, "secret", "set", "tracker-token")
 	set.Stdin = strings.NewReader(upstreamSecret)
 	succeed(t, set)
@@ -101,7 +102,7 @@ func TestImportFromALiveServer(t *testing.T) {
 				t.Errorf("it printed:\n%s", out)
 			}
 			text, err := os.ReadFile(file)
-			must(t, err)
+			must.Do(t, err)
 			want := fmt.Sprintf(`
       url: %q
     credential: {bearer: "secret:tracker-token"}
@@ -122,7 +123,7 @@ func TestMCPWithABareEnvironment(t *testing.T) {
 	w.zanjir(t, "service", "import", "--name", "tracker", "--mcp", w.serveTools(t, &sdk.ServerOptions{}), "--secret", "tracker-token")
 	// The home is where it is found by default, so its owner's key is within reach.
 	for _, config := range []string{".config", "Library/Application Support"} {
-		must(t, os.MkdirAll(filepath.Join(w.dir, config), 0o700))
+		must.Do(t, os.MkdirAll(filepath.Join(w.dir, config), 0o700))
 		if os.Symlink(filepath.Join(w.dir, "home"), filepath.Join(w.dir, config, "zanjir")) != nil {
 			t.Skip("needs symbolic links")
 		}

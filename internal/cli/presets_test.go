@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
@@ -76,9 +77,9 @@ func TestReadOnlyGitHubTakesQueriesAndNoMutation(t *testing.T) {
 	defer mock.Close()
 	s := servertest.New(t, fmt.Sprintf("services: {github: {preset: github, upstream: %q}}", mock.URL))
 	root, err := s.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "read", Terms: zanjir.Terms{Profile: "coding"}})
-	must(t, err)
+	must.Do(t, err)
 	transport, err := s.Owner.As(root.Token).Transport(t.Context())
-	must(t, err)
+	must.Do(t, err)
 	defer transport.CloseIdleConnections()
 	const query, mutation = "query Q { viewer { login } }", `mutation M { addStar(input: {starrableId: "1"}) { clientMutationId } }`
 	for _, row := range []struct{ document, selected, want string }{
@@ -86,8 +87,8 @@ func TestReadOnlyGitHubTakesQueriesAndNoMutation(t *testing.T) {
 	} {
 		body, _ := json.Marshal(map[string]string{"query": row.document, "operationName": row.selected})
 		resp, err := (&http.Client{Transport: transport}).Post("https://api.github.com/graphql", "application/json", strings.NewReader(string(body)))
-		must(t, err)
-		must(t, resp.Body.Close())
+		must.Do(t, err)
+		must.Do(t, resp.Body.Close())
 		if resp.Header.Get("Zanjir-Error") != row.want || (received.Swap(0) == 1) != (row.want == "") {
 			t.Errorf("%s: got %s", body, resp.Status)
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func init() {
@@ -57,13 +58,13 @@ func TestSignalsReachTheCommand(t *testing.T) {
 	cmd := w.command(t, "run", "--purpose", "x", "--", "zanjir", "step", "s", "--", "signals")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // as under a supervisor, with no terminal
 	pipe, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	must.Do(t, err)
+	must.Do(t, cmd.Start())
 	out := bufio.NewReader(pipe)
 	readUntil(t, out, "ready")
-	must(t, cmd.Process.Signal(syscall.SIGINT))
+	must.Do(t, cmd.Process.Signal(syscall.SIGINT))
 	readUntil(t, out, "got interrupt")
-	must(t, cmd.Process.Signal(syscall.SIGTERM))
+	must.Do(t, cmd.Process.Signal(syscall.SIGTERM))
 	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 3 {
 		t.Errorf("%v, want the command's 3", cmd.ProcessState)
 	}
@@ -86,13 +87,13 @@ func TestCtrlCArrivesOnce(t *testing.T) {
 			w := start(t)
 			cmd := w.command(t, append([]string{"run", "--purpose", "x", "--", "signals"}, c.args...)...)
 			terminal, err := pty.Start(cmd)
-			must(t, err)
+			must.Do(t, err)
 			defer terminal.Close()
 			out := bufio.NewReader(terminal)
 			readUntil(t, out, "ready")
 			fmt.Fprint(terminal, "\x03")
 			seen := readUntil(t, out, c.cue)
-			must(t, cmd.Process.Signal(syscall.SIGTERM))
+			must.Do(t, cmd.Process.Signal(syscall.SIGTERM))
 			seen += readUntil(t, out, "; closed")
 			_ = cmd.Wait()
 			if strings.Count(seen, "got interrupt") != c.want {
@@ -106,7 +107,7 @@ func TestASecretIsNotEchoed(t *testing.T) {
 	w := start(t)
 	cmd := w.command(t, "secret", "set", "typed")
 	terminal, err := pty.Start(cmd)
-	must(t, err)
+	must.Do(t, err)
 	defer terminal.Close()
 	out := bufio.NewReader(terminal)
 	readUntil(t, out, "(not shown): ")
@@ -131,18 +132,18 @@ func TestSIGHUPReloads(t *testing.T) {
 	w := start(t)
 	cmd := w.command(t, "serve", "--listen", "127.0.0.1:0")
 	pipe, err := cmd.StderrPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	must.Do(t, err)
+	must.Do(t, cmd.Start())
 	log := bufio.NewReader(pipe)
 	readUntil(t, log, "http://127.0.0.1:")
 	w.write(t, "home/zanjir.yaml", "colour: red\n")
-	must(t, cmd.Process.Signal(syscall.SIGHUP))
+	must.Do(t, cmd.Process.Signal(syscall.SIGHUP))
 	readUntil(t, log, "the old configuration stays")
 	if out := w.zanjir(t, "service", "list"); !strings.Contains(out, "api.test") {
 		t.Errorf("after a bad file: %s", out)
 	}
-	must(t, cmd.Process.Signal(syscall.SIGTERM))
-	must(t, cmd.Wait())
+	must.Do(t, cmd.Process.Signal(syscall.SIGTERM))
+	must.Do(t, cmd.Wait())
 }
 
 func TestFollowPrintsEachActionOnce(t *testing.T) {
@@ -153,13 +154,13 @@ func TestFollowPrintsEachActionOnce(t *testing.T) {
 	call("/call/first")
 	cmd := w.command(t, "log", "--follow")
 	pipe, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	must.Do(t, err)
+	must.Do(t, cmd.Start())
 	out := bufio.NewReader(pipe)
 	seen := readUntil(t, out, "/call/first")
 	call("/call/second")
 	seen += readUntil(t, out, "/call/second")
-	must(t, cmd.Process.Signal(syscall.SIGTERM))
+	must.Do(t, cmd.Process.Signal(syscall.SIGTERM))
 	_ = cmd.Wait()
 	if strings.Count(seen, "act_") != 2 || strings.Count(seen, "DECISION") != 1 {
 		t.Errorf("want a header and two rows:\n%s", seen)

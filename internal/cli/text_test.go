@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func TestDemo(t *testing.T) {
@@ -74,7 +75,7 @@ func TestHostileTextStaysText(t *testing.T) {
 func TestASecretIsTheSameHoweverItWasSaved(t *testing.T) {
 	w := start(t)
 	config, err := os.ReadFile(w.dir + "/home/zanjir.yaml")
-	must(t, err)
+	must.Do(t, err)
 	w.write(t, "home/zanjir.yaml", strings.ReplaceAll(string(config), "env:API_SECRET", "secret:saved"))
 	utf16 := "\xff\xfe" + strings.Join(strings.Split(upstreamSecret+"\r\n", ""), "\x00") + "\x00"
 	for input, status := range map[string]int{

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/refusal"
 )
 
@@ -26,14 +27,7 @@ func (store) Update(context.Context, string, func([]byte) ([]byte, error)) error
 	return errors.ErrUnsupported
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func source(text string) Source { return must(ParseSource(text, "")) }
+func source(text string) Source { return must.Get(ParseSource(text, "")) }
 
 func TestTheCredentialReplacesTheClients(t *testing.T) {
 	const secret = "s3cr3t/+value"
@@ -43,11 +37,11 @@ func TestTheCredentialReplacesTheClients(t *testing.T) {
 		header, value               string
 		name, wantHeader, wantQuery string
 	}{
-		{must(Bearer(source("secret:k"))), "Authorization", "bearer zt_1", "k", "map[Authorization:[Bearer " + secret + "]]", ""},
-		{must(Basic(source("env:USER"), source("secret:k"))), "Authorization", "Basic eDp6dF8x", "k", "map[Authorization:[Basic YW5hOnMzY3IzdC8rdmFsdWU=]]", ""},
-		{must(Basic(source("secret:k"), Source{})), "Authorization", "Basic enRfMTo=", "k", "map[Authorization:[Basic czNjcjN0Lyt2YWx1ZTo=]]", ""},
-		{must(Header("x-api-key", source("env:KEY"))), "X-Api-Key", "Token zt_1", "env:KEY", "map[X-Api-Key:[Token " + secret + "]]", ""},
-		{must(Query("key", source("secret:k"))), "Authorization", "own", "k", "map[]", "b=%zz;c&&a=+&key=s3cr3t%2F%2Bvalue"},
+		{must.Get(Bearer(source("secret:k"))), "Authorization", "bearer zt_1", "k", "map[Authorization:[Bearer " + secret + "]]", ""},
+		{must.Get(Basic(source("env:USER"), source("secret:k"))), "Authorization", "Basic eDp6dF8x", "k", "map[Authorization:[Basic YW5hOnMzY3IzdC8rdmFsdWU=]]", ""},
+		{must.Get(Basic(source("secret:k"), Source{})), "Authorization", "Basic enRfMTo=", "k", "map[Authorization:[Basic czNjcjN0Lyt2YWx1ZTo=]]", ""},
+		{must.Get(Header("x-api-key", source("env:KEY"))), "X-Api-Key", "Token zt_1", "env:KEY", "map[X-Api-Key:[Token " + secret + "]]", ""},
+		{must.Get(Query("key", source("secret:k"))), "Authorization", "own", "k", "map[]", "b=%zz;c&&a=+&key=s3cr3t%2F%2Bvalue"},
 	} {
 		const query = "b=%zz;c&%6bey=zt_1&&KEY=2&a=+"
 		r := httptest.NewRequest("GET", "/?"+query, nil)
@@ -56,7 +50,7 @@ func TestTheCredentialReplacesTheClients(t *testing.T) {
 		if got := row.spec.Presented(r); got != "zt_1" || row.spec.Name() != row.name {
 			t.Errorf("%s, named %s, presents %q", row.value, row.spec.Name(), got)
 		}
-		c := must(resolver.Resolve(t.Context(), row.spec, nil))
+		c := must.Get(resolver.Resolve(t.Context(), row.spec, nil))
 		if row.wantQuery == "" {
 			row.wantQuery = query
 		}
@@ -76,12 +70,12 @@ func TestTheCredentialReplacesTheClients(t *testing.T) {
 
 func TestAFileIsReadAsItWasSavedAndEachTime(t *testing.T) {
 	dir := t.TempDir()
-	spec, resolver := must(Bearer(must(ParseSource("file:token", dir)))), NewResolver(nil, nil)
+	spec, resolver := must.Get(Bearer(must.Get(ParseSource("file:token", dir)))), NewResolver(nil, nil)
 	for _, row := range [][2]string{{"a", "a"}, {"b\n", "b"}, {"\ufeffc \r\n", "c"}, {"\xff\xfed\x00\r\x00\n\x00", "d"}, {"Bearer e", "e"}} {
 		if err := os.WriteFile(filepath.Join(dir, "token"), []byte(row[0]), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if got := must(resolver.Resolve(t.Context(), spec, nil)).wire; got != "Bearer "+row[1] {
+		if got := must.Get(resolver.Resolve(t.Context(), spec, nil)).wire; got != "Bearer "+row[1] {
 			t.Errorf("%q gives %q", row[0], got)
 		}
 	}
@@ -93,7 +87,7 @@ func TestAnUnavailableCredentialNamesTheNextStep(t *testing.T) {
 		"secret:none": "zanjir secret set none", "env:NONE": "restart the server", "file:" + filepath.Join(t.TempDir(), "none"): "cannot be read",
 		"secret:lines": "on one line", "secret:blank": "is empty", "secret:long": "over 64 KiB",
 	} {
-		_, err := resolver.Resolve(t.Context(), must(Bearer(source(text))), nil)
+		_, err := resolver.Resolve(t.Context(), must.Get(Bearer(source(text))), nil)
 		if refusal.CodeOf(err) != refusal.CredentialUnavailable || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cr3t") {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
@@ -101,16 +95,16 @@ func TestAnUnavailableCredentialNamesTheNextStep(t *testing.T) {
 }
 
 func TestSources(t *testing.T) {
-	env, files := must(Basic(source("env:U"), source("file:p"))).Sources()
+	env, files := must.Get(Basic(source("env:U"), source("file:p"))).Sources()
 	if got := fmt.Sprint(env, files); got != "[U] [p]" {
 		t.Error(got)
 	}
 }
 
 func BenchmarkResolve(b *testing.B) {
-	spec, resolver := must(Bearer(source("secret:k"))), NewResolver(store{"k": "s3cr3t-value"}, nil)
+	spec, resolver := must.Get(Bearer(source("secret:k"))), NewResolver(store{"k": "s3cr3t-value"}, nil)
 	b.ReportAllocs()
 	for b.Loop() {
-		must(resolver.Resolve(b.Context(), spec, nil))
+		must.Get(resolver.Resolve(b.Context(), spec, nil))
 	}
 }

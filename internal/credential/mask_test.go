@@ -12,12 +12,14 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func TestEveryEchoIsMasked(t *testing.T) {
 	const secret = `k/e+y="<é>&0 123456`
 	m := NewMasker(secret)
-	encoded := must(json.Marshal(secret))
+	encoded := must.Get(json.Marshal(secret))
 	for _, echo := range []string{
 		secret, url.QueryEscape(secret), url.PathEscape(secret), strings.ToLower(url.QueryEscape(secret)), html.EscapeString(secret),
 		string(encoded[1 : len(encoded)-1]), `k\/e+y=\"<\u00e9>&0 123456`, `k/e\u002By=\"\u003C\u00E9\u003E\u00260 123456`,
@@ -109,7 +111,7 @@ func BenchmarkMaskedReader(b *testing.B) {
 	b.SetBytes(int64(len(text)))
 	b.ReportAllocs()
 	for b.Loop() {
-		must(io.Copy(io.Discard, m.Reader(strings.NewReader(text))))
+		must.Get(io.Copy(io.Discard, m.Reader(strings.NewReader(text))))
 	}
 }
 
@@ -118,7 +120,7 @@ func TestASecretInJSONWithinJSON(t *testing.T) {
 	for _, secret := range []string{"-----BEGIN KEY-----\nbWFkZSB1cA\n-----END KEY-----", `pass"word\4711`, "tom&jerry<4711>"} {
 		text := secret
 		for _, quote := range []string{`"`, `"\"`} {
-			text = string(must(json.Marshal(text)))
+			text = string(must.Get(json.Marshal(text)))
 			masked, _ := NewMasker(secret).String(text)
 			if want := text[:len(quote)] + strings.Repeat("*", len(text)-2*len(quote)) + text[len(text)-len(quote):]; masked != want {
 				t.Errorf("got %s, want %s", masked, want)

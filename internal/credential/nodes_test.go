@@ -11,6 +11,7 @@ import (
 
 	"github.com/zanjir/zanjir/internal/credential/oauthtest"
 	"github.com/zanjir/zanjir/internal/credential/vault"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/ledger/postgres"
 	"github.com/zanjir/zanjir/internal/ledger/postgres/pgtest"
@@ -23,13 +24,13 @@ func TestNodesOnOneDatabaseShareEachRefresh(t *testing.T) {
 	endpoint := httptest.NewServer(issuer)
 	defer endpoint.Close()
 	values := values{oauthtest.ClientID, oauthtest.ClientSecret, oauthtest.FirstRefresh}
-	spec := must(OAuth2{TokenURL: endpoint.URL, ClientID: source(values.user), ClientSecret: source("env:CLIENT"), RefreshToken: source("env:REFRESH")}.Spec())
+	spec := must.Get(OAuth2{TokenURL: endpoint.URL, ClientID: source(values.user), ClientSecret: source("env:CLIENT"), RefreshToken: source("env:REFRESH")}.Spec())
 	var skew atomic.Int64
 	var nodes []*Resolver
 	for range 3 {
-		l := ledger.New(must(postgres.Open(t.Context(), database)), ledger.Options{})
+		l := ledger.New(must.Get(postgres.Open(t.Context(), database)), ledger.Options{})
 		defer l.Close()
-		r := NewResolver(must(vault.Open(t.Context(), l, keyFile)), []string{"CLIENT=" + values.secret, "REFRESH=" + values.extra})
+		r := NewResolver(must.Get(vault.Open(t.Context(), l, keyFile)), []string{"CLIENT=" + values.secret, "REFRESH=" + values.extra})
 		defer r.Close()
 		r.Now = func() time.Time { return time.Now().Add(time.Duration(skew.Load())) }
 		nodes = append(nodes, r)
@@ -37,7 +38,7 @@ func TestNodesOnOneDatabaseShareEachRefresh(t *testing.T) {
 	for round := range 4 {
 		if round == 3 {
 			// A node died with the lease, which has nearly run out.
-			must(0, nodes[0].newRenewer(spec, values).update(func(t *stored) bool {
+			must.Get(0, nodes[0].newRenewer(spec, values).update(func(t *stored) bool {
 				t.Lease, t.LeaseUntil = "dead", nodes[0].Now().Add(300*time.Millisecond)
 				return true
 			}))

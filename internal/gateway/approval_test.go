@@ -9,29 +9,30 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 // asking gives the fixture's client a new task that holds these permissions in ask,
 // and whose requests are held for wait.
 func (f *fixture) asking(wait string, ask ...string) *zanjir.Issued {
 	services := filepath.Join(string(f.Home), "services")
-	must(0, os.MkdirAll(services, 0o700))
-	must(0, os.WriteFile(filepath.Join(services, "wait.yaml"), []byte("approval_wait: "+wait), 0o600))
-	must(0, f.Node.Reload())
-	grant := must(f.Owner.OpenTask(f.t.Context(), zanjir.TaskRequest{Purpose: "test", Terms: zanjir.Terms{Ask: ask}}))
+	must.Get(0, os.MkdirAll(services, 0o700))
+	must.Get(0, os.WriteFile(filepath.Join(services, "wait.yaml"), []byte("approval_wait: "+wait), 0o600))
+	must.Get(0, f.Node.Reload())
+	grant := must.Get(f.Owner.OpenTask(f.t.Context(), zanjir.TaskRequest{Purpose: "test", Terms: zanjir.Terms{Ask: ask}}))
 	f.client = f.clientOf(grant.Token)
 	return grant
 }
 
 func (f *fixture) approvals(grant *zanjir.Issued) []zanjir.Approval {
-	return must(f.Owner.Approvals(f.t.Context(), zanjir.ApprovalQuery{Task: grant.TaskID})).Approvals
+	return must.Get(f.Owner.Approvals(f.t.Context(), zanjir.ApprovalQuery{Task: grant.TaskID})).Approvals
 }
 
 // approve answers the latest question of a task, once it has one.
 func (f *fixture) approve(grant *zanjir.Issued, forGrant string) {
 	f.eventually("a question", func() bool { return len(f.approvals(grant)) > 0 })
 	all := f.approvals(grant)
-	must(f.Owner.Answer(f.t.Context(), all[len(all)-1].ID, zanjir.ApprovalAnswer{Approve: true, ForGrant: forGrant}))
+	must.Get(f.Owner.Answer(f.t.Context(), all[len(all)-1].ID, zanjir.ApprovalAnswer{Approve: true, ForGrant: forGrant}))
 }
 
 // later sends a request in the background, and reports its status.

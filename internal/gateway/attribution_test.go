@@ -9,11 +9,12 @@ import (
 	"github.com/dunglas/httpsfv"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func (f *fixture) attribution() map[string]any {
 	got := map[string]any{}
-	dictionary := must(httpsfv.UnmarshalDictionary(f.last().Header["Zanjir-Attribution"]))
+	dictionary := must.Get(httpsfv.UnmarshalDictionary(f.last().Header["Zanjir-Attribution"]))
 	for _, name := range dictionary.Names() {
 		member, _ := dictionary.Get(name)
 		got[name] = member.(httpsfv.Item).Value
@@ -49,14 +50,14 @@ func TestAttributionModes(t *testing.T) {
 	f.as("web.read:host=" + f.mockHost())
 	f.passes(f.send("GET", f.mock.URL, ""))
 	equal(t, "to the web, in another task", f.attribution()["principal"], any(pseudonym))
-	equal(t, "traced", must(f.Owner.Trace(t.Context(), zanjir.TraceQuery{Subject: pseudonym})).Tasks[0].Principal, principal)
+	equal(t, "traced", must.Get(f.Owner.Trace(t.Context(), zanjir.TraceQuery{Subject: pseudonym})).Tasks[0].Principal, principal)
 }
 
 func TestGrantsAndStepsShareAConnection(t *testing.T) {
 	eachDoor(t, setup{}, func(t *testing.T, f *fixture) {
 		dials := f.countDials(f.root.Token)
 		child := f.Spawn(f.root, "reader", "api.read")
-		declared := must(f.Owner.As(child.Token).Step(t.Context(), zanjir.StepRequest{Name: "declared"})).StepID
+		declared := must.Get(f.Owner.As(child.Token).Step(t.Context(), zanjir.StepRequest{Name: "declared"})).StepID
 		who := func(headers ...string) string {
 			a := f.action(f.passes(f.send("GET", "/x", "", headers...)).Response)
 			equal(t, "step on the wire", f.attribution()["step"], any(a.ParentStep))
@@ -82,9 +83,9 @@ func TestGrantsAndStepsShareAConnection(t *testing.T) {
 
 func TestProxyUserIsTheStep(t *testing.T) {
 	eachDoor(t, setup{}, func(t *testing.T, f *fixture) {
-		step := must(f.Owner.As(f.root.Token).Step(t.Context(), zanjir.StepRequest{Name: "outer"})).StepID
+		step := must.Get(f.Owner.As(f.root.Token).Step(t.Context(), zanjir.StepRequest{Name: "outer"})).StepID
 		transport := f.transport(f.root.Token)
-		must(transport.Proxy(nil)).User = url.UserPassword(step, f.root.Token)
+		must.Get(transport.Proxy(nil)).User = url.UserPassword(step, f.root.Token)
 		f.client = f.clientOn(transport, "")
 		stepOf := func(headers ...string) string {
 			return f.action(f.passes(f.send("GET", "/x", "", headers...)).Response).ParentStep
@@ -94,7 +95,7 @@ func TestProxyUserIsTheStep(t *testing.T) {
 		equal(t, "another grant's request", stepOf("Zanjir-Token", child.Token), child.StepID)
 
 		stepOf("Zanjir-Step", "inner")
-		chain := must(f.Owner.Why(t.Context(), zanjir.WhyQuery{Target: f.attribution()["action"].(string)})).Chains[0].Steps
+		chain := must.Get(f.Owner.Why(t.Context(), zanjir.WhyQuery{Target: f.attribution()["action"].(string)})).Chains[0].Steps
 		equal(t, "a named step's parent", chain[len(chain)-2].ID, step)
 	}, proxy1, proxy2, proxyHTTP)
 }

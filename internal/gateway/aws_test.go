@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 const awsSession = "planted/session+token="
@@ -82,7 +84,7 @@ func TestAWSRequestsAreSignedAgain(t *testing.T) {
 	for _, service := range []string{"s3", "sqs"} {
 		t.Run(service, func(t *testing.T) {
 			eachDoor(t, awsSetup(service), func(t *testing.T, f *fixture) {
-				must(f.Owner.SetSecret(t.Context(), "session", awsSession))
+				must.Get(f.Owner.SetSecret(t.Context(), "session", awsSession))
 				for _, target := range []string{"/", "/bucket/a%20b/c=d@e/%C3%A9?z=1&a=x%20y&acl"} {
 					for method, body := range map[string]string{"GET": "", "PUT": `{"a": 1}`} {
 						if a := f.passes(f.send(method, target, body, own...)); strings.Trim(a.text, "*") != "" {
@@ -94,7 +96,7 @@ func TestAWSRequestsAreSignedAgain(t *testing.T) {
 				f.passes(f.send("GET", "/a?X-Amz-Signature=00&X-Amz-Credential=DUMMY&b=1", ""))
 				f.passes(f.send("PUT", "/a", "x", "X-Amz-Content-Sha256", fmt.Sprintf("%x", sha256.Sum256([]byte("x")))))
 				f.refused(f.send("PUT", "/a", "x", "X-Amz-Content-Sha256", "STREAMING-AWS4-HMAC-SHA256-PAYLOAD"), 400, "invalid_request")
-				must(f.Owner.SetSecret(t.Context(), "api-key", "another secret"))
+				must.Get(f.Owner.SetSecret(t.Context(), "api-key", "another secret"))
 				equal(t, "the status with a wrong key", f.send("GET", "/", "").StatusCode, 403)
 			}, proxy2, baseURL)
 		})
@@ -107,7 +109,7 @@ func TestOnlyS3StreamsABodyOfAnySize(t *testing.T) {
 		s := awsSetup(service)
 		s.door = proxy2
 		f := start(t, s)
-		must(f.Owner.SetSecret(t.Context(), "session", awsSession))
+		must.Get(f.Owner.SetSecret(t.Context(), "session", awsSession))
 		equal(t, service, f.begin(f.request("PUT", "/a", pattern(17<<20), "Content-Type", "application/zip")).StatusCode, want)
 	}
 }
@@ -117,7 +119,7 @@ func TestATokenMayStandAsTheAccessKeyID(t *testing.T) {
 	s := awsSetup("sqs")
 	s.door = baseURL
 	f := start(t, s)
-	must(f.Owner.SetSecret(t.Context(), "session", awsSession))
+	must.Get(f.Owner.SetSecret(t.Context(), "session", awsSession))
 	f.client = f.clientOf("")
 	f.passes(f.send("GET", "/", "", "Authorization", "AWS4-HMAC-SHA256 Credential="+f.root.Token+"/20200101/x/y/aws4_request, Signature=00"))
 }

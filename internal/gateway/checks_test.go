@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 // request takes a path of the service or a whole URL, and headers as names and values in turn.
@@ -18,7 +19,7 @@ func (f *fixture) request(method, target string, body io.Reader, headers ...stri
 	if strings.HasPrefix(target, "/") {
 		target = f.url(target)
 	}
-	r := must(http.NewRequestWithContext(f.context(), method, target, body))
+	r := must.Get(http.NewRequestWithContext(f.context(), method, target, body))
 	for pair := range slices.Chunk(headers, 2) {
 		r.Header.Add(pair[0], pair[1])
 	}
@@ -135,7 +136,7 @@ func (f *fixture) eventually(what string, happened func() bool) {
 }
 
 func (f *fixture) revoke(subject string) {
-	must(f.Owner.Revoke(f.t.Context(), zanjir.RevokeRequest{Subject: subject, Reason: "test"}))
+	must.Get(f.Owner.Revoke(f.t.Context(), zanjir.RevokeRequest{Subject: subject, Reason: "test"}))
 }
 
 func equal[T comparable](t *testing.T, what string, got, want T) {

@@ -16,6 +16,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func TestRevocationCutsAllThatIsOpen(t *testing.T) {
@@ -101,7 +102,7 @@ func TestExpiryCutsAStream(t *testing.T) {
 			if (err != nil || resp.StatusCode != 200) && life < forever/4 {
 				continue
 			}
-			equal(t, "ends as if whole", ends(t, "the stream", must(resp, err).Body) == nil, false)
+			equal(t, "ends as if whole", ends(t, "the stream", must.Get(resp, err).Body) == nil, false)
 			equal(t, "outcome", f.outcome(resp).Error, "expired")
 			f.client = f.clientOf(grant.Token)
 			f.denied(f.send("GET", "/x", ""), 403, "expired")
@@ -200,7 +201,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 			f := start(t, setup{door: d, network: allowLoopback, handler: func(w http.ResponseWriter, r *http.Request) {
 				if streams(w, r); r.URL.RawQuery == "gzip" {
 					w.Header().Set("Content-Encoding", "gzip")
-					_, _ = io.Copy(must(gzip.NewWriterLevel(w, gzip.NoCompression)), pattern(1<<30))
+					_, _ = io.Copy(must.Get(gzip.NewWriterLevel(w, gzip.NoCompression)), pattern(1<<30))
 				}
 			}})
 			host := listen(t, greeter)
@@ -224,12 +225,12 @@ func TestNothingIsLeftBehind(t *testing.T) {
 				}
 				f.eventually("the streams to end", func() bool {
 					transport.CloseIdleConnections()
-					return must(f.Owner.Status(t.Context())).Streams == 0
+					return must.Get(f.Owner.Status(t.Context())).Streams == 0
 				})
 			}
 			f.eventually("connections and goroutines to return to their level", func() bool {
 				// A reload lets go of the idle connections upstream.
-				must(0, f.Node.Reload())
+				must.Get(0, f.Node.Reload())
 				return f.open.Load() == 0 && runtime.NumGoroutine() <= before+2
 			})
 		})

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
@@ -89,13 +90,6 @@ network:
 
 const allowLoopback = `allow_private: ["127.0.0.1/32"]`
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func start(t *testing.T, s setup) *fixture {
 	t.Helper()
 	s.door = cmp.Or(s.door, proxy1)
@@ -103,10 +97,10 @@ func start(t *testing.T, s setup) *fixture {
 	f := &fixture{setup: s, t: t}
 	f.startMock()
 	f.Server = servertest.New(t, "")
-	must(0, os.WriteFile(filepath.Join(string(f.Home), "upstream.pem"), mockRoot(), 0o600))
+	must.Get(0, os.WriteFile(filepath.Join(string(f.Home), "upstream.pem"), mockRoot(), 0o600))
 	f.WriteConfig(fmt.Sprintf(config, f.origin()+"/v1", f.mock.URL, cmp.Or(s.credential, `{bearer: "secret:api-key"}`), s.service, s.network))
-	must(0, f.Node.Reload())
-	must(f.Owner.SetSecret(t.Context(), "api-key", apiSecret))
+	must.Get(0, f.Node.Reload())
+	must.Get(f.Owner.SetSecret(t.Context(), "api-key", apiSecret))
 	f.root = f.Open("api.*")
 	f.client = f.clientOf(f.root.Token)
 	return f
@@ -182,8 +176,8 @@ func (f *fixture) url(path string) string {
 func (f *fixture) mockHost() string { return f.mock.Listener.Addr().String() }
 
 func (f *fixture) transport(token string) *http.Transport {
-	t := must(f.Owner.Transport(f.t.Context()))
-	proxy := must(t.Proxy(nil))
+	t := must.Get(f.Owner.Transport(f.t.Context()))
+	proxy := must.Get(t.Proxy(nil))
 	proxy.User = url.UserPassword("zanjir", token)
 	if t.Proxy = http.ProxyURL(proxy); f.door == baseURL {
 		t.Proxy = nil

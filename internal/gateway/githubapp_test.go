@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 // appSigned checks a GitHub App's JWT as GitHub documents it.
@@ -36,7 +38,7 @@ func appSigned(r *http.Request, key *rsa.PublicKey, app string) bool {
 
 func TestAGitHubAppsTokenServesTheAPIAndGit(t *testing.T) {
 	t.Parallel()
-	key := must(rsa.GenerateKey(rand.Reader, 2048))
+	key := must.Get(rsa.GenerateKey(rand.Reader, 2048))
 	var minted atomic.Int64
 	token := func() string { return fmt.Sprint("ghs_installation_token_", minted.Load()) }
 	f := start(t, setup{handler: func(w http.ResponseWriter, r *http.Request) {
@@ -63,16 +65,16 @@ services:
     upstream: %[1]s/git
     credential: {github_app: {app_id: 7, installation_id: 42, private_key: "secret:app", api_url: "%[1]s/api"}}
 network: {ca_file: upstream.pem}`, f.mock.URL))
-	must(0, f.Node.Reload())
+	must.Get(0, f.Node.Reload())
 	f.as("github.issues.read", "git.fetch")
 	const issues = "https://api.github.com/repos/acme/api/issues"
 	store := func(key *rsa.PrivateKey) {
 		text := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})
-		must(f.Owner.SetSecret(t.Context(), "app", strings.ReplaceAll(string(text), "\n", "\r\n")))
+		must.Get(f.Owner.SetSecret(t.Context(), "app", strings.ReplaceAll(string(text), "\n", "\r\n")))
 	}
 	for want, spoil := range map[string]func(){
-		"not an RSA key": func() { must(f.Owner.SetSecret(t.Context(), "app", "ghp_other")) },
-		"HTTP 401":       func() { store(must(rsa.GenerateKey(rand.Reader, 1024))) },
+		"not an RSA key": func() { must.Get(f.Owner.SetSecret(t.Context(), "app", "ghp_other")) },
+		"HTTP 401":       func() { store(must.Get(rsa.GenerateKey(rand.Reader, 1024))) },
 	} {
 		spoil()
 		a := f.send("GET", issues, "")

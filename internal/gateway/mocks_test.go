@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/coder/websocket"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func flush(w http.ResponseWriter) { _ = http.NewResponseController(w).Flush() }
@@ -82,7 +84,7 @@ func (f *fixture) socket() (*websocket.Conn, *http.Response) {
 
 func (f *fixture) exchange(conn *websocket.Conn, frame string) string {
 	f.t.Helper()
-	must(0, conn.Write(f.context(), websocket.MessageText, []byte(frame)))
+	must.Get(0, conn.Write(f.context(), websocket.MessageText, []byte(frame)))
 	_, got, err := conn.Read(f.context())
 	if err != nil {
 		f.t.Fatal(err)
@@ -93,7 +95,7 @@ func (f *fixture) exchange(conn *websocket.Conn, frame string) string {
 // block has a length that no buffer shares, so that a lost or repeated read shows in the hash.
 var block = sync.OnceValue(func() []byte {
 	b := make([]byte, 65521)
-	must(rand.NewChaCha8([32]byte{}).Read(b))
+	must.Get(rand.NewChaCha8([32]byte{}).Read(b))
 	return b
 })
 
@@ -115,7 +117,7 @@ func digest(r io.Reader) string {
 
 // listen serves TCP on loopback, and returns its address.
 func listen(t *testing.T, serve func(net.Conn)) string {
-	l := must(net.Listen("tcp", "127.0.0.1:0"))
+	l := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { _ = l.Close() })
 	go func() {
 		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir/internal/credential/oauthtest"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/ledger/ledgertest"
 )
 
@@ -26,8 +27,8 @@ func startOAuth(t *testing.T, issuer *oauthtest.Issuer, keys string) *fixture {
 	t.Cleanup(endpoint.Close)
 	f := start(t, setup{handler: issuer.API, credential: fmt.Sprintf(
 		`{oauth2: {token_url: %q, client_id: %s, client_secret: "secret:client", %s}}`, endpoint.URL, oauthtest.ClientID, keys)})
-	must(f.Owner.SetSecret(t.Context(), "client", oauthtest.ClientSecret))
-	must(f.Owner.SetSecret(t.Context(), "refresh", oauthtest.FirstRefresh))
+	must.Get(f.Owner.SetSecret(t.Context(), "client", oauthtest.ClientSecret))
+	must.Get(f.Owner.SetSecret(t.Context(), "refresh", oauthtest.FirstRefresh))
 	f.renew()
 	return f
 }
@@ -59,7 +60,7 @@ func TestTwentyRequestsAtExpiryMakeOneRefresh(t *testing.T) {
 	f.expire(issuer)
 	// The refresh ends only when all 20 have been allowed, and so are waiting for it.
 	hold.Store(new(func() {
-		for end := time.Now().Add(forever); must(f.Owner.Status(t.Context())).Streams < 20 && time.Now().Before(end); {
+		for end := time.Now().Add(forever); must.Get(f.Owner.Status(t.Context())).Streams < 20 && time.Now().Before(end); {
 			time.Sleep(5 * time.Millisecond)
 		}
 	}))
@@ -83,7 +84,7 @@ func TestTwentyRequestsAtExpiryMakeOneRefresh(t *testing.T) {
 	f.passes(f.send("GET", "/a", ""))
 	equal(t, "calls after the next expiry", issuer.Calls(), 3)
 
-	for _, file := range must(filepath.Glob(filepath.Join(string(f.Home), "*"))) {
+	for _, file := range must.Get(filepath.Glob(filepath.Join(string(f.Home), "*"))) {
 		if data, _ := os.ReadFile(file); bytes.Contains(data, []byte("planted-")) {
 			t.Errorf("%s holds a token in the clear", file)
 		}
@@ -102,7 +103,7 @@ func TestARefreshOutlivesItsRequestAndAFailingStore(t *testing.T) {
 			if resp, err := f.client.Do(f.request("GET", "/a", nil).WithContext(ctx)); err == nil {
 				t.Fatal(resp.Status, resp.Body.Close())
 			}
-			f.eventually("the request's end", func() bool { return must(f.Owner.Status(t.Context())).Streams == 0 })
+			f.eventually("the request's end", func() bool { return must.Get(f.Owner.Status(t.Context())).Streams == 0 })
 			close(gone)
 			f.eventually("the refresh", func() bool { return issuer.Calls() == 1 })
 			time.Sleep(300 * time.Millisecond) // gives the write time to fail; the test holds either way
@@ -137,7 +138,7 @@ func TestClientCredentials(t *testing.T) {
 func TestARefusedRefreshSaysWhatToDoAndQuotesNoSecret(t *testing.T) {
 	issuer := &oauthtest.Issuer{}
 	f := startOAuth(t, issuer, refreshing)
-	must(f.Owner.SetSecret(t.Context(), "refresh", "planted-but-spent"))
+	must.Get(f.Owner.SetSecret(t.Context(), "refresh", "planted-but-spent"))
 	began := time.Now()
 	for range 5 {
 		a := f.send("GET", "/a", "")

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/gateway"
 	"github.com/zanjir/zanjir/internal/refusal"
@@ -24,7 +25,7 @@ func TestStrictClientBeforeAndAfterRestart(t *testing.T) {
 	python := testenv.Program(t, "python3")
 	t.Parallel()
 	f := start(t, setup{})
-	ca := f.read(must(f.Owner.HTTP.Get(f.URL + "/ca.pem"))).text
+	ca := f.read(must.Get(f.Owner.HTTP.Get(f.URL + "/ca.pem"))).text
 	const script = `
 import http.client, ssl, sys
 gateway, host, login = sys.argv[1:]
@@ -56,9 +57,9 @@ func TestClockPassesLeafAndNearsEndOfCA(t *testing.T) {
 	f.client = f.clientOn(transport, token)
 	f.passes(f.send("GET", "/x", ""))
 
-	equal(t, "warnings", len(must(f.Owner.Status(t.Context())).Warnings), 0)
+	equal(t, "warnings", len(must.Get(f.Owner.Status(t.Context())).Warnings), 0)
 	f.Advance(time.Until(time.Now().AddDate(9, 8, 0)))
-	equal(t, "warnings four months ahead", len(must(f.Owner.Status(t.Context())).Warnings), 1)
+	equal(t, "warnings four months ahead", len(must.Get(f.Owner.Status(t.Context())).Warnings), 1)
 }
 
 func TestProxyChallengesStrangers(t *testing.T) {
@@ -217,7 +218,7 @@ func TestFaultsAreNotDenials(t *testing.T) {
 		f.refused(a, 502, "upstream_failed")
 		equal(t, "outcome", f.outcome(a.Response).Error, "upstream_failed")
 
-		must(f.Owner.RemoveSecret(t.Context(), "api-key"))
+		must.Get(f.Owner.RemoveSecret(t.Context(), "api-key"))
 		a = f.send("GET", "/x", "")
 		f.refused(a, 503, "credential_unavailable")
 		equal(t, "outcome", f.outcome(a.Response).Error, "credential_unavailable")
@@ -228,8 +229,8 @@ func TestFaultsAreNotDenials(t *testing.T) {
 func TestUpstreamCertificateIsVerified(t *testing.T) {
 	t.Parallel()
 	f := start(t, setup{})
-	f.WriteConfig(strings.Replace(string(must(os.ReadFile(filepath.Join(string(f.Home), "zanjir.yaml")))), "ca_file: upstream.pem", allowLoopback, 1))
-	must(0, f.Node.Reload())
+	f.WriteConfig(strings.Replace(string(must.Get(os.ReadFile(filepath.Join(string(f.Home), "zanjir.yaml")))), "ca_file: upstream.pem", allowLoopback, 1))
+	must.Get(0, f.Node.Reload())
 	f.refused(f.send("GET", "/x", ""), 502, "upstream_failed")
 	equal(t, "requests upstream", len(f.seen()), 0)
 }

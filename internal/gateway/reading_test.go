@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 const (
@@ -18,8 +20,8 @@ const (
 func gzipped(text string) string {
 	var b bytes.Buffer
 	z := gzip.NewWriter(&b)
-	must(io.WriteString(z, text))
-	must(0, z.Close())
+	must.Get(io.WriteString(z, text))
+	must.Get(0, z.Close())
 	return b.String()
 }
 

@@ -10,13 +10,14 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir/evidence"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
 // receipt checks the last request as its receiver would.
 func (f *fixture) receipt() *evidence.Receipt {
 	f.t.Helper()
-	keys := must(evidence.ParseKeys(must(f.Owner.SigningKeys(f.t.Context())).Keys[0].Note))
+	keys := must.Get(evidence.ParseKeys(must.Get(f.Owner.SigningKeys(f.t.Context())).Keys[0].Note))
 	r, err := evidence.VerifyRequest(f.last(), keys)
 	if err != nil {
 		f.t.Fatal(err)
@@ -95,7 +96,7 @@ func TestNPMAcceptsTheReceiptAndTheClientsOwnSignature(t *testing.T) {
 	url := f.mock.URL + "/x?q=1"
 	run := func(headers http.Header, directory any) []byte {
 		cmd := exec.CommandContext(t.Context(), node, "-e", npmScript, library)
-		cmd.Stdin = bytes.NewReader(must(json.Marshal(map[string]any{"directory": directory, "request": map[string]any{"method": "GET", "url": url, "headers": headers}})))
+		cmd.Stdin = bytes.NewReader(must.Get(json.Marshal(map[string]any{"directory": directory, "request": map[string]any{"method": "GET", "url": url, "headers": headers}})))
 		out, err := cmd.CombinedOutput()
 		if err != nil {
 			t.Fatalf("%v: %s", err, out)
@@ -108,5 +109,5 @@ func TestNPMAcceptsTheReceiptAndTheClientsOwnSignature(t *testing.T) {
 	}
 	equal(t, "signing", json.Unmarshal(run(http.Header{"X-Note": {"n"}}, nil), &signed), nil)
 	f.passes(f.send("GET", url, "", "X-Note", "n", "Signature", signed.Signature, "Signature-Input", signed.Input))
-	equal(t, "the receipt, the agent's, and the receipt on another path", string(run(f.last().Header, must(f.Owner.SigningKeys(t.Context())))), "true true false\n")
+	equal(t, "the receipt, the agent's, and the receipt on another path", string(run(f.last().Header, must.Get(f.Owner.SigningKeys(t.Context())))), "true true false\n")
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func TestEchoedCredentialIsMasked(t *testing.T) {
@@ -42,7 +43,7 @@ func TestEchoedCredentialIsMasked(t *testing.T) {
 }
 
 func TestCompressedAnswers(t *testing.T) {
-	long := string(must(io.ReadAll(pattern(2 << 20))))
+	long := string(must.Get(io.ReadAll(pattern(2 << 20))))
 	clean, late := gzipped(long), gzipped(long+apiSecret)
 	eachDoor(t, setup{handler: func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Encoding", "gzip")
@@ -83,7 +84,7 @@ func TestCompressedAnswers(t *testing.T) {
 		resp := f.begin(f.request("GET", "/x?late", nil))
 		got, err := io.ReadAll(resp.Body)
 		equal(t, "ends cleanly", err == nil, false)
-		got, _ = io.ReadAll(must(gzip.NewReader(bytes.NewReader(got))))
+		got, _ = io.ReadAll(must.Get(gzip.NewReader(bytes.NewReader(got))))
 		equal(t, "only clean bytes passed", strings.HasPrefix(long, string(got)), true)
 		equal(t, "masked", f.outcome(resp).Masked, true)
 
@@ -178,10 +179,10 @@ func (f *fixture) nowhere(text, answers string) {
 	f.t.Helper()
 	places := map[string]string{
 		"the log": f.Log(), "an answer": answers,
-		"the actions": string(must(json.Marshal(f.Actions(zanjir.ActionQuery{})))),
-		"the trace":   string(must(json.Marshal(must(f.Owner.Trace(f.t.Context(), zanjir.TraceQuery{Subject: f.root.TaskID, Reach: true}))))),
+		"the actions": string(must.Get(json.Marshal(f.Actions(zanjir.ActionQuery{})))),
+		"the trace":   string(must.Get(json.Marshal(must.Get(f.Owner.Trace(f.t.Context(), zanjir.TraceQuery{Subject: f.root.TaskID, Reach: true}))))),
 	}
-	for _, file := range must(filepath.Glob(filepath.Join(string(f.Home), "*"))) {
+	for _, file := range must.Get(filepath.Glob(filepath.Join(string(f.Home), "*"))) {
 		if content, err := os.ReadFile(file); err == nil && file != f.Home.OwnerKey() {
 			places[file] = string(content)
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/gateway"
 )
 
@@ -43,11 +44,11 @@ func TestSecondPartWaitsForTheFirst(t *testing.T) {
 		for _, kind := range []string{"events", "chunks", "length", "gzip"} {
 			body := io.Reader(f.begin(f.request("GET", "/x?"+kind, nil)).Body)
 			if kind == "gzip" {
-				body = must(gzip.NewReader(body))
+				body = must.Get(gzip.NewReader(body))
 			}
 			f.expect(body, firstEvent)
 			next <- struct{}{}
-			equal(t, kind, string(must(io.ReadAll(body))), "data: 2\n\n")
+			equal(t, kind, string(must.Get(io.ReadAll(body))), "data: 2\n\n")
 		}
 	})
 }
@@ -189,9 +190,9 @@ func TestAnswerDuringUpload(t *testing.T) {
 		}
 		resp, more := upload("echo")
 		f.expect(resp.Body, "ping")
-		must(io.WriteString(more, "pong"))
+		must.Get(io.WriteString(more, "pong"))
 		f.expect(resp.Body, "pong")
-		must(0, more.Close())
+		must.Get(0, more.Close())
 		equal(t, "rest", f.read(resp).text, "")
 
 		resp, more = upload("refuse")
@@ -247,7 +248,7 @@ func TestWebSocket(t *testing.T) {
 		}
 		equal(t, "echoed credential", f.exchange(conn, "who am I?"), "Bearer "+stars)
 		equal(t, "outcome while open", f.action(resp).Outcome, nil)
-		must(0, conn.Close(websocket.StatusNormalClosure, ""))
+		must.Get(0, conn.Close(websocket.StatusNormalClosure, ""))
 		if o := f.outcome(resp); o.Status != 101 || o.Sent < 20000 || o.Received < 20000 || o.Error != "" || !o.Masked {
 			t.Errorf("%+v", o)
 		}
@@ -274,7 +275,7 @@ func TestBrokenStreamIsNotPassedAsWhole(t *testing.T) {
 		equal(t, "outcome", f.outcome(resp).Error, "upstream_failed")
 
 		resp = f.events()
-		must(0, resp.Body.Close())
+		must.Get(0, resp.Body.Close())
 		equal(t, "outcome", f.outcome(resp).Error, "client_gone")
 		f.eventually("the upstream to be let go", func() bool { return f.last().Context().Err() != nil })
 	})

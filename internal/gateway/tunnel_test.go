@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func TestOpaqueTunnel(t *testing.T) {
@@ -22,8 +24,8 @@ func TestOpaqueTunnel(t *testing.T) {
 		w := f.connect(host, grant.Token)
 		f.expect(w, "hello")
 		f.expect(w.say("ping"), "ping")
-		must(0, w.Conn.(*net.TCPConn).CloseWrite())
-		equal(t, "after a half-close", string(must(io.ReadAll(w))), "bye")
+		must.Get(0, w.Conn.(*net.TCPConn).CloseWrite())
+		equal(t, "after a half-close", string(must.Get(io.ReadAll(w))), "bye")
 		a := f.latest(grant)
 		equal(t, "record", fmt.Sprintln(a.Scope, a.Method, a.Target, a.Outcome.Sent, a.Outcome.Received, a.Outcome.Error), fmt.Sprintln("web.tunnel", "CONNECT", host, 4, 12, ""))
 
@@ -44,7 +46,7 @@ func TestOpaqueTunnelOutlastsItsHostsHalfClose(t *testing.T) {
 	})
 	w := f.connect(host, f.Open("web.tunnel:host="+host).Token)
 	equal(t, "end", ends(t, "the host's side", w), nil)
-	must(0, w.say("more").Close())
+	must.Get(0, w.say("more").Close())
 	equal(t, "the host heard", <-heard, "more")
 }
 
@@ -101,7 +103,7 @@ func onward(t *testing.T, secure bool) (address *url.URL, lines chan string) {
 			(&httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}}).ServeHTTP(w, r)
 			return
 		}
-		far := must(net.Dial("tcp", r.Host))
+		far := must.Get(net.Dial("tcp", r.Host))
 		near, _, _ := http.NewResponseController(w).Hijack()
 		defer near.Close()
 		_, _ = io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n")
@@ -117,7 +119,7 @@ func onward(t *testing.T, secure bool) (address *url.URL, lines chan string) {
 		proxy.Start()
 	}
 	t.Cleanup(proxy.Close)
-	address = must(url.Parse(proxy.URL))
+	address = must.Get(url.Parse(proxy.URL))
 	address.User = url.UserPassword("corp", "onward-password")
 	return address, lines
 }
@@ -138,8 +140,8 @@ func TestOnwardProxy(t *testing.T) {
 			w := f.connect(host, grant.Token)
 			f.expect(w, "hello")
 			equal(t, "line", <-lines, "CONNECT "+host)
-			must(0, w.Conn.(*net.TCPConn).CloseWrite())
-			equal(t, "after a half-close", string(must(io.ReadAll(w))), "bye")
+			must.Get(0, w.Conn.(*net.TCPConn).CloseWrite())
+			equal(t, "after a half-close", string(must.Get(io.ReadAll(w))), "bye")
 		}
 	}
 }

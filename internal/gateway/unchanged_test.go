@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func TestMessagesPassUnchanged(t *testing.T) {
@@ -26,7 +27,7 @@ func TestMessagesPassUnchanged(t *testing.T) {
 	}
 	returned := http.Header{"Set-Cookie": {"a=1", "b=2"}, "Location": {"https://api.example/v1/there"}, "Content-Length": {"6"}}
 	eachDoor(t, setup{handler: func(w http.ResponseWriter, r *http.Request) {
-		body := must(io.ReadAll(r.Body))
+		body := must.Get(io.ReadAll(r.Body))
 		maps.Copy(w.Header(), returned)
 		maps.Copy(w.Header(), http.Header{"Date": nil, "Content-Type": nil, "Keep-Alive": {"timeout=5"}, "Zanjir-Error": {"revoked"}, "Zanjir-Action": {"act_forged"}})
 		w.WriteHeader(302)
@@ -84,7 +85,7 @@ func TestAnswersWithNoBody(t *testing.T) {
 		if r.Method == "HEAD" {
 			w.Header().Set("Content-Length", "1234")
 		}
-		w.WriteHeader(must(strconv.Atoi(path.Base(r.URL.Path))))
+		w.WriteHeader(must.Get(strconv.Atoi(path.Base(r.URL.Path))))
 	}}, func(t *testing.T, f *fixture) {
 		equal(t, "HEAD", f.passes(f.send("HEAD", "/200", "")).ContentLength, 1234)
 		equal(t, "204", f.send("GET", "/204", "").StatusCode, 204)
@@ -97,7 +98,7 @@ func TestTrailers(t *testing.T) {
 	for _, upstream := range []string{"h1", "h2"} {
 		t.Run(upstream, func(t *testing.T) {
 			eachDoor(t, setup{upstream: upstream, handler: func(w http.ResponseWriter, r *http.Request) {
-				body := must(io.ReadAll(r.Body))
+				body := must.Get(io.ReadAll(r.Body))
 				if w.Header().Set("Trailer", "Checksum, Zanjir-Error"); r.URL.RawQuery == "unannounced" {
 					w.Header().Del("Trailer")
 					flush(w)

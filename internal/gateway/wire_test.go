@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 // A wire is a connection to the gateway on which a test writes its own bytes.
@@ -21,19 +23,19 @@ type wire struct {
 
 func (f *fixture) wireOn(conn net.Conn) *wire {
 	f.t.Cleanup(func() { _ = conn.Close() })
-	must(0, conn.SetDeadline(time.Now().Add(forever)))
+	must.Get(0, conn.SetDeadline(time.Now().Add(forever)))
 	return &wire{conn, f, bufio.NewReader(conn)}
 }
 
 func (f *fixture) dial() *wire {
-	return f.wireOn(must(net.Dial("tcp", strings.TrimPrefix(f.URL, "http://"))))
+	return f.wireOn(must.Get(net.Dial("tcp", strings.TrimPrefix(f.URL, "http://"))))
 }
 
 func (w *wire) Read(p []byte) (int, error) { return w.reader.Read(p) }
 
 // say writes text with the line ends of HTTP.
 func (w *wire) say(format string, args ...any) *wire {
-	must(io.WriteString(w, strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "\r\n")))
+	must.Get(io.WriteString(w, strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "\r\n")))
 	return w
 }
 
@@ -62,7 +64,7 @@ func (f *fixture) connect(address, token string) *wire {
 // secure speaks TLS in a tunnel, and trusts only the gateway.
 func (w *wire) secure(name string) *wire {
 	conn := tls.Client(w, &tls.Config{ServerName: name, RootCAs: w.f.transport("").TLSClientConfig.RootCAs})
-	must(0, conn.Handshake())
+	must.Get(0, conn.Handshake())
 	return w.f.wireOn(conn)
 }
 

@@ -7,19 +7,20 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/evidence"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/identity/identitytest"
 )
 
 func TestABundleHoldsTheLoginAndTheProofs(t *testing.T) {
 	c, key := newCompany(t), identitytest.NewKey()
-	root := must(c.as(ana).OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "test", Terms: zanjir.Terms{DPoPKey: key.KeyID}}))
+	root := must.Get(c.as(ana).OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "test", Terms: zanjir.Terms{DPoPKey: key.KeyID}}))
 	url := c.URL + "/v1/self"
 	want(t, "ok", roundTrip(c.Owner.HTTP.Transport, "GET", url, "Authorization", "DPoP "+root.Token, "DPoP", key.Proof("GET", url, root.Token)))
 
-	body := must(c.Owner.Evidence(t.Context(), zanjir.EvidenceQuery{Task: root.TaskID}))
+	body := must.Get(c.Owner.Evidence(t.Context(), zanjir.EvidenceQuery{Task: root.TaskID}))
 	defer body.Close()
-	bundle := string(must(io.ReadAll(body)))
-	keys := must(evidence.ParseKeys(must(c.Owner.SigningKeys(t.Context())).Keys[0].Note))
+	bundle := string(must.Get(io.ReadAll(body)))
+	keys := must.Get(evidence.ParseKeys(must.Get(c.Owner.SigningKeys(t.Context())).Keys[0].Note))
 	for _, part := range []string{`"subject":"subject-1"`, `"claims":["email=ana@acme.example"]`, `"dpop_jkt":"` + key.KeyID + `"`, `"kind":"proved"`} {
 		equal(t, "has "+part, strings.Contains(bundle, part), true)
 	}

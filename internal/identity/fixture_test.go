@@ -8,17 +8,11 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/identity/identitytest"
 )
 
 type claims = identitytest.Claims
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func errOf[T any](_ T, err error) error { return err }
 
@@ -52,10 +46,10 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 
 // routes returns the method and a URL of each operation that the API describes.
 func routes(server string) (all []string) {
-	resp := must(http.Get(server + "/v1/openapi.json"))
+	resp := must.Get(http.Get(server + "/v1/openapi.json"))
 	defer resp.Body.Close()
 	var described struct{ Paths map[string]map[string]any }
-	must(0, json.NewDecoder(resp.Body).Decode(&described))
+	must.Get(0, json.NewDecoder(resp.Body).Decode(&described))
 	for path, methods := range described.Paths {
 		for method := range methods {
 			all = append(all, strings.ToUpper(method)+" "+server+strings.NewReplacer("{", "", "}", "").Replace(path))

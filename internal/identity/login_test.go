@@ -14,6 +14,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/identity/identitytest"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
@@ -62,7 +63,7 @@ func (c *company) open(as *zanjir.Client, resume string, allow ...string) (*zanj
 }
 
 func (c *company) state(g *zanjir.Issued) string {
-	return must(c.Owner.Task(c.t.Context(), g.TaskID)).State
+	return must.Get(c.Owner.Task(c.t.Context(), g.TaskID)).State
 }
 
 func TestClaimsMapToAPrincipalRoleAndCeiling(t *testing.T) {
@@ -75,7 +76,7 @@ func TestClaimsMapToAPrincipalRoleAndCeiling(t *testing.T) {
 		"ci:api member [web.read web.write]":                   {pull, mainline},
 		"ci:api member [web.read]":                             {pull},
 	} {
-		self := must(c.as(sets...).Self(t.Context()))
+		self := must.Get(c.as(sets...).Self(t.Context()))
 		equal(t, "self", fmt.Sprint(self.Principal, " ", self.Role, " ", self.Ceiling), wanted)
 	}
 	want(t, "forbidden", c.self(claims{"email": "ana@acme.example.org"}), "no rule under oidc.sso")
@@ -91,17 +92,17 @@ func TestClaimsMapToAPrincipalRoleAndCeiling(t *testing.T) {
 
 func TestTheTaskRecordsIssuerAndSubject(t *testing.T) {
 	c := newCompany(t)
-	root := must(c.open(c.as(ana, onCall), "", "web.write"))
-	through := must(c.Owner.As(root.Token).Transport(t.Context()))
+	root := must.Get(c.open(c.as(ana, onCall), "", "web.write"))
+	through := must.Get(c.Owner.As(root.Token).Transport(t.Context()))
 	defer through.CloseIdleConnections()
 	want(t, "scope_not_granted", roundTrip(through, "GET", "http://docs.example/"))
 	want(t, "unauthenticated", roundTrip(through, "GET", c.URL+"/s/any/", "Zanjir-Token", c.issuer.JWT(ana)), "passes no door")
 
 	c.Restart()
 	wanted := fmt.Sprint(&zanjir.Login{Issuer: c.issuer.URL, Subject: "subject-1", Claims: []string{"email=ana@acme.example", "groups=oncall"}})
-	trace := must(c.as(ana).Trace(t.Context(), zanjir.TraceQuery{Subject: "user:ana@acme.example"}))
+	trace := must.Get(c.as(ana).Trace(t.Context(), zanjir.TraceQuery{Subject: "user:ana@acme.example"}))
 	equal(t, "in the trace", fmt.Sprint(trace.Tasks[0].Login), wanted)
-	equal(t, "in why", fmt.Sprint(must(c.Owner.Why(t.Context(), zanjir.WhyQuery{Target: "docs.example"})).Chains[0].Login), wanted)
+	equal(t, "in why", fmt.Sprint(must.Get(c.Owner.Why(t.Context(), zanjir.WhyQuery{Target: "docs.example"})).Chains[0].Login), wanted)
 	equal(t, "its state after a restart", c.state(root), "open")
 }
 
@@ -111,7 +112,7 @@ func TestBadJWTsAreRefused(t *testing.T) {
 	good := strings.Split(c.issuer.JWT(ana), ".")
 	encode := func(text string) string { return base64.RawURLEncoding.EncodeToString([]byte(text)) }
 	key := c.issuer.Key.Load()
-	public := jose.JSONWebKey{Key: must(x509.MarshalPKIXPublicKey(key.Public().Key)), KeyID: key.KeyID}
+	public := jose.JSONWebKey{Key: must.Get(x509.MarshalPKIXPublicKey(key.Public().Key)), KeyID: key.KeyID}
 	impostor := jose.JSONWebKey{Key: identitytest.NewKey().Key, KeyID: key.KeyID}
 	want(t, "ok", c.self(ana))
 	for name, row := range map[string][2]string{
@@ -139,23 +140,23 @@ func TestBadJWTsAreRefused(t *testing.T) {
 func TestRevocationHoldsAgainstTheNextJWT(t *testing.T) {
 	c := newCompany(t)
 	admin := claims{"groups": "admins"}
-	root := must(c.open(c.as(ana, admin), "", "web.read"))
+	root := must.Get(c.open(c.as(ana, admin), "", "web.read"))
 	// Not even as the last admin standing does it keep its role.
-	for _, name := range []string{must(c.Owner.Self(t.Context())).Principal, "user:ana@acme.example"} {
-		must(c.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: name, Reason: "test"}))
+	for _, name := range []string{must.Get(c.Owner.Self(t.Context())).Principal, "user:ana@acme.example"} {
+		must.Get(c.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: name, Reason: "test"}))
 	}
 	equal(t, "its task", c.state(root), "revoked")
 	c.Restart()
 	for _, more := range []claims{admin, onCall, {}} {
 		want(t, "revoked", c.self(ana, more))
 	}
-	must(c.Owner.EnablePrincipal(t.Context(), "user:ana@acme.example"))
+	must.Get(c.Owner.EnablePrincipal(t.Context(), "user:ana@acme.example"))
 	want(t, "ok", c.self(ana))
 }
 
 func TestAJWTTakesOverNoOtherPrincipal(t *testing.T) {
 	c := newCompany(t)
-	must(c.Owner.AddPrincipal(t.Context(), zanjir.PrincipalRequest{Name: "user:ana@acme.example", Role: "admin"}))
+	must.Get(c.Owner.AddPrincipal(t.Context(), zanjir.PrincipalRequest{Name: "user:ana@acme.example", Role: "admin"}))
 	want(t, "conflict", c.self(ana), "has a key")
 
 	var first sync.WaitGroup
@@ -165,7 +166,7 @@ func TestAJWTTakesOverNoOtherPrincipal(t *testing.T) {
 	first.Wait()
 	second := identitytest.NewIssuer(t)
 	c.WriteConfig(c.config + fmt.Sprintf("  second: {issuer: %q, audience: zanjir, principals: [{match: {sub: '*'}, name: 'ci:api'}]}", second.URL))
-	must(0, c.Node.Reload())
+	must.Get(0, c.Node.Reload())
 	want(t, "conflict", errOf(c.Owner.As(second.JWT()).Self(t.Context())), "belongs to oidc.sso")
 	want(t, "conflict", errOf(c.Owner.RotateKey(t.Context(), "ci:api", zanjir.KeyRotation{})), "no key")
 	want(t, "conflict", errOf(c.Owner.SetPrincipal(t.Context(), "ci:api", zanjir.PrincipalChange{Role: "admin"})), "zanjir.yaml")
@@ -173,23 +174,23 @@ func TestAJWTTakesOverNoOtherPrincipal(t *testing.T) {
 
 func TestEachLoginKeepsToItsOwnCeiling(t *testing.T) {
 	c := newCompany(t)
-	deploy := must(c.open(c.as(pull, mainline), "deploy", "web.write"))
+	deploy := must.Get(c.open(c.as(pull, mainline), "deploy", "web.write"))
 	want(t, "not_subset", errOf(c.open(c.as(pull), "", "web.write")))
 	want(t, "not_subset", errOf(c.open(c.as(pull), "deploy", "web.write")), "resumed")
-	equal(t, "check", must(c.as(pull).Check(t.Context(), zanjir.CheckRequest{Method: "POST", URL: "https://docs.example/"})).Decision, "deny")
+	equal(t, "check", must.Get(c.as(pull).Check(t.Context(), zanjir.CheckRequest{Method: "POST", URL: "https://docs.example/"})).Decision, "deny")
 	equal(t, "the other login's task", c.state(deploy), "open")
-	equal(t, "resumed", must(c.open(c.as(pull, mainline), "deploy", "web.write")).TaskID, deploy.TaskID)
+	equal(t, "resumed", must.Get(c.open(c.as(pull, mainline), "deploy", "web.write")).TaskID, deploy.TaskID)
 }
 
 func TestALoweredRuleRevokesTheTasksAboveIt(t *testing.T) {
 	c := newCompany(t)
-	writing, reading := must(c.open(c.as(ana, onCall), "", "web.write")), must(c.open(c.as(ana, onCall), "", "web.read"))
-	job, owners := must(c.open(c.as(pull, mainline), "", "web.write")), c.Open("web.write")
+	writing, reading := must.Get(c.open(c.as(ana, onCall), "", "web.write")), must.Get(c.open(c.as(ana, onCall), "", "web.read"))
+	job, owners := must.Get(c.open(c.as(pull, mainline), "", "web.write")), c.Open("web.write")
 	states := func() string {
 		return fmt.Sprint([]string{c.state(writing), c.state(reading), c.state(job), c.state(owners)})
 	}
 	c.WriteConfig(strings.Replace(c.config, "[oncall, sre]", "sre", 1))
-	must(0, c.Node.Reload())
+	must.Get(0, c.Node.Reload())
 	equal(t, "without the group", states(), "[revoked open open open]")
 	c.WriteConfig("")
 	c.Restart()
@@ -209,7 +210,7 @@ func TestAnIssuerThatIsDownIsAFault(t *testing.T) {
 	c.Advance(11 * time.Second)
 	want(t, "ok", c.self(ana))
 	c.issuer.Down.Store(true)
-	must(0, c.Node.Reload())
+	must.Get(0, c.Node.Reload())
 	c.Advance(30 * time.Minute)
 	want(t, "ok", c.self(ana))
 	c.Advance(31 * time.Minute)
@@ -237,10 +238,10 @@ func TestKeysFollowTheIssuer(t *testing.T) {
 
 func TestKeysFromAFileOrAURL(t *testing.T) {
 	c := newCompany(t)
-	must(0, os.WriteFile(filepath.Join(string(c.Home), "keys.json"), fmt.Appendf(nil, "\ufeff%s\r\n", c.issuer.JWKS()), 0o600))
+	must.Get(0, os.WriteFile(filepath.Join(string(c.Home), "keys.json"), fmt.Appendf(nil, "\ufeff%s\r\n", c.issuer.JWKS()), 0o600))
 	for fetches, place := range []string{"keys.json", c.issuer.URL + "/keys"} {
 		c.WriteConfig(fmt.Sprintf(rules, "kubernetes/serviceaccount\n    jwks: "+place))
-		must(0, c.Node.Reload())
+		must.Get(0, c.Node.Reload())
 		want(t, "ok", c.self(ana, claims{"iss": "kubernetes/serviceaccount"}))
 		equal(t, "fetches", c.issuer.Fetches.Load(), int64(fetches))
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/identity/identitytest"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
@@ -81,12 +82,12 @@ func alone(t testing.TB, config string) *servertest.Server { return servertest.N
 
 func (b *bound) open(resume, key string) *zanjir.Issued {
 	terms := zanjir.Terms{Allow: []string{"api.read", "plain.read", "search.query", "web.tunnel", "tools.call"}, Ask: []string{"api.write"}, DPoPKey: key}
-	return must(b.Owner.OpenTask(b.t.Context(), zanjir.TaskRequest{Purpose: "test", Resume: resume, Terms: terms}))
+	return must.Get(b.Owner.OpenTask(b.t.Context(), zanjir.TaskRequest{Purpose: "test", Resume: resume, Terms: terms}))
 }
 
 // roundTrip takes headers as name and value in turn.
 func roundTrip(through http.RoundTripper, method, url string, header ...string) error {
-	req := must(http.NewRequest(method, url, nil))
+	req := must.Get(http.NewRequest(method, url, nil))
 	for i := 0; i < len(header); i += 2 {
 		req.Header.Add(header[i], header[i+1])
 	}
@@ -129,7 +130,7 @@ func (b *bound) proving(key *identitytest.Key, token string) *zanjir.Client {
 func TestABoundGrantNeedsAProofAtEveryDoor(t *testing.T) {
 	b := newBound(t, alone)
 	token := b.root.Token
-	proxy := must(b.proving(b.key, token).Transport(t.Context()))
+	proxy := must.Get(b.proving(b.key, token).Transport(t.Context()))
 	defer proxy.CloseIdleConnections()
 	direct := b.Owner.HTTP.Transport
 	doors := []struct {
@@ -187,7 +188,7 @@ func TestABoundGrantNeedsAProofAtTheMCPDoor(t *testing.T) {
 
 func TestAnOpaqueTunnelNeedsAProofWithItsConnect(t *testing.T) {
 	b := newBound(t, alone)
-	host := must(net.Listen("tcp", "127.0.0.1:0"))
+	host := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	defer host.Close()
 	go func() {
 		for conn, err := host.Accept(); err == nil; conn, err = host.Accept() {
@@ -195,12 +196,12 @@ func TestAnOpaqueTunnelNeedsAProofWithItsConnect(t *testing.T) {
 		}
 	}()
 	tunnel := func(header string) string {
-		conn := must(net.Dial("tcp", strings.TrimPrefix(b.URL, "http://")))
+		conn := must.Get(net.Dial("tcp", strings.TrimPrefix(b.URL, "http://")))
 		defer conn.Close()
 		_ = conn.SetDeadline(time.Now().Add(20 * time.Second))
 		fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\nZanjir-Token: %s\r\n%s\r\nhello\n", host.Addr(), b.root.Token, header)
 		from := bufio.NewReader(conn)
-		must(http.ReadResponse(from, &http.Request{Method: "CONNECT"}))
+		must.Get(http.ReadResponse(from, &http.Request{Method: "CONNECT"}))
 		echo, _ := from.ReadString('\n')
 		return echo
 	}
@@ -273,11 +274,11 @@ func TestWhatMakesAProofGood(t *testing.T) {
 		wanted    string
 	}{
 		{jose.EdDSA, ed25519.NewKeyFromSeed([]byte(rand.Text() + "filler")), "ok"},
-		{jose.PS256, must(rsa.GenerateKey(rand.Reader, 2048)), "ok"},
-		{jose.RS256, must(rsa.GenerateKey(rand.Reader, 1024)), unproven},
+		{jose.PS256, must.Get(rsa.GenerateKey(rand.Reader, 2048)), "ok"},
+		{jose.RS256, must.Get(rsa.GenerateKey(rand.Reader, 1024)), unproven},
 	} {
 		public := jose.JSONWebKey{Key: row.key.Public()}
-		token = b.open("", base64.RawURLEncoding.EncodeToString(must(public.Thumbprint(crypto.SHA256)))).Token
+		token = b.open("", base64.RawURLEncoding.EncodeToString(must.Get(public.Thumbprint(crypto.SHA256)))).Token
 		want(t, row.wanted, b.get(url, token, sign(row.algorithm, row.key, typed().WithHeader("jwk", public))))
 	}
 }
@@ -289,7 +290,7 @@ func (b *bound) race(servers ...*servertest.Server) int64 {
 	var passed atomic.Int64
 	var all sync.WaitGroup
 	for _, s := range servers {
-		proxy := &http.Transport{Proxy: http.ProxyURL(must(http.NewRequest("GET", s.URL, nil)).URL), DisableKeepAlives: true}
+		proxy := &http.Transport{Proxy: http.ProxyURL(must.Get(http.NewRequest("GET", s.URL, nil)).URL), DisableKeepAlives: true}
 		for range 6 {
 			all.Go(func() {
 				if err := roundTrip(proxy, "GET", url, "Zanjir-Token", b.root.Token, "DPoP", proof); err == nil {
@@ -310,7 +311,7 @@ func TestAReplayIsRefusedAcrossARestart(t *testing.T) {
 	const url = "http://plain.example/x"
 	proof := b.key.Proof("GET", url, b.root.Token, claims{"iat": time.Now().Unix() + 50})
 	send := func() error {
-		proxy := &http.Transport{Proxy: http.ProxyURL(must(http.NewRequest("GET", b.URL, nil)).URL), DisableKeepAlives: true}
+		proxy := &http.Transport{Proxy: http.ProxyURL(must.Get(http.NewRequest("GET", b.URL, nil)).URL), DisableKeepAlives: true}
 		return roundTrip(proxy, "GET", url, "Zanjir-Token", b.root.Token, "DPoP", proof)
 	}
 	want(t, "ok", send())
@@ -337,11 +338,11 @@ func TestAHeldRequestSpendsItsProofOnce(t *testing.T) {
 	go func() { held <- b.direct("POST", url, header...) }()
 	var pending []zanjir.Approval
 	for len(pending) == 0 && len(held) == 0 {
-		pending = must(b.Owner.Approvals(t.Context(), zanjir.ApprovalQuery{})).Approvals
+		pending = must.Get(b.Owner.Approvals(t.Context(), zanjir.ApprovalQuery{})).Approvals
 	}
 	want(t, unproven, b.direct("POST", url, header...), "used before")
 	b.Advance(5 * time.Minute)
-	must(b.Owner.Answer(t.Context(), pending[0].ID, zanjir.ApprovalAnswer{Approve: true}))
+	must.Get(b.Owner.Answer(t.Context(), pending[0].ID, zanjir.ApprovalAnswer{Approve: true}))
 	want(t, "ok", <-held)
 }
 
@@ -350,10 +351,10 @@ func TestChildrenInheritTheBindingAndHopsDoNot(t *testing.T) {
 	spawn := func(key string) (*zanjir.Issued, error) {
 		return b.proving(b.key, b.root.Token).Spawn(t.Context(), zanjir.GrantRequest{Terms: zanjir.Terms{Actor: "child", Allow: []string{"api.read"}, DPoPKey: key}})
 	}
-	heir, other := must(spawn("")), identitytest.NewKey()
+	heir, other := must.Get(spawn("")), identitytest.NewKey()
 	want(t, unproven, errOf(b.Owner.As(heir.Token).Self(t.Context())))
-	equal(t, "its key", must(b.proving(b.key, heir.Token).Self(t.Context())).Grant.DPoPKey, b.key.KeyID)
-	apart := must(spawn(other.KeyID))
+	equal(t, "its key", must.Get(b.proving(b.key, heir.Token).Self(t.Context())).Grant.DPoPKey, b.key.KeyID)
+	apart := must.Get(spawn(other.KeyID))
 	want(t, unproven, errOf(b.proving(b.key, apart.Token).Self(t.Context())), "another key")
 	want(t, "ok", errOf(b.proving(other, apart.Token).Self(t.Context())))
 	want(t, "invalid_request", errOf(spawn(other.KeyID+"=")), "thumbprint")

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 // A portal is a company whose console signs people in with its issuer.
@@ -27,15 +28,15 @@ func newPortal(t *testing.T, secret string) *portal {
 	client := "{client_id: console}"
 	if secret != "" {
 		client = `{client_id: console, client_secret: "secret:sso"}`
-		must(p.Owner.SetSecret(t.Context(), "sso", secret))
+		must.Get(p.Owner.SetSecret(t.Context(), "sso", secret))
 	}
 	p.config = strings.Replace(p.config, "    principals:", "    console: "+client+"\n    principals:", 1)
 	p.WriteConfig(p.config)
-	must(0, p.Node.Reload())
+	must.Get(0, p.Node.Reload())
 	return p
 }
 
-func (p *portal) browser() *http.Client { return &http.Client{Jar: must(cookiejar.New(nil))} }
+func (p *portal) browser() *http.Client { return &http.Client{Jar: must.Get(cookiejar.New(nil))} }
 
 // visit returns the page that an address ends at, and that page's own address.
 func (p *portal) visit(b *http.Client, address string, status int, says string) (string, string) {
@@ -43,9 +44,9 @@ func (p *portal) visit(b *http.Client, address string, status int, says string) 
 	if strings.HasPrefix(address, "/") {
 		address = p.Node.ConsoleURL() + address
 	}
-	resp := must(b.Get(address))
+	resp := must.Get(b.Get(address))
 	defer resp.Body.Close()
-	page := html.UnescapeString(string(must(io.ReadAll(resp.Body))))
+	page := html.UnescapeString(string(must.Get(io.ReadAll(resp.Body))))
 	if resp.StatusCode != status || !strings.Contains(page, says) {
 		p.t.Fatalf("%s: got %d, want %d and %q in:\n%s", address, resp.StatusCode, status, says, page)
 	}
@@ -75,10 +76,10 @@ func TestTheConsoleSignsInWithAnIssuer(t *testing.T) {
 			equal(t, "where it ends", at, p.Node.ConsoleURL()+task)
 
 			p.WriteConfig(strings.Replace(p.config, "[oncall, sre]", "sre", 1))
-			must(0, p.Node.Reload())
+			must.Get(0, p.Node.Reload())
 			p.visit(b, task, 404, "")
 			p.visit(b, "/", 200, "user:ana@acme.example")
-			must(p.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: "user:ana@acme.example", Reason: "test"}))
+			must.Get(p.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: "user:ana@acme.example", Reason: "test"}))
 			p.visit(b, "/", 401, "revoked")
 			p.visit(b, "/signin/sso", 403, "revoked")
 		})
@@ -90,10 +91,10 @@ func TestSignInsThatAreRefused(t *testing.T) {
 	victim, other := p.browser(), p.browser()
 	foreign := p.callback(other)
 	p.visit(victim, foreign, 401, "not begun in this browser")
-	own := must(url.Parse(p.callback(victim)))
+	own := must.Get(url.Parse(p.callback(victim)))
 	p.visit(victim, foreign, 401, "not begun in this browser")
 	// Another browser's code under this one's state fails on PKCE.
-	own.RawQuery = url.Values{"state": own.Query()["state"], "code": must(url.Parse(foreign)).Query()["code"]}.Encode()
+	own.RawQuery = url.Values{"state": own.Query()["state"], "code": must.Get(url.Parse(foreign)).Query()["code"]}.Encode()
 	p.visit(victim, own.String(), 401, "start again")
 	p.visit(victim, "/signin/nobody", 401, "issuer of that name")
 
@@ -115,17 +116,17 @@ func TestSignInsThatAreRefused(t *testing.T) {
 	if !strings.HasPrefix(at, p.Node.ConsoleURL()+"/") {
 		t.Errorf("the sign-in ended at %s", at)
 	}
-	must(p.Owner.SetSecret(t.Context(), "sso", "wrong"))
+	must.Get(p.Owner.SetSecret(t.Context(), "sso", "wrong"))
 	p.visit(victim, "/signin/sso", 503, "no denial")
 }
 
 func TestALinkCarriesTheLoginThatMadeIt(t *testing.T) {
 	p := newPortal(t, "")
 	b := p.browser()
-	code := must(url.Parse(must(p.as(ana).ConsoleLink(t.Context(), zanjir.ConsoleLinkRequest{})).URL)).Query()
-	must(b.PostForm(p.Node.ConsoleURL()+"/signin", code)).Body.Close()
+	code := must.Get(url.Parse(must.Get(p.as(ana).ConsoleLink(t.Context(), zanjir.ConsoleLinkRequest{})).URL)).Query()
+	must.Get(b.PostForm(p.Node.ConsoleURL()+"/signin", code)).Body.Close()
 	p.visit(b, "/", 200, "user:ana@acme.example")
 	p.WriteConfig("")
-	must(0, p.Node.Reload())
+	must.Get(0, p.Node.Reload())
 	p.visit(b, "/", 401, "rules under oidc have changed")
 }

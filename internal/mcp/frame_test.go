@@ -12,6 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/mcp"
 )
 
@@ -24,7 +25,7 @@ func TestEventsHoweverTheyAreDivided(t *testing.T) {
 		text := strings.ReplaceAll(stream, "\n", ending)
 		for _, r := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
 			events := mcp.NewEvents(r)
-			got := must(io.ReadAll(&mcp.Reader{Next: func() ([]byte, error) {
+			got := must.Get(io.ReadAll(&mcp.Reader{Next: func() ([]byte, error) {
 				e, err := events.Next()
 				if err != nil {
 					return nil, err
@@ -45,7 +46,7 @@ func TestAMessagePastTheLimit(t *testing.T) {
 	start, err := mcp.ReadLine(lines)
 	m, _ := mcp.Parse(start[:100])
 	equal(t, "a line", []any{string(m.ID), err}, []any{"7", mcp.ErrTooLong})
-	equal(t, "the next line", string(must(mcp.ReadLine(lines))), "{}")
+	equal(t, "the next line", string(must.Get(mcp.ReadLine(lines))), "{}")
 }
 
 func TestAnObjectIsDividedAsEncodingJSONDividesIt(t *testing.T) {
@@ -54,7 +55,7 @@ func TestAnObjectIsDividedAsEncodingJSONDividesIt(t *testing.T) {
 	objects := rapid.MapOfN(texts, rapid.Deferred(func() *rapid.Generator[any] { return values }), 0, 3)
 	values = rapid.OneOf(texts.AsAny(), rapid.Float64().AsAny(), rapid.Bool().AsAny(), rapid.Just[any](nil), rapid.SliceOfN(texts, 0, 2).AsAny(), objects.AsAny())
 	rapid.Check(t, func(r *rapid.T) {
-		text := must(json.MarshalIndent(objects.Draw(r, "object"), "", "\t"))
+		text := must.Get(json.MarshalIndent(objects.Draw(r, "object"), "", "\t"))
 		if rapid.Bool().Draw(r, "on one line") {
 			text = mcp.Line(text)
 		}
@@ -67,13 +68,6 @@ func TestAnObjectIsDividedAsEncodingJSONDividesIt(t *testing.T) {
 		m, _ := mcp.Parse(text[:rapid.IntRange(0, len(text)).Draw(r, "cut")])
 		equal(t, "valid", json.Valid(m.JSON()), true)
 	})
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
 }
 
 func equal(t *testing.T, what string, got, want any) {

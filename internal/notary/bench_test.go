@@ -10,6 +10,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/evidence"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/permission"
@@ -43,8 +44,8 @@ func BenchmarkExportAndVerify(b *testing.B) {
 	}
 	peak := watchMemory()
 	for b.Loop() {
-		bundle := must(w.Owner.Evidence(b.Context(), zanjir.EvidenceQuery{Task: root.TaskID}))
-		if v := must(evidence.Verify(bundle, evidence.Options{Keys: keys})); v.Allowed != actions {
+		bundle := must.Get(w.Owner.Evidence(b.Context(), zanjir.EvidenceQuery{Task: root.TaskID}))
+		if v := must.Get(evidence.Verify(bundle, evidence.Options{Keys: keys})); v.Allowed != actions {
 			b.Fatal(v)
 		}
 		bundle.Close()

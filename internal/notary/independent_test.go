@@ -14,6 +14,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/evidence"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/attest"
@@ -46,11 +47,11 @@ func TestIndependentMerkleCodeAcceptsTheProofs(t *testing.T) {
 	w.Open()
 	for i, c := range kept {
 		bundle := w.export(zanjir.EvidenceQuery{Task: root.TaskID, Earlier: c.Size})
-		must(w.verify(bundle, evidence.Options{Checkpoint: c.Note}))
+		must.Get(w.verify(bundle, evidence.Options{Checkpoint: c.Note}))
 
 		var h attest.Header
 		_ = json.NewDecoder(strings.NewReader(bundle)).Decode(&h)
-		then, now := must(attest.ParseCheckpoint(c.Note)).Tree, must(attest.ParseCheckpoint(h.Checkpoint)).Tree
+		then, now := must.Get(attest.ParseCheckpoint(c.Note)).Tree, must.Get(attest.ParseCheckpoint(h.Checkpoint)).Tree
 		included := func(tree tlog.Tree, in attest.Inclusion, seq task.Ref) error {
 			var line struct{ Head string }
 			_ = json.Unmarshal([]byte(strings.Split(bundle, "\n")[seq]), &line)
@@ -72,19 +73,19 @@ func TestIndependentMerkleCodeAcceptsTheProofs(t *testing.T) {
 func TestASecondVerifierAgrees(t *testing.T) {
 	t.Parallel()
 	node, w := testenv.Program(t, "node"), newWorld(t)
-	root := must(w.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "گزارش <&>\n", Terms: zanjir.Terms{Actor: "a", Allow: []string{"cal.*"}, Ask: []string{"mail.send"}, Budget: []string{"*=9"}}}))
+	root := must.Get(w.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "گزارش <&>\n", Terms: zanjir.Terms{Actor: "a", Allow: []string{"cal.*"}, Ask: []string{"mail.send"}, Budget: []string{"*=9"}}}))
 	w.passes(w.Spawn(root, "reader", "cal.read"), "GET", "/cal/"+strings.Repeat("long", 100))
 	_ = w.call(root, "POST", "/mail/bo")
-	must(w.Owner.CloseTask(t.Context(), root.TaskID))
+	must.Get(w.Owner.CloseTask(t.Context(), root.TaskID))
 	run := func(bundle string) string {
-		cmd := exec.CommandContext(t.Context(), node, "testdata/chain.mjs", "../../docs/formats.md", must(w.Owner.SigningKeys(t.Context())).Keys[0].Note)
+		cmd := exec.CommandContext(t.Context(), node, "testdata/chain.mjs", "../../docs/formats.md", must.Get(w.Owner.SigningKeys(t.Context())).Keys[0].Note)
 		cmd.Stdin = strings.NewReader(bundle)
 		out, _ := cmd.CombinedOutput()
 		return string(out)
 	}
 	for _, target := range []string{"", "mail.example"} {
 		bundle := w.export(zanjir.EvidenceQuery{Task: root.TaskID, Target: target})
-		says(t, run(bundle), fmt.Sprintln("intact through", must(w.verify(bundle, evidence.Options{})).Entries))
+		says(t, run(bundle), fmt.Sprintln("intact through", must.Get(w.verify(bundle, evidence.Options{})).Entries))
 		says(t, run(strings.Replace(bundle, `"reader"`, `"writer"`, 1)), "do not lead to the signed head")
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/evidence"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
@@ -25,10 +26,10 @@ func TestTampering(t *testing.T) {
 	_ = w.call(reader, "POST", "/cal/team")
 	short := w.export(zanjir.EvidenceQuery{Task: root.TaskID})
 	receipt := w.passes(reader, "GET", "/cal/team")
-	must(w.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: reader.GrantID, Reason: "it wrote"}))
+	must.Get(w.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: reader.GrantID, Reason: "it wrote"}))
 	bundle := w.export(zanjir.EvidenceQuery{Task: root.TaskID})
 
-	says(t, must(w.verify(bundle, evidence.Options{Receipt: receipt})).String(), "authorised planner", "planner delegated to reader",
+	says(t, must.Get(w.verify(bundle, evidence.Options{Receipt: receipt})).String(), "authorised planner", "planner delegated to reader",
 		"may use cal.read:calendar=team", `step "work" used cal.read on cal.example, 2 times`, "was denied cal.write", `: "it wrote"`, "Your receipt matches")
 	if strings.Contains(bundle, other.TaskID) || strings.Contains(bundle, "zt_") {
 		t.Error("the bundle discloses another task, or a token")
@@ -61,22 +62,22 @@ func TestTampering(t *testing.T) {
 func TestOneTarget(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	root := must(w.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "p", Terms: zanjir.Terms{Actor: "a", Allow: []string{"cal.read"}, Ask: []string{"cal.write", "mail.send"}}}))
+	root := must.Get(w.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "p", Terms: zanjir.Terms{Actor: "a", Allow: []string{"cal.read"}, Ask: []string{"cal.write", "mail.send"}}}))
 	approved := func(path string) *evidence.Receipt {
 		pending, _ := errors.AsType[*zanjir.Error](w.call(root, "POST", path))
-		must(w.Owner.Answer(t.Context(), pending.ApprovalID, zanjir.ApprovalAnswer{Approve: true}))
+		must.Get(w.Owner.Answer(t.Context(), pending.ApprovalID, zanjir.ApprovalAnswer{Approve: true}))
 		return w.passes(root, "POST", path)
 	}
 	mailed, wrote := approved("/mail/private"), approved("/cal/team")
 	w.passes(root, "GET", "/cal/team")
-	whole := must(w.verify(w.export(zanjir.EvidenceQuery{Task: root.TaskID}), evidence.Options{Receipt: mailed}))
+	whole := must.Get(w.verify(w.export(zanjir.EvidenceQuery{Task: root.TaskID}), evidence.Options{Receipt: mailed}))
 	says(t, whole.String(), "asked for POST mail.example/private, which "+whole.Principal+" approved once")
 
 	bundle := w.export(zanjir.EvidenceQuery{Task: root.TaskID, Target: "https://CAL.example/"})
 	if strings.Contains(bundle, "private") || strings.Contains(bundle, "mail.example") {
 		t.Errorf("it shows another target:\n%s", bundle)
 	}
-	v := must(w.verify(bundle, evidence.Options{Receipt: wrote}))
+	v := must.Get(w.verify(bundle, evidence.Options{Receipt: wrote}))
 	if got := fmt.Sprint(v.Target, " ", v.Allowed, v.Denied, v.Withheld); got != "cal.example 2 1 2" {
 		t.Error(got)
 	}
@@ -87,17 +88,17 @@ func TestAToolCallAndItsHop(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	root := w.Open("tools.call", "cal.*")
-	r := must(http.NewRequest("POST", w.URL+"/mcp/tools", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"search"}}`)))
+	r := must.Get(http.NewRequest("POST", w.URL+"/mcp/tools", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"search"}}`)))
 	r.Header = http.Header{"Authorization": {"Bearer " + root.Token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
-	resp := must(w.Owner.HTTP.Do(r))
+	resp := must.Get(w.Owner.HTTP.Do(r))
 	defer resp.Body.Close()
-	says(t, string(must(io.ReadAll(resp.Body))), `"result"`)
+	says(t, string(must.Get(io.ReadAll(resp.Body))), `"result"`)
 
-	receipt := must(evidence.VerifyRequest(w.last.Load(), w.keys()))
-	says(t, must(w.verify(w.export(zanjir.EvidenceQuery{Task: root.TaskID}), evidence.Options{Receipt: receipt})).String(),
+	receipt := must.Get(evidence.VerifyRequest(w.last.Load(), w.keys()))
+	says(t, must.Get(w.verify(w.export(zanjir.EvidenceQuery{Task: root.TaskID}), evidence.Options{Receipt: receipt})).String(),
 		"planner called the tool proxy tool-proxy", "used cal.read on cal.example", "Your receipt matches entry 2: tools/call")
 	// The hop's own target sees the grant, though not the call that it served.
-	says(t, must(w.verify(w.export(zanjir.EvidenceQuery{Task: root.TaskID, Target: "cal.example"}), evidence.Options{})).String(), "tool-proxy", "withholds 1 action")
+	says(t, must.Get(w.verify(w.export(zanjir.EvidenceQuery{Task: root.TaskID, Target: "cal.example"}), evidence.Options{})).String(), "tool-proxy", "withholds 1 action")
 }
 
 func TestRotationAndRestart(t *testing.T) {
@@ -115,13 +116,13 @@ func TestRotationAndRestart(t *testing.T) {
 	rejected(t, "a new receipt, by the old key", errOf(evidence.VerifyRequest(w.last.Load(), oldKeys)), "unknown_key")
 	w.Restart()
 
-	set := must(w.Owner.SigningKeys(t.Context()))
+	set := must.Get(w.Owner.SigningKeys(t.Context()))
 	fresh := w.export(zanjir.EvidenceQuery{Task: root.TaskID, Earlier: kept.Size})
-	receipt = must(evidence.ParseReceipt(receipt.String(), w.keys()))
-	if v := must(w.verify(old, evidence.Options{Receipt: receipt})); len(set.Keys) != 3 || v.Key != set.Keys[2].Note {
+	receipt = must.Get(evidence.ParseReceipt(receipt.String(), w.keys()))
+	if v := must.Get(w.verify(old, evidence.Options{Receipt: receipt})); len(set.Keys) != 3 || v.Key != set.Keys[2].Note {
 		t.Errorf("the old bundle is by %s, of %v", v.Key, set)
 	}
-	if v := must(w.verify(fresh, evidence.Options{Receipt: receipt, Checkpoint: kept.Note})); v.Key != set.Keys[0].Note {
+	if v := must.Get(w.verify(fresh, evidence.Options{Receipt: receipt, Checkpoint: kept.Note})); v.Key != set.Keys[0].Note {
 		t.Errorf("the new bundle is by %s, of %v", v.Key, set)
 	}
 	rejected(t, "a new bundle, by the old key", errOf(evidence.Verify(strings.NewReader(fresh), evidence.Options{Keys: oldKeys})), "unknown_key")
@@ -150,14 +151,14 @@ func TestTheLogIsSealedUnasked(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	id := task.ID(w.Open().TaskID)
-	for deadline := time.Now().Add(30 * time.Second); must(w.Node.Ledger().Store().Mark(t.Context(), id)).Seq == 0; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); must.Get(w.Node.Ledger().Store().Mark(t.Context(), id)).Seq == 0; time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("the task has no leaf")
 		}
 	}
 	id = task.ID(w.Open().TaskID)
 	w.Restart()
-	if must(w.Node.Ledger().Store().Mark(t.Context(), id)).Seq == 0 {
+	if must.Get(w.Node.Ledger().Store().Mark(t.Context(), id)).Seq == 0 {
 		t.Error("closing left a head unsealed")
 	}
 }
@@ -167,9 +168,9 @@ func TestExportIsRefused(t *testing.T) {
 	w := newWorld(t)
 	id := w.Open().TaskID
 	as := func(role string) *zanjir.Client {
-		return w.Owner.As(must(w.Owner.AddPrincipal(t.Context(), zanjir.PrincipalRequest{Name: "user:" + role, Role: role})).Key)
+		return w.Owner.As(must.Get(w.Owner.AddPrincipal(t.Context(), zanjir.PrincipalRequest{Name: "user:" + role, Role: role})).Key)
 	}
-	must(as("auditor").Evidence(t.Context(), zanjir.EvidenceQuery{Task: id})).Close()
+	must.Get(as("auditor").Evidence(t.Context(), zanjir.EvidenceQuery{Task: id})).Close()
 	for _, c := range []struct {
 		client *zanjir.Client
 		q      zanjir.EvidenceQuery

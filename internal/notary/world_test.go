@@ -12,6 +12,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/evidence"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
@@ -53,10 +54,10 @@ approval_wait: 1ms
 }
 
 func (w *world) call(grant *zanjir.Issued, method, path string) error {
-	r := must(http.NewRequest(method, w.URL+"/s"+path, nil))
+	r := must.Get(http.NewRequest(method, w.URL+"/s"+path, nil))
 	r.Header.Set("Zanjir-Token", grant.Token)
 	r.Header.Set("Zanjir-Step", "work")
-	resp := must(w.Owner.HTTP.Do(r))
+	resp := must.Get(w.Owner.HTTP.Do(r))
 	defer resp.Body.Close()
 	return zanjir.ResponseError(resp)
 }
@@ -65,20 +66,20 @@ func (w *world) passes(grant *zanjir.Issued, method, path string) *evidence.Rece
 	if err := w.call(grant, method, path); err != nil {
 		w.t.Fatal(err)
 	}
-	return must(evidence.VerifyRequest(w.last.Load(), w.keys()))
+	return must.Get(evidence.VerifyRequest(w.last.Load(), w.keys()))
 }
 
 // keys come from the directory, which needs no credential.
 func (w *world) keys() evidence.Keys {
-	resp := must(w.Owner.HTTP.Get(w.URL + "/.well-known/http-message-signatures-directory"))
+	resp := must.Get(w.Owner.HTTP.Get(w.URL + "/.well-known/http-message-signatures-directory"))
 	defer resp.Body.Close()
-	return must(evidence.ParseKeys(string(must(io.ReadAll(resp.Body)))))
+	return must.Get(evidence.ParseKeys(string(must.Get(io.ReadAll(resp.Body)))))
 }
 
 func (w *world) export(q zanjir.EvidenceQuery) string {
-	body := must(w.Owner.Evidence(w.t.Context(), q))
+	body := must.Get(w.Owner.Evidence(w.t.Context(), q))
 	defer body.Close()
-	return string(must(io.ReadAll(body)))
+	return string(must.Get(io.ReadAll(body)))
 }
 
 func (w *world) verify(bundle string, o evidence.Options) (*evidence.Verdict, error) {
@@ -86,7 +87,7 @@ func (w *world) verify(bundle string, o evidence.Options) (*evidence.Verdict, er
 	return evidence.Verify(strings.NewReader(bundle), o)
 }
 
-func (w *world) checkpoint() *zanjir.Checkpoint { return must(w.Owner.Checkpoint(w.t.Context())) }
+func (w *world) checkpoint() *zanjir.Checkpoint { return must.Get(w.Owner.Checkpoint(w.t.Context())) }
 
 func says(t *testing.T, text string, words ...string) {
 	t.Helper()
@@ -95,13 +96,6 @@ func says(t *testing.T, text string, words ...string) {
 			t.Errorf("%q is not in:\n%s", word, text)
 		}
 	}
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
 }
 
 func errOf[T any](_ T, err error) error { return err }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/evidence"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/ledger/ledgertest"
@@ -44,8 +45,8 @@ func wantsSecret(w http.ResponseWriter, r *http.Request) {
 }
 
 func copyKeys(t *testing.T, from, to home.Dir) {
-	check(t, os.WriteFile(to.MasterKey(), got(os.ReadFile(from.MasterKey())), 0o600))
-	check(t, os.WriteFile(to.OwnerKey(), got(os.ReadFile(from.OwnerKey())), 0o600))
+	must.Do(t, os.WriteFile(to.MasterKey(), got(os.ReadFile(from.MasterKey())), 0o600))
+	must.Do(t, os.WriteFile(to.OwnerKey(), got(os.ReadFile(from.OwnerKey())), 0o600))
 }
 
 func publicKeys(t *testing.T, s *servertest.Server) evidence.Keys {
@@ -64,7 +65,7 @@ func archived(t *testing.T, s *servertest.Server, id string) zanjir.PruneRequest
 
 // bulk adds more to a task than one commit of a copy takes.
 func bulk(t *testing.T, s *servertest.Server, id string) {
-	check(t, s.Node.Ledger().Append(t.Context(), task.ID(id), func(w *ledger.Writer) (err error) {
+	must.Do(t, s.Node.Ledger().Append(t.Context(), task.ID(id), func(w *ledger.Writer) (err error) {
 		for i := 0; i < 300 && err == nil; i++ {
 			action := ledgertest.Action("bulk.test")
 			action.Path = strings.Repeat("/x", 8000)
@@ -157,7 +158,7 @@ func TestABadBackupIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 	} {
 		dir := home.Dir(t.TempDir())
 		if copyKeys(t, s.Home, dir); test.key != "" {
-			check(t, os.WriteFile(dir.MasterKey(), []byte(test.key), 0o600))
+			must.Do(t, os.WriteFile(dir.MasterKey(), []byte(test.key), 0o600))
 		}
 		_, err := server.Restore(t.Context(), server.Options{Home: dir}, bytes.NewReader(test.backup))
 		if _, missing := os.Stat(dir.Database()); !strings.Contains(fmt.Sprint(err), test.want) || missing == nil {
@@ -187,7 +188,7 @@ func TestNoServerStartsOnARestoreThatWasCutShort(t *testing.T) {
 		copyKeys(t, s.Home, dir)
 		to := got(sqlite.Open(t.Context(), dir.Database()))
 		err := s.Node.Ledger().CopyTo(t.Context(), &crashing{to, writes})
-		if check(t, to.Close()); err == nil {
+		if must.Do(t, to.Close()); err == nil {
 			if writes < 4 {
 				t.Errorf("the copy took only %d writes", writes)
 			}

@@ -7,17 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/server"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func refusedStart(t *testing.T, dir home.Dir, mentions string) {
 	t.Helper()
@@ -33,8 +27,8 @@ func refusedStart(t *testing.T, dir home.Dir, mentions string) {
 func usedHome(t *testing.T) home.Dir {
 	dir := home.Dir(t.TempDir())
 	node, err := server.Start(t.Context(), server.Options{Home: dir, Listen: "127.0.0.1:0"})
-	check(t, err)
-	check(t, node.Close())
+	must.Do(t, err)
+	must.Do(t, node.Close())
 	return dir
 }
 
@@ -46,7 +40,7 @@ func TestASecondServerOnOneHomeIsRefused(t *testing.T) {
 
 func TestABadHomeStopsTheServerAndIsLeftAsItIs(t *testing.T) {
 	otherKey, err := os.ReadFile(usedHome(t).MasterKey())
-	check(t, err)
+	must.Do(t, err)
 	write := func(path string, content []byte) error { return os.WriteFile(path, content, 0o600) }
 	for name, test := range map[string]struct {
 		spoil    func(home.Dir) error
@@ -60,7 +54,7 @@ func TestABadHomeStopsTheServerAndIsLeftAsItIs(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := usedHome(t)
-			check(t, test.spoil(dir))
+			must.Do(t, test.spoil(dir))
 			stored := func() []byte {
 				database, _ := os.ReadFile(dir.Database())
 				key, _ := os.ReadFile(dir.MasterKey())
@@ -77,7 +71,7 @@ func TestABadHomeStopsTheServerAndIsLeftAsItIs(t *testing.T) {
 func TestAnEmptyOwnerKeyAsksForANewOne(t *testing.T) {
 	s := servertest.New(t, "")
 	old := s.Owner.Credential
-	check(t, os.Truncate(s.Home.OwnerKey(), 0))
+	must.Do(t, os.Truncate(s.Home.OwnerKey(), 0))
 	s.Restart()
 	s.Open()
 	if _, err := s.Owner.As(old).Self(t.Context()); err == nil {

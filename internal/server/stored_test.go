@@ -18,6 +18,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/evidence"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/ledger/postgres/pgtest"
@@ -78,7 +79,7 @@ func writeStoredFiles(t *testing.T, dir string) {
 	got(s.Owner.CloseTask(ctx, pruned.TaskID))
 	got(s.Owner.Prune(ctx, archived(t, s, pruned.TaskID)))
 	got(s.Node.Ledger().Snapshot(ctx, task.ID(root.TaskID)))
-	check(t, s.Node.Ledger().Store().Compact(ctx, true))
+	must.Do(t, s.Node.Ledger().Store().Compact(ctx, true))
 	// The rest stays in the journal.
 	s.Get(child.Token, "a/x1")
 	s.Get(child.Token, "a/denied")
@@ -97,17 +98,17 @@ func writeStoredFiles(t *testing.T, dir string) {
 		"bundle.jsonl":  readAll(s.Owner.Evidence(ctx, zanjir.EvidenceQuery{Task: root.TaskID})),
 		"zanjir.backup": readAll(s.Owner.Backup(ctx)),
 	}
-	check(t, s.Node.Close())
+	must.Do(t, s.Node.Close())
 	if onPostgres(dir) {
 		files["zanjir.sql"] = dump(t, database)
 		delete(files, "zanjir.backup")
 	} else {
 		files["zanjir.db"] = got(os.ReadFile(s.Home.Database()))
 	}
-	check(t, os.MkdirAll(dir, 0o755))
+	must.Do(t, os.MkdirAll(dir, 0o755))
 	copyKeys(t, s.Home, home.Dir(dir))
 	for name, data := range files {
-		check(t, os.WriteFile(filepath.Join(dir, name), data, 0o644))
+		must.Do(t, os.WriteFile(filepath.Join(dir, name), data, 0o644))
 	}
 }
 
@@ -119,7 +120,7 @@ func TestWhatEachReleaseStoredStillOpens(t *testing.T) {
 		dir := filepath.Join("testdata", "stored", release.Name())
 		file := func(name string) []byte { return got(os.ReadFile(filepath.Join(dir, name))) }
 		var facts storedFacts
-		check(t, json.Unmarshal(file("facts.json"), &facts))
+		must.Do(t, json.Unmarshal(file("facts.json"), &facts))
 		keys := got(evidence.ParseKeys(facts.Pubkey))
 		t.Run(release.Name()+"/bundle", func(t *testing.T) {
 			v := got(evidence.Verify(bytes.NewReader(file("bundle.jsonl")), evidence.Options{Keys: keys, Checkpoint: facts.Checkpoint}))
@@ -129,7 +130,7 @@ func TestWhatEachReleaseStoredStillOpens(t *testing.T) {
 		})
 		fills := map[string]func(*testing.T, *server.Options){
 			"database": func(t *testing.T, o *server.Options) {
-				check(t, os.WriteFile(o.Home.Database(), file("zanjir.db"), 0o600))
+				must.Do(t, os.WriteFile(o.Home.Database(), file("zanjir.db"), 0o600))
 			},
 			"backup": func(t *testing.T, o *server.Options) {
 				got(server.Restore(t.Context(), *o, bytes.NewReader(file("zanjir.backup"))))
@@ -138,7 +139,7 @@ func TestWhatEachReleaseStoredStillOpens(t *testing.T) {
 		if onPostgres(dir) {
 			fills = map[string]func(*testing.T, *server.Options){"database": func(t *testing.T, o *server.Options) {
 				o.Database = pgtest.Database(t)
-				check(t, pgtest.Exec(t.Context(), o.Database, string(file("zanjir.sql"))))
+				must.Do(t, pgtest.Exec(t.Context(), o.Database, string(file("zanjir.sql"))))
 			}}
 		}
 		for name, fill := range fills {

@@ -18,6 +18,8 @@ import (
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 type compressor interface {
@@ -28,12 +30,12 @@ type compressor interface {
 // compressors are named by their encoding and then any variety.
 var compressors = map[string]func(io.Writer) compressor{
 	"gzip":         func(w io.Writer) compressor { return gzip.NewWriter(w) },
-	"gzip stored":  func(w io.Writer) compressor { return must(gzip.NewWriterLevel(w, gzip.NoCompression)) },
+	"gzip stored":  func(w io.Writer) compressor { return must.Get(gzip.NewWriterLevel(w, gzip.NoCompression)) },
 	"gzip members": func(w io.Writer) compressor { return members{gzip.NewWriter(w), w} },
 	"deflate":      func(w io.Writer) compressor { return zlib.NewWriter(w) },
-	"deflate bare": func(w io.Writer) compressor { return must(flate.NewWriter(w, 1)) },
+	"deflate bare": func(w io.Writer) compressor { return must.Get(flate.NewWriter(w, 1)) },
 	"br":           func(w io.Writer) compressor { return brotli.NewWriterLevel(w, 2) },
-	"zstd":         func(w io.Writer) compressor { return must(zstd.NewWriter(w, zstd.WithEncoderConcurrency(1))) },
+	"zstd":         func(w io.Writer) compressor { return must.Get(zstd.NewWriter(w, zstd.WithEncoderConcurrency(1))) },
 }
 
 type members struct {
@@ -50,11 +52,11 @@ func compress(kind string, parts ...[]byte) []byte {
 	var out bytes.Buffer
 	w := compressors[kind](&out)
 	for i, part := range parts {
-		if must(w.Write(part)); i < len(parts)-1 {
-			must(0, w.Flush())
+		if must.Get(w.Write(part)); i < len(parts)-1 {
+			must.Get(0, w.Flush())
 		}
 	}
-	must(0, w.Close())
+	must.Get(0, w.Close())
 	return out.Bytes()
 }
 
@@ -69,7 +71,7 @@ func eachKind(t *testing.T, test func(t *testing.T, kind, encoding string)) {
 
 func noise(n int) []byte {
 	b := make([]byte, n)
-	must(rand.NewChaCha8([32]byte{}).Read(b))
+	must.Get(rand.NewChaCha8([32]byte{}).Read(b))
 	return b
 }
 
@@ -80,7 +82,7 @@ func TestCleanBodyKeepsItsBytes(t *testing.T) {
 			compress(kind, noise(maxHeld+lookAheadBytes)), compress(kind, bytes.Repeat([]byte("s"), 1<<20))} {
 			for _, divide := range []func(io.Reader) io.Reader{iotest.HalfReader, iotest.DataErrReader} {
 				resp := answer(encoding, divide(bytes.NewReader(sent)))
-				masked := must(Response(resp, masker))
+				masked := must.Get(Response(resp, masker))
 				got, err := io.ReadAll(resp.Body)
 				if err != nil || !bytes.Equal(got, sent) || masked() || len(resp.Header) != 2 || resp.ContentLength != 7 {
 					t.Errorf("%d of %d bytes, %v, %v, masked %v", len(got), len(sent), err, resp.Header, masked())
@@ -95,7 +97,7 @@ func TestEarlySecretIsSentDecoded(t *testing.T) {
 		for _, pad := range []string{"", string(noise(300_000))} {
 			sent := compress(kind, []byte(pad+secret[:5]), []byte(secret[5:]+pad+secret))
 			resp := answer(encoding, iotest.HalfReader(bytes.NewReader(sent)))
-			masked := must(Response(resp, masker))
+			masked := must.Get(Response(resp, masker))
 			got, err := io.ReadAll(resp.Body)
 			if err != nil || string(got) != pad+stars+pad+stars || !masked() || len(resp.Header) != 0 || resp.ContentLength != -1 {
 				t.Errorf("%d bytes, %v, %v, masked %v", len(got), err, resp.Header, masked())
@@ -116,7 +118,7 @@ func TestLateSecretFailsTheRead(t *testing.T) {
 		check := func(before []byte, source func([]byte) io.Reader, parts ...[]byte) {
 			t.Helper()
 			resp := answer(encoding, source(compress(kind, parts...)))
-			masked := must(Response(resp, masker))
+			masked := must.Get(Response(resp, masker))
 			got, err := io.ReadAll(resp.Body)
 			if !errors.Is(err, ErrEchoed) || !masked() {
 				t.Fatalf("%v, masked %v", err, masked())
@@ -147,18 +149,18 @@ func TestFlushedEventsStream(t *testing.T) {
 		source, upstream := io.Pipe()
 		resp := answer(encoding, source)
 		start := time.Now()
-		must(Response(resp, masker))
+		must.Get(Response(resp, masker))
 		defer resp.Body.Close()
 		var sent bytes.Buffer
 		w := compressors[kind](&sent)
 		// The second event ends exactly where deflate's window does.
 		for _, size := range []int{100, 32<<10 - 100, 9, 200_000, len(scratch{})} {
-			must(fmt.Fprintf(w, "data: %s\n\n", strings.Repeat("e", size-8)))
-			must(0, w.Flush())
+			must.Get(fmt.Fprintf(w, "data: %s\n\n", strings.Repeat("e", size-8)))
+			must.Get(0, w.Flush())
 			event := bytes.Clone(sent.Next(sent.Len()))
 			go func() { _, _ = upstream.Write(event) }()
 			got := make([]byte, len(event))
-			if must(io.ReadFull(resp.Body, got)); !bytes.Equal(got, event) {
+			if must.Get(io.ReadFull(resp.Body, got)); !bytes.Equal(got, event) {
 				t.Fatalf("the event of %d bytes changed", size)
 			}
 		}
@@ -176,8 +178,8 @@ func TestExpandingBodyTakesFlatMemory(t *testing.T) {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		resp := answer(encoding, bytes.NewReader(sent))
-		must(Response(resp, masker))
-		n := must(io.Copy(io.Discard, resp.Body))
+		must.Get(Response(resp, masker))
+		n := must.Get(io.Copy(io.Discard, resp.Body))
 		runtime.ReadMemStats(&after)
 		if used := after.TotalAlloc - before.TotalAlloc; int(n) != len(sent) || used > size/3 {
 			t.Errorf("%s: %d of %d bytes, %d allocated", encoding, n, len(sent), used)

@@ -10,6 +10,7 @@ import (
 	"testing/iotest"
 
 	"github.com/zanjir/zanjir/internal/credential"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 const secret = "sk-live-4f9a1c77e02b"
@@ -18,13 +19,6 @@ var (
 	masker = credential.NewMasker(secret)
 	stars  = strings.Repeat("*", len(secret))
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func answer(encoding string, body io.Reader) *http.Response {
 	resp := &http.Response{StatusCode: 200, Header: http.Header{}, Body: io.NopCloser(body), ContentLength: 7}
@@ -49,8 +43,8 @@ func TestEachPartIsMasked(t *testing.T) {
 		resp := answer("identity", iotest.OneByteReader(strings.NewReader(text("body", secret))))
 		resp.Header["Echo"] = []string{"first", text("header", secret)}
 		resp.Trailer = http.Header{"Echo": {text("trailer", secret)}}
-		masked := must(Response(resp, masker))
-		body := string(must(io.ReadAll(resp.Body)))
+		masked := must.Get(Response(resp, masker))
+		body := string(must.Get(io.ReadAll(resp.Body)))
 		if body != text("body", stars) || resp.Header["Echo"][1] != text("header", stars) ||
 			resp.Trailer.Get("Echo") != text("trailer", stars) || masked() != (place != "nowhere") {
 			t.Errorf("%s: %q, %v, %v, masked %v", place, body, resp.Header, resp.Trailer, masked())
@@ -89,13 +83,13 @@ func TestSwitchedConnectionNeverWaits(t *testing.T) {
 	defer far.Close()
 	resp := answer("", near)
 	resp.StatusCode = 101
-	masked := must(Response(resp, masker))
+	masked := must.Get(Response(resp, masker))
 	conn := resp.Body.(io.ReadWriteCloser)
 	go func() { _, _ = io.Copy(far, far) }()
 	for _, frame := range [][2]string{{"a " + secret, "a " + stars}, {"sk-l", "sk-l"}, {secret[4:] + "!", stars[4:] + "!"}} {
-		must(conn.Write([]byte(frame[0])))
+		must.Get(conn.Write([]byte(frame[0])))
 		buf := make([]byte, 100)
-		if got := string(buf[:must(conn.Read(buf))]); got != frame[1] {
+		if got := string(buf[:must.Get(conn.Read(buf))]); got != frame[1] {
 			t.Errorf("read %q, want %q", got, frame[1])
 		}
 	}
@@ -111,8 +105,8 @@ func BenchmarkResponse(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				resp := answer(encoding, bytes.NewReader(body))
-				must(Response(resp, masker))
-				must(io.Copy(io.Discard, resp.Body))
+				must.Get(Response(resp, masker))
+				must.Get(io.Copy(io.Discard, resp.Body))
 			}
 		})
 	}

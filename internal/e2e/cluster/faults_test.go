@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/ledger/postgres/pgtest"
 )
 
@@ -45,13 +46,13 @@ func TestFaultsLoseNoRecord(t *testing.T) {
 
 	t.Log("PostgreSQL crashes")
 	cut := get(stream(c.at(0), probe.Token, item()))(t)
-	must(t, postgres.Crash())
+	must.Do(t, postgres.Crash())
 	crashed := time.Now()
 	for _, n := range c.nodes {
 		refuses(n, 100*time.Millisecond)
 	}
 	within(t, "a stream is cut", (<-cut).Sub(crashed), 1100*time.Millisecond)
-	must(t, postgres.Resume())
+	must.Do(t, postgres.Resume())
 	within(t, "all recover", c.serves(c.nodes[:]...), 2*time.Second)
 	c.fsck()
 
@@ -73,7 +74,7 @@ func TestFaultsLoseNoRecord(t *testing.T) {
 	equal(t, "other kinds of answer", len(results), 0)
 	stopFeed()
 	entries := c.fsck()
-	eventually(t, "the feed has every entry", func() bool { feed.read(0); return feed.events >= entries })
+	must.Eventually(t, "the feed has every entry", func() bool { feed.read(0); return feed.events >= entries })
 	paths := c.upstream.paths("/")
 	for _, path := range paths {
 		if !feed.allowed[path] {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/ledger/postgres/pgtest"
 )
 
@@ -41,7 +42,7 @@ func (c *cluster) revocationIsExact(t *testing.T) {
 			return err
 		})
 	}
-	must(t, revokers.Wait())
+	must.Do(t, revokers.Wait())
 	slices.Sort(cuts)
 	t.Logf("%d revocations, whose streams were cut after a median of %s", len(cuts), cuts[len(cuts)/2])
 	within(t, "the slowest cut", cuts[len(cuts)-1], time.Second)

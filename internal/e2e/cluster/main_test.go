@@ -17,6 +17,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/cli"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 var full = flag.Bool("full", false, "run the full counts, and hold the time limits, which need a machine that is not busy")
@@ -41,17 +42,10 @@ func within(t *testing.T, what string, took, limit time.Duration) {
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func get[T any](value T, err error) func(testing.TB) T {
 	return func(t testing.TB) T {
 		t.Helper()
-		must(t, err)
+		must.Do(t, err)
 		return value
 	}
 }
@@ -64,16 +58,6 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 }
 
 // eventually returns how long it took for done to hold.
-func eventually(t testing.TB, what string, done func() bool) time.Duration {
-	t.Helper()
-	began := time.Now()
-	for ; !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Since(began) > generous {
-			t.Fatalf("still waiting until %s", what)
-		}
-	}
-	return time.Since(began)
-}
 
 // An upstream notes the path and the headers of each request.
 type upstream struct {

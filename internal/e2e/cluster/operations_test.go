@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/ledger/ledgertest"
 	"github.com/zanjir/zanjir/internal/ledger/postgres/pgtest"
@@ -38,7 +39,7 @@ func TestMetricsCountWithBoundedLabels(t *testing.T) {
 	s.Faults.Set(ledgertest.None)
 	get(stream(s.URL, root.Token, item()))(t)
 	var text string
-	eventually(t, "the log is sealed", func() bool { text = scrape(t, s); return strings.Contains(text, "\nzanjir_unsealed_seconds 0\n") })
+	must.Eventually(t, "the log is sealed", func() bool { text = scrape(t, s); return strings.Contains(text, "\nzanjir_unsealed_seconds 0\n") })
 	for _, line := range []string{
 		`decisions_total{result="allow"} 4`, `decisions_total{result="scope_not_granted"} 1`, `decisions_total{result="ledger_unavailable"} 1`,
 		`decision_seconds_count 6`, `outcomes_total{class="2xx"} 3`, `strangers_total 1`, `streams 1`, `ready 1`,
@@ -67,12 +68,12 @@ func TestADrainFinishesRequestsAndStillHeedsRevocations(t *testing.T) {
 	cut := get(stream(b.URL, root.Token, item()))(t)
 	closed := make(chan error)
 	go func() { closed <- b.Node.Close() }()
-	eventually(t, "it takes no connection", func() bool { _, err := send(b.URL+"/healthz", ""); return err != nil })
+	must.Eventually(t, "it takes no connection", func() bool { _, err := send(b.URL+"/healthz", ""); return err != nil })
 	_, err := send(b.Node.ConsoleURL()+"/readyz", "")
 	equal(t, "/readyz", result(err), unavailable)
 	equal(t, "streams cut by the drain", len(cut), 0)
 	get(revoke(t, a.Owner, root.TaskID))(t)
-	must(t, <-closed)
+	must.Do(t, <-closed)
 	equal(t, "the outcome", a.Actions(zanjir.ActionQuery{})[0].Outcome.Error, "revoked")
 }
 
@@ -81,7 +82,7 @@ func TestAHomeDoesNotChangeItsLedgerByMistake(t *testing.T) {
 	start := func(dir home.Dir, database string) string {
 		s, err := server.Start(t.Context(), server.Options{Home: dir, Listen: "127.0.0.1:0", Database: database})
 		if err == nil {
-			must(t, s.Close())
+			must.Do(t, s.Close())
 		}
 		return fmt.Sprint(err)
 	}
@@ -121,12 +122,12 @@ func TestFsckFindsARowChangedInPostgreSQL(t *testing.T) {
 		s := servertest.New(t, config, func(own *server.Options) { own.Database, o.Home = database, own.Home })
 		root := s.Open("shop.read")
 		act(s.URL, root.Token, item())
-		must(t, s.Node.Ledger().Store().Compact(t.Context(), true))
+		must.Do(t, s.Node.Ledger().Store().Compact(t.Context(), true))
 		act(s.URL, root.Token, item())
-		must(t, s.Node.Close())
+		must.Do(t, s.Node.Close())
 		s.Damaged = true
 		equal(t, "problems before", len(get(server.Fsck(t.Context(), o, zanjir.FsckRequest{}))(t).Problems), 0)
-		must(t, pgtest.Exec(t.Context(), database, `SET search_path = zanjir; `+statement))
+		must.Do(t, pgtest.Exec(t.Context(), database, `SET search_path = zanjir; `+statement))
 		equal(t, "found: "+statement, len(get(server.Fsck(t.Context(), o, zanjir.FsckRequest{}))(t).Problems) > 0, true)
 	}
 }
@@ -141,10 +142,10 @@ func TestANodeWithoutTheNewMasterKeyIsNotReady(t *testing.T) {
 		return result(err)
 	}
 	keys := append([]byte(strings.Repeat("cd", 32)+"\n"), get(os.ReadFile(a.Home.MasterKey()))(t)...)
-	must(t, os.WriteFile(a.Home.MasterKey(), keys, 0o600))
+	must.Do(t, os.WriteFile(a.Home.MasterKey(), keys, 0o600))
 	get(a.Owner.Rotate(t.Context(), "master", zanjir.RotationRequest{}))(t)
 	equal(t, "without the key", ready(), unavailable)
-	must(t, os.WriteFile(b.Home.MasterKey(), keys, 0o600))
+	must.Do(t, os.WriteFile(b.Home.MasterKey(), keys, 0o600))
 	equal(t, "with it", ready(), "ok")
 }
 
@@ -155,7 +156,7 @@ func TestTheMasterKeyRotatesWithNoRestart(t *testing.T) {
 	_, err := a.Owner.Rotate(t.Context(), "master", zanjir.RotationRequest{})
 	equal(t, "before the nodes have a new key", result(err), "409 conflict")
 	keys := append([]byte(strings.Repeat("cd", 32)+"\n"), get(os.ReadFile(a.Home.MasterKey()))(t)...)
-	must(t, errors.Join(os.WriteFile(a.Home.MasterKey(), keys, 0o600), os.WriteFile(b.Home.MasterKey(), keys, 0o600)))
+	must.Do(t, errors.Join(os.WriteFile(a.Home.MasterKey(), keys, 0o600), os.WriteFile(b.Home.MasterKey(), keys, 0o600)))
 	get(a.Owner.Rotate(t.Context(), "master", zanjir.RotationRequest{}))(t)
 	equal(t, "on the other node", act(b.URL, root.Token, "bank/accounts/1")+" "+u.header("/accounts/1", "Authorization"), "ok Bearer the-secret")
 }

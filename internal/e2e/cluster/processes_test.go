@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/home"
 )
 
@@ -40,8 +41,8 @@ func newCluster(t *testing.T, database, lastDatabase string) *cluster {
 	c := &cluster{T: t, upstream: newUpstream(t)}
 	for i, database := range []string{database, database, lastDatabase} {
 		dir := t.TempDir()
-		must(t, os.WriteFile(filepath.Join(dir, "zanjir.yaml"), []byte(c.upstream.config()), 0o600))
-		must(t, os.WriteFile(filepath.Join(dir, "master.key"), bytes.Repeat([]byte("ab"), 32), 0o600))
+		must.Do(t, os.WriteFile(filepath.Join(dir, "zanjir.yaml"), []byte(c.upstream.config()), 0o600))
+		must.Do(t, os.WriteFile(filepath.Join(dir, "master.key"), bytes.Repeat([]byte("ab"), 32), 0o600))
 		n := &node{home: home.Dir(dir), database: database}
 		c.nodes[i] = n
 		c.launch(n)
@@ -71,11 +72,11 @@ func (c *cluster) launch(n *node) {
 	n.process = n.command("serve", "--listen", "127.0.0.1:0", "--database", n.database, "--log-format", "json")
 	n.process.Stderr = &n.log
 	_ = os.Remove(filepath.Join(string(n.home), "server.url"))
-	must(c, n.process.Start())
+	must.Do(c, n.process.Start())
 }
 
 func (c *cluster) await(n *node) {
-	eventually(c, "the node listens", func() bool {
+	must.Eventually(c, "the node listens", func() bool {
 		url, _ := n.home.Running()
 		if url != "" {
 			n.url.Store(url)
@@ -132,7 +133,7 @@ func (c *cluster) load() (stop func() map[string]int) {
 func (c *cluster) serves(nodes ...*node) (took time.Duration) {
 	for _, n := range nodes {
 		before := n.allowed.Load()
-		took += eventually(c, "the node serves", func() bool { return n.allowed.Load() > before+20 })
+		took += must.Eventually(c, "the node serves", func() bool { return n.allowed.Load() > before+20 })
 	}
 	return took
 }

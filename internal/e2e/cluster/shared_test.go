@@ -10,6 +10,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/evidence"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/identity/identitytest"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/server"
@@ -96,7 +97,7 @@ func TestAnApprovalServesOneRequestAmongAllNodes(t *testing.T) {
 	order := func(node string) { results <- act(node, root.Token, "shop/orders/1") }
 	answer := func(approve bool) {
 		var pending []zanjir.Approval
-		eventually(t, "an approval is pending", func() bool {
+		must.Eventually(t, "an approval is pending", func() bool {
 			pending = get(a.Owner.Approvals(t.Context(), zanjir.ApprovalQuery{}))(t).Approvals
 			return len(pending) > 0
 		})
@@ -125,7 +126,7 @@ func TestAHopWorksAndEndsOnEveryNode(t *testing.T) {
 	call.Body.Close()
 	ended := time.Now()
 	within(t, "its stream is cut", (<-cut).Sub(ended), time.Second)
-	eventually(t, "it is closed", func() bool { return act(b.URL, hop, item()) == "403 closed" })
+	must.Eventually(t, "it is closed", func() bool { return act(b.URL, hop, item()) == "403 closed" })
 }
 
 func TestAProofIsSpentOnceAmongAllNodes(t *testing.T) {
@@ -192,7 +193,7 @@ func TestStatusListsTheNodes(t *testing.T) {
 		t.Errorf("the warnings are %s", warnings)
 	}
 
-	must(t, b.Node.Close())
+	must.Do(t, b.Node.Close())
 	status = get(a.Owner.Status(t.Context()))(t)
 	equal(t, "nodes and warnings after one has stopped", fmt.Sprint(len(status.Nodes), len(status.Warnings)), "1 0")
 }

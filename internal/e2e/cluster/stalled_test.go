@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/server"
 	"github.com/zanjir/zanjir/internal/server/servertest"
@@ -70,7 +71,7 @@ func TestAStalledCommitHidesNoRevocation(t *testing.T) {
 	returned := time.Now()
 
 	verdict, err := b.Owner.As(root.Token).Check(t.Context(), zanjir.CheckRequest{Method: "GET", URL: "https://shop.example/items/1"})
-	must(t, err)
+	must.Do(t, err)
 	equal(t, "a check", verdict.Reason, "revoked")
 	select {
 	case at := <-cut:

@@ -13,13 +13,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
 // limitFiles makes the kernel fail every write past an offset, as a full disk
 // would. Unlike a small file system, that needs no privilege.
 func (p *process) limitFiles(size uint64) {
-	must(p.t, unix.Prlimit(p.cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil))
+	must.Do(p.t, unix.Prlimit(p.cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil))
 }
 
 func TestAFullDiskRefusesEverythingAndThenRecovers(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
@@ -23,7 +24,7 @@ func TestTheRecordIsFlushedBeforeTheUpstreamWrite(t *testing.T) {
 	// Killing strace would leave the server running.
 	stop := sync.OnceFunc(func() {
 		_, _ = p.Stop(context.Background())
-		must(t, p.cmd.Wait())
+		must.Do(t, p.cmd.Wait())
 	})
 	defer stop()
 	var load sync.WaitGroup

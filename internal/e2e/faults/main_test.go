@@ -18,6 +18,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/cli"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/server"
 	"github.com/zanjir/zanjir/internal/server/servertest"
@@ -45,28 +46,9 @@ func got[T any](v T, err error) T {
 	return v
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// eventually waits until amiss has nothing to say.
-func eventually(t *testing.T, amiss func() string) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		if text := amiss(); text == "" {
-			return
-		} else if time.Now().After(deadline) {
-			t.Fatal(text)
-		}
-	}
-}
-
 func newHome(t *testing.T, config string) home.Dir {
 	dir := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, "zanjir.yaml"), []byte(config), 0o600))
+	must.Do(t, os.WriteFile(filepath.Join(dir, "zanjir.yaml"), []byte(config), 0o600))
 	return home.Dir(dir)
 }
 
@@ -88,14 +70,14 @@ func start(t *testing.T, dir home.Dir, role string, wrapper ...string) *process 
 	var log strings.Builder
 	cmd.Stderr = &log
 	p := &process{t: t, cmd: cmd, in: got(cmd.StdinPipe()), out: bufio.NewReader(got(cmd.StdoutPipe()))}
-	must(t, cmd.Start())
+	must.Do(t, cmd.Start())
 	t.Cleanup(func() {
 		if p.kill(); t.Failed() || strings.Contains(log.String(), "DATA RACE") {
 			t.Errorf("the server's log:\n%s", &log)
 		}
 	})
 	p.Client = &zanjir.Client{HTTP: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}, Timeout: time.Minute}}
-	eventually(t, func() string {
+	must.Settle(t, time.Minute, func() string {
 		if p.URL = got(dir.Running()); p.URL == "" {
 			return "the server does not start"
 		}
@@ -141,7 +123,7 @@ func (p *process) allowed(q zanjir.ActionQuery) map[string]bool {
 func fsck(t *testing.T, dir home.Dir, checkpoint string) {
 	t.Helper()
 	report, err := server.Fsck(context.Background(), server.Options{Home: dir}, zanjir.FsckRequest{Checkpoint: checkpoint})
-	if must(t, err); len(report.Problems) > 0 {
+	if must.Do(t, err); len(report.Problems) > 0 {
 		t.Fatalf("fsck found %s", got(json.MarshalIndent(report, "", " ")))
 	}
 }

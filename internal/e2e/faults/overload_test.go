@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/server"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
@@ -41,7 +42,7 @@ func gaugedServer() {
 
 func (p *process) level() (l level) {
 	got(io.WriteString(p.in, "\n"))
-	must(p.t, json.Unmarshal(got(p.out.ReadBytes('\n')), &l))
+	must.Do(p.t, json.Unmarshal(got(p.out.ReadBytes('\n')), &l))
 	return l
 }
 
@@ -123,7 +124,7 @@ func (s *siege) returnsTo(before level) {
 	s.t.Helper()
 	// The margin is for idle connections, the store's readers, and the journal in memory.
 	// The runtime also keeps a little of each goroutine that it ever had at once.
-	eventually(s.t, func() string {
+	must.Settle(s.t, time.Minute, func() string {
 		if now := s.level(); now.Goroutines > before.Goroutines+15 || now.Descriptors > before.Descriptors+15 || now.MiB > before.MiB+8+*tunnels/1000 {
 			return fmt.Sprintf("the server held %+v before, and still holds %+v", before, now)
 		}
@@ -159,7 +160,7 @@ func TestWhatOneTaskHoldsOpenLeavesOthersServedAndIsGivenBack(t *testing.T) {
 				for range kind.count {
 					kind.open(s)
 				}
-				eventually(t, func() string {
+				must.Settle(t, time.Minute, func() string {
 					if held := s.level(); kind.arrives && s.arrived.Load() < int64(kind.count) || held.Goroutines < kind.count {
 						return fmt.Sprintf("%d of %d have arrived, and the server holds %+v", s.arrived.Load(), kind.count, held)
 					}
@@ -167,7 +168,7 @@ func TestWhatOneTaskHoldsOpenLeavesOthersServedAndIsGivenBack(t *testing.T) {
 				})
 				if s.served(); revoke {
 					got(s.Revoke(t.Context(), zanjir.RevokeRequest{Subject: s.greedy.TaskID, Reason: "test"}))
-					eventually(t, func() string {
+					must.Settle(t, time.Minute, func() string {
 						if n := got(s.Status(t.Context())).Streams; n > 0 {
 							return fmt.Sprintf("%d streams outlast the revocation", n)
 						}
@@ -198,7 +199,7 @@ func TestStalledBodiesOfOneTaskTakeBoundedMemory(t *testing.T) {
 			_, _ = io.WriteString(conn, "x")
 		})
 	}
-	eventually(t, func() string {
+	must.Settle(t, time.Minute, func() string {
 		if held := s.level(); held.MiB < before.MiB+8*size>>20 {
 			return fmt.Sprintf("the server holds only %+v", held)
 		}
@@ -247,7 +248,7 @@ func TestARevokedAgentInATightLoopFillsNothing(t *testing.T) {
 	s.served()
 	loop.Wait()
 	allowance := 100 * uint64(time.Since(began).Seconds()+2)
-	eventually(t, func() string {
+	must.Settle(t, time.Minute, func() string {
 		trace := got(s.Trace(t.Context(), zanjir.TraceQuery{Subject: s.greedy.TaskID}))
 		if listed, counted := trace.Tasks[0].Denied, trace.Grants[0].Unlisted; listed > allowance || listed+counted != clients*each {
 			return fmt.Sprintf("of %d refusals, %d are listed (at most %d may be) and %d counted", clients*each, listed, allowance, counted)

@@ -13,6 +13,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
@@ -34,7 +35,7 @@ var airlineWrites = map[string]string{
 func TestAirlineRuns(t *testing.T) {
 	t.Parallel()
 	var runs []airlineRun
-	for line := range strings.Lines(string(must(os.ReadFile(testenv.Data(t, "airline-runs.jsonl"))))) {
+	for line := range strings.Lines(string(must.Get(os.ReadFile(testenv.Data(t, "airline-runs.jsonl"))))) {
 		runs = append(runs, decode[airlineRun](t, line))
 	}
 	server := sdk.NewServer(&sdk.Implementation{Name: "airline"}, nil)
@@ -84,7 +85,7 @@ func TestAirlineRuns(t *testing.T) {
 
 	for i, run := range runs {
 		steps := map[string]string{}
-		for _, step := range must(f.Owner.Trace(t.Context(), zanjir.TraceQuery{Subject: grants[i].TaskID})).Steps {
+		for _, step := range must.Get(f.Owner.Trace(t.Context(), zanjir.TraceQuery{Subject: grants[i].TaskID})).Steps {
 			steps[step.ID] = step.Name
 		}
 		actions := f.record(grants[i])

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/mcp"
 )
 
@@ -18,7 +19,7 @@ func answerTo(t *testing.T, members ...string) string {
 		for _, member := range members {
 			fmt.Fprintf(&stream, "data: {\"jsonrpc\":\"2.0\",\"id\":1,%s}\n\n", member)
 		}
-		must(io.WriteString(w, stream.String()))
+		must.Get(io.WriteString(w, stream.String()))
 	}})
 	texts := f.post(f.Open("tools.read"), callOf(1, "echo", "{}")).texts
 	return strings.ReplaceAll(strings.Join(texts, " "), `"jsonrpc":"2.0","id":1,`, "")
@@ -62,7 +63,7 @@ func TestEveryFormOfAnswerIsScreened(t *testing.T) {
 		f := start(t, setup{handler: func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", c.media)
 			w.WriteHeader(c.status)
-			must(io.WriteString(w, c.body))
+			must.Get(io.WriteString(w, c.body))
 		}})
 		a := f.post(f.root, callOf(1, "echo", "{}"))
 		equal(t, c.name, fmt.Sprint(a.StatusCode, " ", strings.Join(a.texts, " ")), fmt.Sprint(c.status, " ", c.want))

@@ -18,6 +18,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
@@ -29,13 +30,13 @@ var everythingServer = sync.OnceValues(func() (string, error) {
 })
 
 func serveEverything(t *testing.T, version string) string {
-	free := must(net.Listen("tcp", "127.0.0.1:0"))
+	free := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	address := free.Addr().String()
-	must(0, free.Close())
-	cmd := exec.CommandContext(t.Context(), must(everythingServer()), "-http", address, fmt.Sprint("-stateless=", version == modern))
-	must(0, cmd.Start())
+	must.Get(0, free.Close())
+	cmd := exec.CommandContext(t.Context(), must.Get(everythingServer()), "-http", address, fmt.Sprint("-stateless=", version == modern))
+	must.Get(0, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() })
-	eventually(t, "the server to listen", func() bool {
+	must.Eventually(t, "the server to listen", func() bool {
 		conn, err := net.Dial("tcp", address)
 		return err == nil && conn.Close() == nil
 	})
@@ -55,8 +56,8 @@ func conformance(t *testing.T, url, version string) (passed map[string]string, c
 		passed[match[1]] = match[2]
 	}
 	return passed, func(scenario string) string {
-		for _, file := range must(filepath.Glob(filepath.Join(cmd.Dir, "server-"+scenario+"-2*", "checks.json"))) {
-			return string(must(os.ReadFile(file)))
+		for _, file := range must.Get(filepath.Glob(filepath.Join(cmd.Dir, "server-"+scenario+"-2*", "checks.json"))) {
+			return string(must.Get(os.ReadFile(file)))
 		}
 		return string(out)
 	}
@@ -79,7 +80,7 @@ func TestConformance(t *testing.T) {
 			g := s.Open("everything.*")
 			// The suite cannot send a token, so this adds one and changes nothing else.
 			door := httptest.NewServer(&httputil.ReverseProxy{ErrorLog: log.New(io.Discard, "", 0), Rewrite: func(r *httputil.ProxyRequest) {
-				r.Out.URL = must(url.Parse(s.URL + "/mcp/everything"))
+				r.Out.URL = must.Get(url.Parse(s.URL + "/mcp/everything"))
 				r.Out.Header.Set("Authorization", "Bearer "+g.Token)
 				// net/http closes a request's body when the answer begins, and a read that comes after breaks the answer.
 				if body, _ := io.ReadAll(r.In.Body); len(body) > 0 {

@@ -10,6 +10,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/mcp"
 )
 
@@ -43,16 +44,16 @@ func TestListsResourcesAndPrompts(t *testing.T) {
 		g := f.Open("tools.write:to=ana", "tools.resource:uri=doc://public/*", "tools.prompt:prompt=public")
 		s, ctx := f.connect(g), f.context()
 		var names []string
-		for _, tool := range must(s.ListTools(ctx, nil)).Tools {
+		for _, tool := range must.Get(s.ListTools(ctx, nil)).Tools {
 			names = append(names, tool.Name)
 		}
-		for _, resource := range must(s.ListResources(ctx, nil)).Resources {
+		for _, resource := range must.Get(s.ListResources(ctx, nil)).Resources {
 			names = append(names, resource.URI)
 		}
-		for _, template := range must(s.ListResourceTemplates(ctx, nil)).ResourceTemplates {
+		for _, template := range must.Get(s.ListResourceTemplates(ctx, nil)).ResourceTemplates {
 			names = append(names, template.URITemplate)
 		}
-		for _, prompt := range must(s.ListPrompts(ctx, nil)).Prompts {
+		for _, prompt := range must.Get(s.ListPrompts(ctx, nil)).Prompts {
 			names = append(names, prompt.Name)
 		}
 		equal(t, "listed", names, []string{"write", "doc://public/page", "doc://public/{page}", "public"})
@@ -61,8 +62,8 @@ func TestListsResourcesAndPrompts(t *testing.T) {
 		contains(t, fmt.Sprint(err), "scope_not_granted", "tools.resource:uri=doc://secret/page")
 		_, err = s.GetPrompt(ctx, &sdk.GetPromptParams{Name: "secret"})
 		contains(t, fmt.Sprint(err), "scope_not_granted", "tools.prompt:prompt=secret")
-		equal(t, "resource", must(s.ReadResource(ctx, &sdk.ReadResourceParams{URI: "doc://public/page"})).Contents[0].Text, "public")
-		equal(t, "prompt", must(s.GetPrompt(ctx, &sdk.GetPromptParams{Name: "public"})).Description, "public")
+		equal(t, "resource", must.Get(s.ReadResource(ctx, &sdk.ReadResourceParams{URI: "doc://public/page"})).Contents[0].Text, "public")
+		equal(t, "prompt", must.Get(s.GetPrompt(ctx, &sdk.GetPromptParams{Name: "public"})).Description, "public")
 		equal(t, "record", f.story(g), []string{
 			"resources/read doc://secret/page deny scope_not_granted", "prompts/get secret deny scope_not_granted",
 			"resources/read doc://public/page allow", "prompts/get public allow",
@@ -97,7 +98,7 @@ func TestDeniedThenAllowed(t *testing.T) {
 
 func TestElicitationAndSamplingInMidCall(t *testing.T) {
 	everyWay(t, setup{}, func(t *testing.T, f *fixture) {
-		s := must(f.dial(f.root, &sdk.ClientOptions{
+		s := must.Get(f.dial(f.root, &sdk.ClientOptions{
 			ElicitationHandler: func(context.Context, *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
 				return &sdk.ElicitResult{Action: "accept", Content: map[string]any{"seat": "12A"}}, nil
 			},
@@ -112,14 +113,14 @@ func TestElicitationAndSamplingInMidCall(t *testing.T) {
 func TestTheServersOwnNewsArrives(t *testing.T) {
 	everyWay(t, setup{}, func(t *testing.T, f *fixture) {
 		changed := make(chan bool, 1)
-		s := must(f.dial(f.root, &sdk.ClientOptions{ToolListChangedHandler: func(context.Context, *sdk.ToolListChangedRequest) {
+		s := must.Get(f.dial(f.root, &sdk.ClientOptions{ToolListChangedHandler: func(context.Context, *sdk.ToolListChangedRequest) {
 			select {
 			case changed <- true:
 			default:
 			}
 		}}))
 		// The client opens its stream in its own time.
-		eventually(t, "notifications/tools/list_changed", func() bool {
+		must.Eventually(t, "notifications/tools/list_changed", func() bool {
 			equal(t, "grow", s.call("grow", ""), "done")
 			return len(changed) > 0
 		})
@@ -162,7 +163,7 @@ func TestMarksAreClaimsOnly(t *testing.T) {
 	everyWay(t, setup{}, func(t *testing.T, f *fixture) {
 		g := f.Spawn(f.root, "reader", "tools.read")
 		s := f.connect(g)
-		declared := must(f.Owner.As(g.Token).Step(t.Context(), zanjir.StepRequest{Name: "declared"}))
+		declared := must.Get(f.Owner.As(g.Token).Step(t.Context(), zanjir.StepRequest{Name: "declared"}))
 		for _, c := range []struct {
 			meta        []any
 			step, trace string
@@ -180,7 +181,7 @@ func TestMarksAreClaimsOnly(t *testing.T) {
 			got := decode[seen](t, s.call("echo", "", c.meta...))
 			actions := f.record(g)
 			a := actions[len(actions)-1]
-			chain := must(f.Owner.Why(t.Context(), zanjir.WhyQuery{Target: a.ID})).Chains[0]
+			chain := must.Get(f.Owner.Why(t.Context(), zanjir.WhyQuery{Target: a.ID})).Chains[0]
 			equal(t, fmt.Sprint(c.meta), []any{chain.Steps[len(chain.Steps)-1].Name, a.TraceID, a.GrantID, got.Meta["Zanjir/token"]}, []any{c.step, c.trace, g.GrantID, nil})
 			equal(t, "attributions", strings.Count(fmt.Sprint(got), "principal="), 1)
 			contains(t, got.told("attribution"), a.ID)
@@ -191,14 +192,14 @@ func TestMarksAreClaimsOnly(t *testing.T) {
 
 func TestAnApprovalServesOneCall(t *testing.T) {
 	everyWay(t, setup{rest: "approval_wait: 10ms\n"}, func(t *testing.T, f *fixture) {
-		g := must(f.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "mail", Terms: zanjir.Terms{Ask: []string{"tools.write"}}}))
+		g := must.Get(f.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "mail", Terms: zanjir.Terms{Ask: []string{"tools.write"}}}))
 		s := f.connect(g)
-		equal(t, "listed", must(s.ListTools(t.Context(), nil)).Tools[0].Name, "write")
+		equal(t, "listed", must.Get(s.ListTools(t.Context(), nil)).Tools[0].Name, "write")
 		const asked, other = `{"to":"ana","text":"hello"}`, `{"to":"ana","text":"something else"}`
 		contains(t, s.call("write", asked, "progressToken", 1), "isError: zanjir: approval_pending")
-		approval := must(f.Owner.Approvals(t.Context(), zanjir.ApprovalQuery{})).Approvals[0]
+		approval := must.Get(f.Owner.Approvals(t.Context(), zanjir.ApprovalQuery{})).Approvals[0]
 		equal(t, "shown", fmt.Sprint(approval.Method, " ", approval.Path, " ", approval.Fields), "tools/call write map[to:[ana]]")
-		must(f.Owner.Answer(t.Context(), approval.ID, zanjir.ApprovalAnswer{Approve: true}))
+		must.Get(f.Owner.Answer(t.Context(), approval.ID, zanjir.ApprovalAnswer{Approve: true}))
 
 		contains(t, s.call("write", other), "approval_pending")
 		// The second try has another id and another progress token.
@@ -210,16 +211,16 @@ func TestAnApprovalServesOneCall(t *testing.T) {
 
 func TestAHeldCallGoesOnWhenApproved(t *testing.T) {
 	everyWay(t, setup{}, func(t *testing.T, f *fixture) {
-		g := must(f.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "mail", Terms: zanjir.Terms{Allow: []string{"tools.read"}, Ask: []string{"tools.write"}}}))
+		g := must.Get(f.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "mail", Terms: zanjir.Terms{Allow: []string{"tools.read"}, Ask: []string{"tools.write"}}}))
 		s, held := f.connect(g), make(chan string, 1)
 		go func() { held <- s.call("write", `{"to":"ana"}`) }()
 		var pending []zanjir.Approval
-		eventually(t, "the question", func() bool {
-			pending = must(f.Owner.Approvals(t.Context(), zanjir.ApprovalQuery{})).Approvals
+		must.Eventually(t, "the question", func() bool {
+			pending = must.Get(f.Owner.Approvals(t.Context(), zanjir.ApprovalQuery{})).Approvals
 			return len(pending) == 1
 		})
 		decode[seen](t, s.call("echo", "")) // Other calls do not wait for it.
-		must(f.Owner.Answer(t.Context(), pending[0].ID, zanjir.ApprovalAnswer{Approve: true}))
+		must.Get(f.Owner.Answer(t.Context(), pending[0].ID, zanjir.ApprovalAnswer{Approve: true}))
 		equal(t, "held call", decode[seen](t, await(t, "the held call", held)).Arguments, `{"to":"ana"}`)
 	}, "stdio", legacy)
 }
@@ -259,9 +260,9 @@ func TestStatelessRevision(t *testing.T) {
 func TestArgumentsAreRepeatedInHeadersForAStdioClient(t *testing.T) {
 	everyWay(t, setup{}, func(t *testing.T, f *fixture) {
 		s := f.connect(f.root)
-		must(s.ListTools(t.Context(), nil))
+		must.Get(s.ListTools(t.Context(), nil))
 		for _, region := range []string{"eu-west", " Zürich\n"} {
-			got := decode[seen](t, s.call("echo", fmt.Sprintf(`{"region":%s}`, must(json.Marshal(region)))))
+			got := decode[seen](t, s.call("echo", fmt.Sprintf(`{"region":%s}`, must.Get(json.Marshal(region)))))
 			decoded, _ := mcp.DecodeHeader(got.Header.Get("Mcp-Param-Region"))
 			equal(t, "header", decoded, region)
 		}
@@ -285,7 +286,7 @@ func TestCheckReadsAMessage(t *testing.T) {
 	f := start(t, setup{})
 	c := f.Owner.As(f.Open("tools.write:to=ana").Token)
 	for to, want := range map[string]string{"ana": "allow tools.write", "eve": "deny tools.write"} {
-		v := must(c.Check(t.Context(), zanjir.CheckRequest{Method: "POST", URL: serviceURL, Body: callOf(1, "write", `{"to":"`+to+`"}`)}))
+		v := must.Get(c.Check(t.Context(), zanjir.CheckRequest{Method: "POST", URL: serviceURL, Body: callOf(1, "write", `{"to":"`+to+`"}`)}))
 		equal(t, to, v.Decision+" "+v.Scope, want)
 	}
 	_, err := c.Check(t.Context(), zanjir.CheckRequest{Method: "POST", URL: serviceURL})

@@ -20,6 +20,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/mcp"
 	"github.com/zanjir/zanjir/internal/mcp/relay"
 	"github.com/zanjir/zanjir/internal/server/servertest"
@@ -78,13 +79,6 @@ type fixture struct {
 	reached atomic.Int64
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func equal(t *testing.T, what string, got, want any) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
@@ -97,15 +91,6 @@ func contains(t *testing.T, text string, parts ...string) {
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
 			t.Errorf("no %q in %.600s", part, text)
-		}
-	}
-}
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(forever); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting for %s", what)
 		}
 	}
 }
@@ -138,11 +123,11 @@ func start(t *testing.T, s setup) *fixture {
 	t.Cleanup(f.mock.Close)
 	where := fmt.Sprintf("{url: %q, timeout: 10m}\n    upstream: %s/rpc/\n    credential: {bearer: \"secret:api-key\"}", serviceURL, f.mock.URL)
 	if s.upstream == "command" {
-		where = fmt.Sprintf(`{command: [%q], env: {PLAY: tools, API_KEY: "secret:api-key", GORACE: atexit_sleep_ms=0}, timeout: 10m}`, must(os.Executable()))
+		where = fmt.Sprintf(`{command: [%q], env: {PLAY: tools, API_KEY: "secret:api-key", GORACE: atexit_sleep_ms=0}, timeout: 10m}`, must.Get(os.Executable()))
 	}
 	f.config = "services:\n  tools:\n    mcp: " + where + "\n    " + s.service + toolScopes + strings.ReplaceAll(s.rest, "MOCK", f.mock.URL)
 	f.Server = servertest.New(t, f.config)
-	must(f.Owner.SetSecret(t.Context(), "api-key", apiSecret))
+	must.Get(f.Owner.SetSecret(t.Context(), "api-key", apiSecret))
 	f.root = f.Open("tools.*")
 	return f
 }
@@ -150,7 +135,7 @@ func start(t *testing.T, s setup) *fixture {
 // retime changes how long the tool server may be silent.
 func (f *fixture) retime(timeout string) {
 	f.WriteConfig(strings.Replace(f.config, "timeout: 10m", "timeout: "+timeout, 1))
-	must(0, f.Node.Reload())
+	must.Get(0, f.Node.Reload())
 }
 
 // restartUpstream makes the server at the URL forget its sessions.
@@ -188,7 +173,7 @@ func (f *fixture) endpoint(g *zanjir.Issued) (string, *http.Client) {
 	url, transport := f.URL+"/mcp/"+f.name, &http.Transport{DisableCompression: true}
 	switch f.door {
 	case "proxy":
-		url, transport = serviceURL, must(f.Owner.As(g.Token).Transport(f.t.Context()))
+		url, transport = serviceURL, must.Get(f.Owner.As(g.Token).Transport(f.t.Context()))
 	case "base":
 		url = f.URL + "/s/tools"
 	}
@@ -206,7 +191,7 @@ func (f *fixture) pipes(g *zanjir.Issued) (io.WriteCloser, io.ReadCloser) {
 	url, client := f.endpoint(g)
 	stdin, toRelay, err := os.Pipe()
 	fromRelay, stdout := io.Pipe()
-	must(0, err)
+	must.Get(0, err)
 	var running sync.WaitGroup
 	running.Go(func() {
 		defer stdout.Close()
@@ -309,15 +294,15 @@ func (f *fixture) post(g *zanjir.Issued, message string, header ...string) answe
 func (f *fixture) send(g *zanjir.Issued, method, message string, header ...string) (a answer) {
 	f.t.Helper()
 	url, client := f.endpoint(g)
-	req := must(http.NewRequestWithContext(f.context(), method, url, strings.NewReader(message)))
+	req := must.Get(http.NewRequestWithContext(f.context(), method, url, strings.NewReader(message)))
 	req.Header = http.Header{"Content-Type": {mcp.JSON}, "Accept": {mcp.JSON + ", " + mcp.EventStream}}
 	for pair := range slices.Chunk(header, 2) {
 		req.Header.Add(pair[0], pair[1])
 	}
-	a.Response = must(client.Do(req))
+	a.Response = must.Get(client.Do(req))
 	defer a.Body.Close()
 	if mcp.MediaType(a.Header) != mcp.EventStream {
-		a.texts = []string{string(must(io.ReadAll(a.Body)))}
+		a.texts = []string{string(must.Get(io.ReadAll(a.Body)))}
 	}
 	for events := mcp.NewEvents(a.Body); ; {
 		e, err := events.Next()
@@ -358,7 +343,7 @@ func callOf(id any, tool, arguments string) string {
 // record returns a task's actions, once all that were allowed have their outcomes.
 func (f *fixture) record(g *zanjir.Issued) (actions []zanjir.Action) {
 	f.t.Helper()
-	eventually(f.t, "the outcomes", func() bool {
+	must.Eventually(f.t, "the outcomes", func() bool {
 		actions = f.Actions(zanjir.ActionQuery{Task: g.TaskID})
 		return !slices.ContainsFunc(actions, func(a zanjir.Action) bool { return a.Decision == "allow" && a.Outcome == nil })
 	})
@@ -376,5 +361,5 @@ func (f *fixture) story(g *zanjir.Issued) (lines []string) {
 }
 
 func (f *fixture) revoke(subject string) {
-	must(f.Owner.Revoke(f.t.Context(), zanjir.RevokeRequest{Subject: subject, Reason: "test"}))
+	must.Get(f.Owner.Revoke(f.t.Context(), zanjir.RevokeRequest{Subject: subject, Reason: "test"}))
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 const (
@@ -39,14 +40,14 @@ func checkHop(t *testing.T, f *fixture, scope string, caller func(*zanjir.Issued
 		equal(t, "the callee's token, echoed", report.Token, strings.Repeat("*", len(g.Token)))
 		equal(t, "a token used before", tokens[token], false)
 		tokens[token] = true
-		eventually(t, "the callee's grant to end", func() bool {
-			v := must(f.Owner.As(token).Check(t.Context(), zanjir.CheckRequest{Method: "GET", URL: "https://calendar.example/team"}))
+		must.Eventually(t, "the callee's grant to end", func() bool {
+			v := must.Get(f.Owner.As(token).Check(t.Context(), zanjir.CheckRequest{Method: "GET", URL: "https://calendar.example/team"}))
 			return v.Reason == "closed"
 		})
 	}
 
 	reached := f.Actions(zanjir.ActionQuery{Target: "calendar.example", Decision: "allow"})
-	chain := must(f.Owner.Why(t.Context(), zanjir.WhyQuery{Target: reached[0].ID})).Chains[0]
+	chain := must.Get(f.Owner.Why(t.Context(), zanjir.WhyQuery{Target: reached[0].ID})).Chains[0]
 	var links []string
 	for _, grant := range chain.Grants {
 		links = append(links, grant.Actor)
@@ -54,7 +55,7 @@ func checkHop(t *testing.T, f *fixture, scope string, caller func(*zanjir.Issued
 	equal(t, "why", append(links, chain.Targets[0].Target), []string{"planner", "sub-agent", "search-proxy", "calendar.example"})
 	proxy := chain.Grants[2]
 	equal(t, "the callee's grant", fmt.Sprint(proxy.Allow, proxy.ParentStep), fmt.Sprint([]string{"calendar.read:calendar=team"}, g.StepID))
-	equal(t, "the call that it served", must(f.Owner.Why(t.Context(), zanjir.WhyQuery{Target: proxy.ForAction})).Chains[0].Targets[0].Scope, scope)
+	equal(t, "the call that it served", must.Get(f.Owner.Why(t.Context(), zanjir.WhyQuery{Target: proxy.ForAction})).Chains[0].Targets[0].Scope, scope)
 }
 
 func TestHopToAToolServer(t *testing.T) {
@@ -69,7 +70,7 @@ func TestHopToAToolServer(t *testing.T) {
 func TestHopToAnHTTPService(t *testing.T) {
 	t.Parallel()
 	search := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		must(w.Write(onward(r.FormValue("url"), r.Header.Get("Zanjir-Token"), string(must(httputil.DumpRequest(r, true))))))
+		must.Get(w.Write(onward(r.FormValue("url"), r.Header.Get("Zanjir-Token"), string(must.Get(httputil.DumpRequest(r, true))))))
 	}))
 	defer search.Close()
 	for _, door := range []string{"proxy", "base"} {
@@ -84,11 +85,11 @@ func TestHopToAnHTTPService(t *testing.T) {
 			_, client := f.endpoint(g)
 			return func(path string) string {
 				base := map[string]string{"proxy": "https://search.example", "base": f.URL + "/s/search"}[door]
-				req := must(http.NewRequest("GET", base+"/query?url="+f.URL+path, nil))
+				req := must.Get(http.NewRequest("GET", base+"/query?url="+f.URL+path, nil))
 				req.Header.Set("Zanjir-Token", g.Token)
-				resp := must(client.Do(req))
+				resp := must.Get(client.Do(req))
 				defer resp.Body.Close()
-				return string(must(io.ReadAll(resp.Body)))
+				return string(must.Get(io.ReadAll(resp.Body)))
 			}
 		})
 	}
@@ -106,9 +107,9 @@ func TestAHopHoldsOnlyWhatItsCallerMayUse(t *testing.T) {
 		"under ask":    {zanjir.Terms{Allow: []string{"tools.fetch"}, Ask: []string{"calendar.read"}}, []string{}, "scope_not_granted"},
 		"a budget":     {zanjir.Terms{Allow: []string{"tools.fetch", "calendar.read"}, Budget: []string{"*=1"}}, []string{"calendar.read"}, "budget_exhausted"},
 	} {
-		g := must(f.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: name, Terms: c.terms}))
+		g := must.Get(f.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: name, Terms: c.terms}))
 		decode[hopReport](t, f.connect(g).call("fetch", fmt.Sprintf(`{"gateway":%q,"path":"/s/calendar/team"}`, f.URL)))
-		proxy := must(f.Owner.Trace(t.Context(), zanjir.TraceQuery{Subject: g.TaskID})).Grants[1]
+		proxy := must.Get(f.Owner.Trace(t.Context(), zanjir.TraceQuery{Subject: g.TaskID})).Grants[1]
 		equal(t, name, []any{proxy.Actor, proxy.Allow, f.record(g)[1].Reason}, []any{"tools", c.holds, c.why})
 	}
 }

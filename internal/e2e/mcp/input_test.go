@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/mcp"
 )
 
@@ -36,7 +37,7 @@ func (f *fixture) lines(g *zanjir.Issued) *lineClient {
 	return c
 }
 
-func (c *lineClient) say(line string) { must(io.WriteString(c.in, line+"\n")) }
+func (c *lineClient) say(line string) { must.Get(io.WriteString(c.in, line+"\n")) }
 func (c *lineClient) hear() string    { c.t.Helper(); return await(c.t, "a line", c.heard) }
 
 const smallBodies = "limits: {body: 64KiB}\n"
@@ -86,13 +87,13 @@ func TestBadLinesFailAlone(t *testing.T) {
 		contains(t, c.hear(), "serverInfo")
 		for _, bad := range badMessages {
 			if c.say(bad.message); bad.id != "" {
-				m := must(mcp.Parse([]byte(c.hear())))
+				m := must.Get(mcp.Parse([]byte(c.hear())))
 				equal(t, bad.name, fmt.Sprintf("%s %s", m.ID, m.Get("error", "code")), bad.id+" "+strings.Fields(bad.verdict)[1])
 			}
 		}
 		// A script closes its output as soon as it has written.
-		must(io.WriteString(c.in, callOf(99, "echo", "{}")))
-		must(0, c.in.Close())
+		must.Get(io.WriteString(c.in, callOf(99, "echo", "{}")))
+		must.Get(0, c.in.Close())
 		contains(t, c.hear(), `"id":99`, "Arguments")
 		equal(t, "after the last answer", c.hear(), "")
 	}, "stdio", legacy)
@@ -125,9 +126,9 @@ func TestWhoMayKnock(t *testing.T) {
 
 	_, client := f.endpoint(f.root)
 	for _, path := range []string{"/mcp/other", "/mcp/tools/more", "/s/tools/messages"} {
-		resp := must(client.Post(f.URL+path, mcp.JSON, strings.NewReader(initialize)))
+		resp := must.Get(client.Post(f.URL+path, mcp.JSON, strings.NewReader(initialize)))
 		equal(t, path, resp.Header.Get("Zanjir-Error"), "no_route")
-		must(0, resp.Body.Close())
+		must.Get(0, resp.Body.Close())
 	}
 }
 
@@ -135,14 +136,14 @@ func TestTheUpstreamReadsWhatTheGatewayRead(t *testing.T) {
 	t.Parallel()
 	got := make(chan string, 1)
 	f := start(t, setup{handler: func(w http.ResponseWriter, r *http.Request) {
-		got <- fmt.Sprint(r.URL, r.Header["Content-Type"], r.Header["Content-Encoding"], r.Header["Mcp_session_id"], r.Header["X-Kept"], string(must(io.ReadAll(r.Body))))
+		got <- fmt.Sprint(r.URL, r.Header["Content-Type"], r.Header["Content-Encoding"], r.Header["Mcp_session_id"], r.Header["X-Kept"], string(must.Get(io.ReadAll(r.Body))))
 		reply(w, "{}")
 	}})
 	message := " " + strings.ReplaceAll(callOf(1, "echo", `{"a":"+ACI-"}`), ",", ",\n\t")
 	url, client := f.endpoint(f.root)
-	req := must(http.NewRequest("POST", url+"?name=write", strings.NewReader(message)))
+	req := must.Get(http.NewRequest("POST", url+"?name=write", strings.NewReader(message)))
 	req.Header = http.Header{"Content-Type": {"application/json; charset=utf-7"}, "Content-Encoding": {"br"}, "Mcp_Session_Id": {"theirs"}, "X-Kept": {"yes"}}
-	must(0, must(client.Do(req)).Body.Close())
+	must.Get(0, must.Get(client.Do(req)).Body.Close())
 	equal(t, "upstream", await(t, "the request", got), "/rpc/ [application/json] [] [] [yes]"+message)
 }
 
@@ -159,7 +160,7 @@ func TestAListInThreePages(t *testing.T) {
 		"3": `{"tools":[{"name":"big"}]}`,
 	}
 	f := start(t, setup{handler: func(w http.ResponseWriter, r *http.Request) {
-		reply(w, pages[must(mcp.Parse(must(io.ReadAll(r.Body)))).Text("params", "cursor")])
+		reply(w, pages[must.Get(mcp.Parse(must.Get(io.ReadAll(r.Body)))).Text("params", "cursor")])
 	}})
 	g := f.Open("tools.read")
 	var got []string
@@ -199,7 +200,7 @@ func TestAListIsFilteredHoweverItComes(t *testing.T) {
 				defer z.Close()
 				body = z
 			}
-			must(io.WriteString(body, c.body))
+			must.Get(io.WriteString(body, c.body))
 		}})
 		g := f.Open("tools.read")
 		texts := []string{news, want}

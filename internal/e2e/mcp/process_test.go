@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/mcp"
 	"github.com/zanjir/zanjir/internal/mcp/command"
 )
@@ -31,7 +32,7 @@ func TestAProcessEndsWithItsChildren(t *testing.T) {
 		"client closes": func(_ *fixture, _ *zanjir.Issued, s *session) { _ = s.Close() },
 		"task revoked":  func(f *fixture, g *zanjir.Issued, _ *session) { f.revoke(g.TaskID) },
 		"grant closed": func(f *fixture, g *zanjir.Issued, _ *session) {
-			must(f.Owner.CloseGrant(f.t.Context(), g.GrantID))
+			must.Get(f.Owner.CloseGrant(f.t.Context(), g.GrantID))
 		},
 		"server dies":   func(_ *fixture, _ *zanjir.Issued, s *session) { s.call("die", "") },
 		"gateway stops": func(f *fixture, _ *zanjir.Issued, _ *session) { f.Restart() },
@@ -41,10 +42,10 @@ func TestAProcessEndsWithItsChildren(t *testing.T) {
 				g := f.Spawn(f.root, "reader", "tools.read")
 				s := f.connect(g)
 				var server, child int
-				must(fmt.Sscan(s.call("fork", ""), &server, &child))
+				must.Get(fmt.Sscan(s.call("fork", ""), &server, &child))
 				equal(t, "running", runs(server) && runs(child), true)
 				end(f, g, s)
-				eventually(t, "both to go", func() bool { return !exists(server) && !runs(child) })
+				must.Eventually(t, "both to go", func() bool { return !exists(server) && !runs(child) })
 			}, "stdio", "command")
 		})
 	}
@@ -131,6 +132,6 @@ func TestACommandGetsRootsOnlyIfTheOperatorSaysSo(t *testing.T) {
 	equal(t, "in a call's next round", f.post(f.root, callOf(1, "echo", `{},"inputResponses":{"a":`+roots+`}`), session...).verdict(), "200 no_route")
 
 	f.WriteConfig(strings.Replace(f.config, "timeout:", "roots: true, timeout:", 1))
-	must(0, f.Node.Reload())
+	must.Get(0, f.Node.Reload())
 	equal(t, "with roots: true", f.connect(f.root).call("roots", ""), `{"roots":[]} <nil>`)
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/mcp"
 )
 
@@ -162,7 +163,7 @@ func TestABrokenAnswerBecomesAnError(t *testing.T) {
 			w.Header().Set("Content-Type", media)
 			w.Header().Set("Location", "/elsewhere")
 			w.WriteHeader(status)
-			must(io.WriteString(w, body))
+			must.Get(io.WriteString(w, body))
 		}
 	}
 	for says, handler := range map[string]http.HandlerFunc{
@@ -183,7 +184,7 @@ func TestABrokenAnswerBecomesAnError(t *testing.T) {
 func TestAStreamIsResumedAndStillFiltered(t *testing.T) {
 	t.Parallel()
 	f := start(t, setup{door: "stdio", handler: func(w http.ResponseWriter, r *http.Request) {
-		switch body := string(must(io.ReadAll(r.Body))); {
+		switch body := string(must.Get(io.ReadAll(r.Body))); {
 		case body == initialize:
 			w.Header().Set(mcp.SessionHeader, "s1")
 			reply(w, `{"protocolVersion":"`+legacy+`"}`)
@@ -191,10 +192,10 @@ func TestAStreamIsResumedAndStillFiltered(t *testing.T) {
 			http.NotFound(w, r)
 		case r.Method == "POST":
 			w.Header().Set("Content-Type", mcp.EventStream)
-			must(io.WriteString(w, "id: e1\nretry: 1\ndata:\n\n"))
+			must.Get(io.WriteString(w, "id: e1\nretry: 1\ndata:\n\n"))
 		case r.Header.Get("Last-Event-Id") == "e1":
 			w.Header().Set("Content-Type", mcp.EventStream)
-			must(io.WriteString(w, "id: e2\ndata: "+`{"jsonrpc":"2.0","id":5,"result":{"tools":[{"name":"write"},{"name":"echo"}]}}`+"\n\n"))
+			must.Get(io.WriteString(w, "id: e2\ndata: "+`{"jsonrpc":"2.0","id":5,"result":{"tools":[{"name":"write"},{"name":"echo"}]}}`+"\n\n"))
 		}
 	}})
 	c := f.lines(f.Open("tools.read"))

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 // The test binary is also the tool server that the gateway runs as a command.
@@ -68,7 +70,7 @@ func toolServer(events chan<- string) *sdk.Server {
 		})
 	}
 	echo := func(_ context.Context, _ request, got seen) *sdk.CallToolResult {
-		return text("%s", must(json.Marshal(got)))
+		return text("%s", must.Get(json.Marshal(got)))
 	}
 	add("echo", echo)
 	add("write", echo)
@@ -96,13 +98,13 @@ func toolServer(events chan<- string) *sdk.Server {
 	add("fork", func(context.Context, request, seen) *sdk.CallToolResult {
 		child := exec.Command(os.Args[0])
 		child.Env, child.Stdout = []string{"PLAY=stubborn"}, os.Stdout
-		must(0, child.Start())
+		must.Get(0, child.Start())
 		return text("%d %d", os.Getpid(), child.Process.Pid)
 	})
 	// In a session, the SDK makes these two requests in mid-call. Without one, the client calls again.
 	add("consult", func(_ context.Context, r request, _ seen) *sdk.CallToolResult {
 		if answers := r.Params.InputResponses; len(answers) == 2 {
-			return text("%s", must(json.Marshal(answers)))
+			return text("%s", must.Get(json.Marshal(answers)))
 		}
 		return &sdk.CallToolResult{InputRequests: sdk.InputRequestMap{
 			"user":  &sdk.ElicitParams{Message: "Which seat?", RequestedSchema: json.RawMessage(`{"type":"object","properties":{"seat":{"type":"string"}}}`)},
@@ -111,12 +113,12 @@ func toolServer(events chan<- string) *sdk.Server {
 	})
 	add("roots", func(ctx context.Context, r request, _ seen) *sdk.CallToolResult {
 		list, err := r.Session.ListRoots(ctx, nil) //nolint:staticcheck // Servers still ask.
-		return text("%s %v", must(json.Marshal(list)), err)
+		return text("%s %v", must.Get(json.Marshal(list)), err)
 	})
 	// As a tool proxy, it fetches a path of the gateway under the grant that it was given.
 	add("fetch", func(_ context.Context, r request, got seen) *sdk.CallToolResult {
 		var args struct{ Gateway, Path string }
-		must(0, json.Unmarshal(r.Params.Arguments, &args))
+		must.Get(0, json.Unmarshal(r.Params.Arguments, &args))
 		if got.Header == nil {
 			args.Gateway = os.Getenv("ZANJIR_URL")
 		}
@@ -154,10 +156,10 @@ func reverse(s string) string {
 }
 
 func onward(url, token, received string) []byte {
-	req := must(http.NewRequest("GET", url, nil))
+	req := must.Get(http.NewRequest("GET", url, nil))
 	req.Header.Set("Zanjir-Token", token)
-	resp := must((&http.Transport{DisableKeepAlives: true}).RoundTrip(req))
+	resp := must.Get((&http.Transport{DisableKeepAlives: true}).RoundTrip(req))
 	defer resp.Body.Close()
-	must(io.Copy(io.Discard, resp.Body))
-	return must(json.Marshal(hopReport{resp.StatusCode, token, reverse(token), reverse(received)}))
+	must.Get(io.Copy(io.Discard, resp.Body))
+	return must.Get(json.Marshal(hopReport{resp.StatusCode, token, reverse(token), reverse(received)}))
 }

@@ -12,25 +12,19 @@ import (
 	"testing"
 	"time"
 
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func newCA(now *time.Time) *CA {
-	return must(Load(must(Generate(*now)), func() time.Time { return *now }))
+	return must.Get(Load(must.Get(Generate(*now)), func() time.Time { return *now }))
 }
 
 func verify(t *testing.T, ca *CA, host string) *tls.Certificate {
 	t.Helper()
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(ca.PEM())
-	leaf := must(ca.Leaf(host))
+	leaf := must.Get(ca.Leaf(host))
 	if _, err := leaf.Leaf.Verify(x509.VerifyOptions{DNSName: host, Roots: roots, CurrentTime: ca.now()}); err != nil {
 		t.Fatalf("%s: %v", host, err)
 	}
@@ -78,7 +72,7 @@ func TestLeafIsRenewedBeforeItsEnd(t *testing.T) {
 func TestCacheIsBounded(t *testing.T) {
 	ca := newCA(new(time.Now()))
 	for i := range maxLeaves + 10 {
-		must(ca.Leaf(fmt.Sprintf("h%d.example", i)))
+		must.Get(ca.Leaf(fmt.Sprintf("h%d.example", i)))
 	}
 	if len(ca.leaves) != maxLeaves {
 		t.Errorf("%d leaves are cached", len(ca.leaves))
@@ -109,7 +103,7 @@ func TestPythonVerifiesStrictly(t *testing.T) {
 	ca := newCA(new(time.Now()))
 	server := httptest.NewUnstartedServer(http.NotFoundHandler())
 	server.TLS = &tls.Config{
-		Certificates: []tls.Certificate{*must(ca.Leaf("127.0.0.1"))},
+		Certificates: []tls.Certificate{*must.Get(ca.Leaf("127.0.0.1"))},
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			return ca.Leaf(hello.ServerName)
 		},

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 // An Issuer publishes one key at a time. Its JWTs are for the audience zanjir.
@@ -47,7 +49,7 @@ func NewIssuer(t testing.TB) *Issuer {
 
 // JWKS returns its key, after one of a kind that no verifier knows.
 func (i *Issuer) JWKS() []byte {
-	return must(json.Marshal(Claims{"keys": []any{Claims{"kty": "future"}, i.Key.Load().Public()}}))
+	return must.Get(json.Marshal(Claims{"keys": []any{Claims{"kty": "future"}, i.Key.Load().Public()}}))
 }
 
 // Claims returns those of a JWT that is good for a day.

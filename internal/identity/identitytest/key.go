@@ -14,25 +14,20 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 // Claims are a JWT's. As a change to others, a nil value removes a claim.
 type Claims = map[string]any
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 // A Key signs with ES256.
 type Key struct{ jose.JSONWebKey }
 
 // NewKey returns a key whose id is its thumbprint.
 func NewKey() *Key {
-	k := &Key{jose.JSONWebKey{Key: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))}}
-	k.KeyID = base64.RawURLEncoding.EncodeToString(must(k.Thumbprint(crypto.SHA256)))
+	k := &Key{jose.JSONWebKey{Key: must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))}}
+	k.KeyID = base64.RawURLEncoding.EncodeToString(must.Get(k.Thumbprint(crypto.SHA256)))
 	return k
 }
 
@@ -43,7 +38,7 @@ func Sign(key jose.SigningKey, options *jose.SignerOptions, sets ...Claims) stri
 		maps.Copy(claims, set)
 	}
 	maps.DeleteFunc(claims, func(_ string, value any) bool { return value == nil })
-	return must(jwt.Signed(must(jose.NewSigner(key, options))).Claims(claims).Serialize())
+	return must.Get(jwt.Signed(must.Get(jose.NewSigner(key, options))).Claims(claims).Serialize())
 }
 
 // ProofClaims returns the claims of a fresh DPoP proof.

@@ -19,24 +19,11 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
 var self, _ = os.Executable()
-
-func get[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // A site is a working folder with a home, a credential file and a link to another.
 type site struct {
@@ -63,10 +50,10 @@ func eachMechanism(t *testing.T, test func(site)) {
 func newSite(t *testing.T, mechanism string) site {
 	s := site{T: t, dir: t.TempDir(), mechanism: mechanism}
 	for _, name := range []string{"config/home/key", "token", "store/real", "work/file"} {
-		must(t, os.MkdirAll(filepath.Dir(s.path(name)), 0o700))
-		must(t, os.WriteFile(s.path(name), []byte("secret"), 0o600))
+		must.Do(t, os.MkdirAll(filepath.Dir(s.path(name)), 0o700))
+		must.Do(t, os.WriteFile(s.path(name), []byte("secret"), 0o600))
 	}
-	must(t, os.Symlink("store/real", s.path("link")))
+	must.Do(t, os.Symlink("store/real", s.path("link")))
 	s.hidden = []string{s.path("config/home"), s.path("config/home/key"), s.path("token"), s.path("link"), s.path("later")}
 	return s
 }
@@ -107,7 +94,7 @@ func (s site) keep(c io.Closer) { s.Cleanup(func() { c.Close() }) }
 
 // outside sets up what a cell must not reach, and returns a probe for each.
 func (s site) outside() []string {
-	tcp, udp := get(net.Listen("tcp", "127.0.0.1:0")), get(net.ListenPacket("udp", "127.0.0.1:0"))
+	tcp, udp := must.Get(net.Listen("tcp", "127.0.0.1:0")), must.Get(net.ListenPacket("udp", "127.0.0.1:0"))
 	go func() {
 		for {
 			_, from, err := udp.ReadFrom(make([]byte, 1))
@@ -119,10 +106,10 @@ func (s site) outside() []string {
 	}()
 	abstract := fmt.Sprint("@zanjir-test-", tcp.Addr())
 	terminal, other, err := pty.Open()
-	must(s.T, err)
+	must.Do(s.T, err)
 	s.Chdir(s.dir) // A socket's path must be short.
 	for _, c := range []io.Closer{tcp, udp, terminal, other,
-		get(net.Listen("unix", abstract)), get(net.Listen("unix", "work/socket")), get(net.ListenPacket("unixgram", "datagrams"))} {
+		must.Get(net.Listen("unix", abstract)), must.Get(net.Listen("unix", "work/socket")), must.Get(net.ListenPacket("unixgram", "datagrams"))} {
 		s.keep(c)
 	}
 	return []string{
@@ -169,9 +156,9 @@ func TestRootIsConfinedToo(t *testing.T) {
 func (s site) start(args []string) (cmd *exec.Cmd, finish func() string) {
 	s.Helper()
 	cmd = s.command(args)
-	in, out := get(cmd.StdinPipe()), bufio.NewReader(get(cmd.StdoutPipe()))
+	in, out := must.Get(cmd.StdinPipe()), bufio.NewReader(must.Get(cmd.StdoutPipe()))
 	cmd.Stderr = cmd.Stdout
-	must(s.T, cmd.Start())
+	must.Do(s.T, cmd.Start())
 	if line, _ := out.ReadString('\n'); line != "ready\n" {
 		s.Fatalf("got %q", line)
 	}
@@ -213,15 +200,15 @@ func TestCallsPastTheNamespacesAreRefused(t *testing.T) {
 
 func TestOnlyPipesAreInherited(t *testing.T) {
 	eachMechanism(t, func(s site) {
-		folder := get(os.Open(s.path("config/home")))
+		folder := must.Get(os.Open(s.path("config/home")))
 		r, w, err := os.Pipe()
-		must(s.T, err)
+		must.Do(s.T, err)
 		for _, f := range []*os.File{folder, r, w} {
 			s.keep(f)
 		}
 		cmd := s.command(s.confined(try("descriptor=20", "descriptor=21")...))
 		cmd.ExtraFiles = append(make([]*os.File, 17), folder, r)
-		out := string(get(cmd.Output()))
+		out := string(must.Get(cmd.Output()))
 		s.expect("a folder", out, false, "descriptor=20")
 		s.expect("a pipe", out, true, "descriptor=21")
 	})
@@ -229,12 +216,12 @@ func TestOnlyPipesAreInherited(t *testing.T) {
 
 func TestAReplacedFileIsCoveredAgain(t *testing.T) {
 	eachMechanism(t, func(s site) {
-		must(s.T, os.Symlink("../../work/file", s.path("config/home/link")))
+		must.Do(s.T, os.Symlink("../../work/file", s.path("config/home/link")))
 		s.hidden = append(s.hidden, s.path("config/home/link"))
 		_, finish := s.start(s.confined("sh", "-c", `echo ready; read go; while test -r token || test -r later || test -r work/file; do sleep 0.05; done; echo covered`))
 		for _, name := range []string{"token", "later", "work/file"} {
-			must(s.T, os.WriteFile(s.path("new"), []byte("secret"), 0o600))
-			must(s.T, os.Rename(s.path("new"), s.path(name)))
+			must.Do(s.T, os.WriteFile(s.path("new"), []byte("secret"), 0o600))
+			must.Do(s.T, os.Rename(s.path("new"), s.path(name)))
 		}
 		if out := finish(); out != "covered\n" {
 			s.Errorf("got %q", out)
@@ -261,7 +248,7 @@ func TestNothingOutlivesTheCommandOrTheLauncher(t *testing.T) {
 			s.Errorf("after the command: %s", out)
 		}
 		launcher, finish := s.start(s.confined("sh", "-c", straggler+" echo ready; wait"))
-		must(s.T, launcher.Process.Kill())
+		must.Do(s.T, launcher.Process.Kill())
 		if out := finish(); out != "" {
 			s.Errorf("after the launcher: %s", out)
 		}
@@ -272,7 +259,7 @@ func TestTheCommandKeepsItsTerminal(t *testing.T) {
 	eachMechanism(t, func(s site) {
 		shell := s.confined("sh", "-i", "-c", `tty; printf %s "$1" | od -An -tx1; stty size </dev/tty; /bin/true`, "-", "\xff")
 		cmd := s.command(append([]string{"sh", "-c", `"$@"; read line; echo "then $line"`, "-"}, shell...))
-		terminal := get(pty.StartWithSize(cmd, &pty.Winsize{Rows: 31, Cols: 97}))
+		terminal := must.Get(pty.StartWithSize(cmd, &pty.Winsize{Rows: 31, Cols: 97}))
 		defer terminal.Close()
 		fmt.Fprintln(terminal, "mine")
 		out, _ := io.ReadAll(terminal)
@@ -302,7 +289,7 @@ func TestRefusalsSayWhy(t *testing.T) {
 			open.hidden = nil
 			refused("start the parent again", open.confined(echo...)...)
 		}
-		must(s.T, os.Link(s.path("token"), s.path("copy")))
+		must.Do(s.T, os.Link(s.path("token"), s.path("copy")))
 		refused("another hard link", echo...)
 	})
 }

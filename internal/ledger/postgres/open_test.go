@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/ledger/postgres"
 	"github.com/zanjir/zanjir/internal/ledger/postgres/pgtest"
 )
@@ -16,7 +17,7 @@ func TestNodesThatStartTogetherMigrateOnce(t *testing.T) {
 	t.Parallel()
 	url := pgtest.Database(t)
 	// Tables of the same names, as another program might have, are no obstacle.
-	must(t, pgtest.Exec(t.Context(), url, `CREATE TABLE tasks (x int); CREATE TABLE goose_db_version (x int)`))
+	must.Do(t, pgtest.Exec(t.Context(), url, `CREATE TABLE tasks (x int); CREATE TABLE goose_db_version (x int)`))
 	var nodes sync.WaitGroup
 	for range 6 {
 		nodes.Go(func() {
@@ -34,7 +35,7 @@ func TestANewerFormatIsRefusedAtTheStartAndWhileRunning(t *testing.T) {
 	t.Parallel()
 	url := pgtest.Database(t)
 	running := open(t, url)
-	must(t, pgtest.Exec(t.Context(), url, `INSERT INTO zanjir.goose_db_version (version_id, is_applied) VALUES (999, true)`))
+	must.Do(t, pgtest.Exec(t.Context(), url, `INSERT INTO zanjir.goose_db_version (version_id, is_applied) VALUES (999, true)`))
 	_, err := postgres.Open(t.Context(), url)
 	wantError(t, err, "format 999, from a newer zanjir")
 	err = nil
@@ -47,10 +48,10 @@ func TestANewerFormatIsRefusedAtTheStartAndWhileRunning(t *testing.T) {
 func TestABadDatabaseIsNamedWithoutItsPassword(t *testing.T) {
 	t.Parallel()
 	good, err := url.Parse(pgtest.Database(t))
-	must(t, err)
+	must.Do(t, err)
 	password, _ := good.User.Password()
 	readOnly := pgtest.Database(t)
-	must(t, pgtest.Exec(t.Context(), readOnly, `DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET default_transaction_read_only = on', current_database()); END $$`))
+	must.Do(t, pgtest.Exec(t.Context(), readOnly, `DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET default_transaction_read_only = on', current_database()); END $$`))
 	for bad, want := range map[string]string{
 		"zanjir:" + password + "@" + good.Host:                      "takes a URL such as",
 		"postgres://zanjir:" + password + "%zz@" + good.Host + "/x": "percent-encode",
@@ -70,7 +71,7 @@ func TestAServersLaxSettingsAreOverridden(t *testing.T) {
 	t.Parallel()
 	url := pgtest.Database(t) + "&synchronous_commit=off&default_transaction_isolation=serializable"
 	l := start(t, url)
-	must(t, pgtest.Exec(t.Context(), url, `ALTER TABLE zanjir.journal ADD CHECK (
+	must.Do(t, pgtest.Exec(t.Context(), url, `ALTER TABLE zanjir.journal ADD CHECK (
 		current_setting('synchronous_commit') = 'on' AND current_setting('transaction_isolation') = 'read committed')`))
 	openTasks(t, l, 1)
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/ledger/ledgertest"
 	"github.com/zanjir/zanjir/internal/ledger/postgres"
@@ -15,24 +16,17 @@ import (
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func open(t *testing.T, url string) *postgres.Store {
 	t.Helper()
 	s, err := postgres.Open(t.Context(), url)
-	must(t, err)
-	t.Cleanup(func() { must(t, s.Close()) })
+	must.Do(t, err)
+	t.Cleanup(func() { must.Do(t, s.Close()) })
 	return s
 }
 
 func start(t *testing.T, url string) *ledger.Ledger {
 	l := ledger.New(open(t, url), ledger.Options{})
-	t.Cleanup(func() { must(t, l.Close()) })
+	t.Cleanup(func() { must.Do(t, l.Close()) })
 	return l
 }
 
@@ -49,12 +43,12 @@ func openTasks(t *testing.T, l *ledger.Ledger, n int) (ids []task.ID) {
 
 func addToEach(t *testing.T, l *ledger.Ledger, ids []task.ID, body func() task.Body) {
 	t.Helper()
-	must(t, l.Transact(t.Context(), func(tx *ledger.Tx, _ *ledger.Writer) error {
-		must(t, tx.Lock(ids...))
+	must.Do(t, l.Transact(t.Context(), func(tx *ledger.Tx, _ *ledger.Writer) error {
+		must.Do(t, tx.Lock(ids...))
 		for _, id := range ids {
 			w, err := tx.Task(id)
-			must(t, err)
-			must(t, w.Add(body()))
+			must.Do(t, err)
+			must.Do(t, w.Add(body()))
 		}
 		return nil
 	}))
@@ -95,7 +89,7 @@ func TestRoundTripsDoNotGrowWithTheTasksInACommit(t *testing.T) {
 		return least
 	}
 	if got := trips(func() {}, func() {
-		must(t, near.Append(t.Context(), ids[0], func(w *ledger.Writer) error { return w.Add(action()) }))
+		must.Do(t, near.Append(t.Context(), ids[0], func(w *ledger.Writer) error { return w.Add(action()) }))
 	}); got != 2 {
 		t.Errorf("an append took %d round trips", got)
 	}
@@ -112,14 +106,14 @@ func TestFindPagesThroughSegmentsWhileTheJournalIsFolded(t *testing.T) {
 	const folds = 10
 	for range folds {
 		addToEach(t, l, ids, action)
-		must(t, l.Store().Compact(t.Context(), true))
+		must.Do(t, l.Store().Compact(t.Context(), true))
 	}
 	addToEach(t, l, ids, action)
 	for _, filter := range []ledger.RunFilter{{Target: "host"}, {Task: ids[0]}} {
 		reached := map[task.ID]task.Ref{}
 		filter.Until = task.Forever
 		for run, err := range l.Store().Find(t.Context(), filter) {
-			must(t, errors.Join(err, l.Store().Compact(t.Context(), len(reached) == 0)))
+			must.Do(t, errors.Join(err, l.Store().Compact(t.Context(), len(reached) == 0)))
 			if run.First != reached[run.Task]+1 {
 				t.Fatalf("entry %d came after %d", run.First, reached[run.Task])
 			}
@@ -141,13 +135,13 @@ func TestFindSeesWhatASlowClockWroteLater(t *testing.T) {
 	for _, behind := range []time.Duration{time.Hour, 0, 3 * time.Hour, 2 * time.Hour} {
 		l := ledger.New(open(t, url), ledger.Options{Now: func() time.Time { return time.Now().Add(-behind) }})
 		opened = append(opened, openTasks(t, l, 1)...)
-		must(t, errors.Join(l.Store().Compact(t.Context(), true), l.Close()))
+		must.Do(t, errors.Join(l.Store().Compact(t.Context(), true), l.Close()))
 	}
 	store, inOrder := open(t, url), []task.ID{opened[2], opened[3], opened[0], opened[1]}
 	for i := range inOrder {
 		var found []task.ID
 		for run, err := range store.Find(t.Context(), ledger.RunFilter{Since: task.At(time.Now().Add(time.Duration(2*i-7) * time.Hour / 2)), Until: task.Forever}) {
-			must(t, err)
+			must.Do(t, err)
 			found = append(found, run.Task)
 		}
 		if !slices.Equal(found, inOrder[i:]) {
@@ -169,11 +163,11 @@ func TestCheckFindsWhatReadsWouldNot(t *testing.T) {
 		url := pgtest.Database(t)
 		l := start(t, url)
 		ids := openTasks(t, l, 1)
-		must(t, l.Store().Compact(t.Context(), true))
+		must.Do(t, l.Store().Compact(t.Context(), true))
 		addToEach(t, l, ids, action)
 		addToEach(t, l, ids, action)
-		must(t, l.Store().Check(t.Context()))
-		must(t, pgtest.Exec(t.Context(), url, `SET search_path = zanjir; `+statement))
+		must.Do(t, l.Store().Check(t.Context()))
+		must.Do(t, pgtest.Exec(t.Context(), url, `SET search_path = zanjir; `+statement))
 		wantError(t, l.Store().Check(t.Context()), want)
 	}
 }

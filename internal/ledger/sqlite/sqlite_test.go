@@ -11,25 +11,19 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/ledger/ledgertest"
 	"github.com/zanjir/zanjir/internal/ledger/sqlite"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestConformance(t *testing.T) {
 	ledgertest.Conformance(t, func(t *testing.T) func() ledger.Store {
 		path := filepath.Join(t.TempDir(), "a name? with #odd %20 parts.db")
 		return func() ledger.Store {
 			s, err := sqlite.Open(t.Context(), path)
-			must(t, err)
+			must.Do(t, err)
 			return s
 		}
 	})
@@ -39,17 +33,17 @@ func TestABadDatabaseIsRefusedAndLeftAsItIs(t *testing.T) {
 	run := func(statement string) func(*testing.T, string) {
 		return func(t *testing.T, path string) {
 			db, err := sql.Open("sqlite", path)
-			must(t, err)
+			must.Do(t, err)
 			defer db.Close()
 			_, err = db.Exec(statement)
-			must(t, err)
+			must.Do(t, err)
 		}
 	}
 	edit := func(change func([]byte) []byte) func(*testing.T, string) {
 		return func(t *testing.T, path string) {
 			data, err := os.ReadFile(path)
-			must(t, err)
-			must(t, os.WriteFile(path, change(data), 0o600))
+			must.Do(t, err)
+			must.Do(t, os.WriteFile(path, change(data), 0o600))
 		}
 	}
 	for name, test := range map[string]struct {
@@ -67,12 +61,12 @@ func TestABadDatabaseIsRefusedAndLeftAsItIs(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "zanjir.db")
 			store, err := sqlite.Open(t.Context(), path)
-			must(t, err)
+			must.Do(t, err)
 			l := ledger.New(store, ledger.Options{})
-			must(t, l.Transact(t.Context(), func(_ *ledger.Tx, system *ledger.Writer) error {
+			must.Do(t, l.Transact(t.Context(), func(_ *ledger.Tx, system *ledger.Writer) error {
 				return system.Add(&task.CatalogLoaded{Version: "abc"})
 			}))
-			must(t, l.Close())
+			must.Do(t, l.Close())
 			test.spoil(t, path)
 
 			before, _ := os.ReadFile(path)
@@ -90,8 +84,8 @@ func TestABadDatabaseIsRefusedAndLeftAsItIs(t *testing.T) {
 func TestAnInterruptedStartIsNoDamage(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "zanjir.db")
 	store, err := sqlite.Open(t.Context(), path)
-	must(t, err)
-	must(t, store.Close())
+	must.Do(t, err)
+	must.Do(t, store.Close())
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	if _, err := sqlite.Open(ctx, path); !errors.Is(err, context.Canceled) || strings.Contains(err.Error(), "damaged") {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/ledger/ledgertest"
 	"github.com/zanjir/zanjir/internal/server/servertest"
@@ -15,7 +16,7 @@ import (
 func BenchmarkUpkeep(b *testing.B) {
 	s := servertest.New(b, "")
 	for i := range 200 {
-		must(b, s.Node.Ledger().Append(b.Context(), task.ID(s.Open("web.read").TaskID), func(w *ledger.Writer) (err error) {
+		must.Do(b, s.Node.Ledger().Append(b.Context(), task.ID(s.Open("web.read").TaskID), func(w *ledger.Writer) (err error) {
 			for j := 0; j < 1000 && err == nil; j++ {
 				action := ledgertest.Action(fmt.Sprintf("h%d.test", (i+j%5)%50))
 				action.Path = fmt.Sprint("/items/", i*j)
@@ -24,22 +25,22 @@ func BenchmarkUpkeep(b *testing.B) {
 			return err
 		}))
 	}
-	must(b, s.Node.Ledger().Store().Compact(b.Context(), true))
+	must.Do(b, s.Node.Ledger().Store().Compact(b.Context(), true))
 	for name, read := range map[string]func(*testing.B){
 		"fsck": func(b *testing.B) {
 			_, err := s.Owner.Fsck(b.Context(), zanjir.FsckRequest{})
-			must(b, err)
+			must.Do(b, err)
 		},
 		"backup": func(b *testing.B) {
 			backup, err := s.Owner.Backup(b.Context())
-			must(b, err)
-			must(b, backup.Close())
+			must.Do(b, err)
+			must.Do(b, backup.Close())
 		},
 		"events": func(b *testing.B) {
 			for page := (&zanjir.Events{More: true}); page.More; {
 				var err error
 				page, err = s.Owner.Events(b.Context(), zanjir.EventQuery{Cursor: page.Next, Limit: 1000})
-				must(b, err)
+				must.Do(b, err)
 			}
 		},
 	} {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/server"
@@ -14,28 +15,21 @@ import (
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func seal(t *testing.T, s *servertest.Server) {
 	t.Helper()
 	s.Node.Ledger().Settle()
 	_, err := s.Owner.Checkpoint(t.Context())
-	must(t, err)
+	must.Do(t, err)
 }
 
 func prune(t *testing.T, s *servertest.Server, id string) {
 	t.Helper()
 	_, err := s.Owner.CloseTask(t.Context(), id)
-	must(t, err)
+	must.Do(t, err)
 	seal(t, s)
 	state, err := s.Node.Ledger().Load(t.Context(), task.ID(id))
-	must(t, err)
-	must(t, s.Node.Ledger().Transact(t.Context(), func(tx *ledger.Tx, _ *ledger.Writer) error { return tx.Prune(state.ID, state.Head.Seq, "test") }))
+	must.Do(t, err)
+	must.Do(t, s.Node.Ledger().Transact(t.Context(), func(tx *ledger.Tx, _ *ledger.Writer) error { return tx.Prune(state.ID, state.Head.Seq, "test") }))
 }
 
 // history returns a server with rows in every table: tasks that are compacted,
@@ -44,24 +38,24 @@ func history(t *testing.T, adjust ...func(*server.Options)) (*servertest.Server,
 	s := servertest.New(t, servertest.Upstream(t, nil), adjust...)
 	ctx := t.Context()
 	_, err := s.Owner.SetSecret(ctx, "b-token", "hunter2hunter2")
-	must(t, err)
+	must.Do(t, err)
 	kept, err := s.Owner.OpenTask(ctx, zanjir.TaskRequest{
 		Purpose: "report", Resume: "nightly", Labels: map[string]string{"team": "ops"},
 		Terms: zanjir.Terms{Allow: []string{"a.read", "b.read"}, Budget: []string{"*=100/1m"}},
 	})
-	must(t, err)
+	must.Do(t, err)
 	child, revoked, pruned := s.Spawn(kept, "reader", "a.read"), s.Open("a.read"), s.Open("a.read")
 	for _, g := range []*zanjir.Issued{kept, child, revoked, pruned} {
 		s.Get(g.Token, "a/one")
 		s.Get(g.Token, "b/two")
 	}
 	seal(t, s)
-	must(t, s.Node.Ledger().Store().Compact(ctx, true))
+	must.Do(t, s.Node.Ledger().Store().Compact(ctx, true))
 	_, err = s.Owner.Revoke(ctx, zanjir.RevokeRequest{Subject: revoked.TaskID, Reason: "test"})
-	must(t, err)
+	must.Do(t, err)
 	prune(t, s, pruned.TaskID)
 	_, err = s.Node.Ledger().Snapshot(ctx, task.ID(kept.TaskID))
-	must(t, err)
+	must.Do(t, err)
 	s.Get(s.Open("a.read").Token, "a/recent")
 	s.Get(child.Token, "a/three")
 	seal(t, s)
@@ -70,13 +64,13 @@ func history(t *testing.T, adjust ...func(*server.Options)) (*servertest.Server,
 
 func copyOf(t *testing.T, from home.Dir) home.Dir {
 	to := t.TempDir()
-	must(t, os.CopyFS(to, os.DirFS(string(from))))
+	must.Do(t, os.CopyFS(to, os.DirFS(string(from))))
 	return home.Dir(to)
 }
 
 func database(t *testing.T, dir home.Dir) *sql.DB {
 	db, err := sql.Open("sqlite", dir.Database()+"?_pragma=busy_timeout(30000)&_pragma=synchronous(OFF)")
-	must(t, err)
+	must.Do(t, err)
 	t.Cleanup(func() { db.Close() })
 	return db
 }

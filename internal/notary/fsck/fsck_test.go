@@ -9,6 +9,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/server"
@@ -19,17 +20,17 @@ import (
 // commit writes to the store as the ledger would, but with no regard for the laws.
 func commit(t *testing.T, s *servertest.Server, id task.ID, b *ledger.Batch) {
 	tx, err := s.Node.Ledger().Store().Begin(t.Context())
-	must(t, err)
+	must.Do(t, err)
 	_, err = tx.Lock(t.Context(), []task.ID{id})
-	must(t, err)
-	must(t, tx.Commit(t.Context(), b))
+	must.Do(t, err)
+	must.Do(t, tx.Commit(t.Context(), b))
 }
 
 func wantProblem(t *testing.T, s *servertest.Server, want string) {
 	t.Helper()
 	s.Damaged = true
 	report, err := s.Owner.Fsck(t.Context(), zanjir.FsckRequest{})
-	must(t, err)
+	must.Do(t, err)
 	if len(report.Problems) != 1 || !strings.Contains(report.Problems[0], want) {
 		t.Errorf("got %q, want only %q", report.Problems, want)
 	}
@@ -38,9 +39,9 @@ func wantProblem(t *testing.T, s *servertest.Server, want string) {
 func TestAnUnlawfulEntryIsFoundThoughItIsChainedAndSealed(t *testing.T) {
 	s, kept := history(t)
 	state, err := s.Node.Ledger().Load(t.Context(), task.ID(kept.TaskID))
-	must(t, err)
+	must.Do(t, err)
 	e := &task.Entry{Seq: state.Head.Seq + 1, Time: state.Time, Body: &task.Action{Grant: task.Root, Step: task.Root, Scope: "web.write", Target: "x.test"}}
-	must(t, state.Apply(e, e.Encode()))
+	must.Do(t, state.Apply(e, e.Encode()))
 	commit(t, s, state.ID, &ledger.Batch{Appends: []ledger.Append{{Task: state.ID, Principal: state.Task.Principal, Head: state.Head, Data: e.Encode().AppendTo(nil)}}})
 	seal(t, s)
 	wantProblem(t, s, "breaks a law: the grant of agent does not admit")
@@ -49,10 +50,10 @@ func TestAnUnlawfulEntryIsFoundThoughItIsChainedAndSealed(t *testing.T) {
 func TestASnapshotThatRestoresABudgetIsFound(t *testing.T) {
 	s, kept := history(t)
 	state, err := s.Node.Ledger().Load(t.Context(), task.ID(kept.TaskID))
-	must(t, err)
+	must.Do(t, err)
 	state.Grant(task.Root).Meters[0].Used = 0
 	data, err := state.Snapshot()
-	must(t, err)
+	must.Do(t, err)
 	commit(t, s, state.ID, &ledger.Batch{Records: map[string][]byte{ledger.SnapshotKey(state.ID): zstd.EncodeTo(nil, data)}})
 	wantProblem(t, s, "its snapshot at entry")
 }
@@ -61,21 +62,21 @@ func TestATaskRewrittenWithItsHeadIsFoundByTheLog(t *testing.T) {
 	s := servertest.New(t, "")
 	id := task.ID(s.Open("web.read").TaskID)
 	seal(t, s)
-	must(t, s.Node.Ledger().Store().Compact(t.Context(), true))
+	must.Do(t, s.Node.Ledger().Store().Compact(t.Context(), true))
 	e, err := s.Node.Ledger().Entry(t.Context(), id, task.Root)
-	must(t, err)
+	must.Do(t, err)
 	e.Body.(*task.Opened).Purpose = "something else"
 	head := task.Genesis(id).Extend(task.KindOpened, e.Encode().Digest())
 	_, err = database(t, s.Home).Exec(`UPDATE segments SET data = ?2 WHERE task = ?1; UPDATE heads SET hash = ?3 WHERE task = ?1`,
 		id, zstd.EncodeTo(nil, e.Encode().AppendTo(nil)), head.Hash[:])
-	must(t, err)
+	must.Do(t, err)
 	wantProblem(t, s, "not those that were sealed")
 }
 
 func TestALedgerInUsePassesAndAnswers(t *testing.T) {
 	s, _ := history(t)
 	self, err := s.Owner.Self(t.Context())
-	must(t, err)
+	must.Do(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	var readers sync.WaitGroup
 	defer readers.Wait()
@@ -102,8 +103,8 @@ func TestALedgerInUsePassesAndAnswers(t *testing.T) {
 		g := s.Open("a.read")
 		s.Get(g.Token, "a/one")
 		_, err := s.Node.Ledger().Snapshot(ctx, task.ID(g.TaskID))
-		must(t, err)
-		must(t, s.Node.Ledger().Store().Compact(ctx, i%3 == 0))
+		must.Do(t, err)
+		must.Do(t, s.Node.Ledger().Store().Compact(ctx, i%3 == 0))
 		if i%4 != 0 {
 			prune(t, s, g.TaskID)
 		}
@@ -114,17 +115,17 @@ func TestAnEarlierCheckpointShowsAHistoryThatWasCutOrRewritten(t *testing.T) {
 	s, kept := history(t)
 	checkpoint := func(s *servertest.Server) zanjir.FsckRequest {
 		c, err := s.Owner.Checkpoint(t.Context())
-		must(t, err)
+		must.Do(t, err)
 		return zanjir.FsckRequest{Checkpoint: c.Note}
 	}
 	early := checkpoint(s)
-	must(t, s.Node.Close())
+	must.Do(t, s.Node.Close())
 	fork := copyOf(t, s.Home)
 	s.Restart()
 	s.Get(kept.Token, "a/disputed")
 	late := checkpoint(s)
-	must(t, s.Node.Notary().Rotate(t.Context(), "test"))
-	must(t, s.Node.Close())
+	must.Do(t, s.Node.Notary().Rotate(t.Context(), "test"))
+	must.Do(t, s.Node.Close())
 
 	want := func(dir home.Dir, r zanjir.FsckRequest, text string) {
 		t.Helper()
@@ -140,14 +141,14 @@ func TestAnEarlierCheckpointShowsAHistoryThatWasCutOrRewritten(t *testing.T) {
 	want(fork, late, "history was cut off")
 
 	other, err := server.Start(t.Context(), server.Options{Home: fork, Listen: "127.0.0.1:0"})
-	must(t, err)
+	must.Do(t, err)
 	for range 3 {
 		_, err := servertest.Get(t.Context(), s.Owner.HTTP, other.URL(), kept.Token, "a/innocent")
-		must(t, err)
+		must.Do(t, err)
 		_, err = other.Notary().Seal(t.Context())
-		must(t, err)
+		must.Do(t, err)
 	}
-	must(t, other.Close())
+	must.Do(t, other.Close())
 	want(fork, zanjir.FsckRequest{}, "")
 	want(fork, late, "history was rewritten")
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/ledger/postgres"
 	"github.com/zanjir/zanjir/internal/ledger/postgres/pgtest"
 	"github.com/zanjir/zanjir/internal/notary/fsck"
@@ -20,7 +21,7 @@ func onPostgres(t *testing.T) (*servertest.Server, string, *sql.DB) {
 	url := pgtest.Database(t)
 	s, _ := history(t, func(o *server.Options) { o.Database = url })
 	db, err := sql.Open("pgx", url+"&search_path=zanjir")
-	must(t, err)
+	must.Do(t, err)
 	t.Cleanup(func() { db.Close() })
 	return s, url, db
 }
@@ -36,9 +37,9 @@ func harmlessInPostgres(table, name, row string) bool {
 // The tables and columns are read from the schema, so a new one is tried too.
 func TestARowEditedOrDeletedInAnyTableOfPostgresIsFound(t *testing.T) {
 	s, url, db := onPostgres(t)
-	must(t, s.Node.Close())
+	must.Do(t, s.Node.Close())
 	store, err := postgres.Open(t.Context(), url)
-	must(t, err)
+	must.Do(t, err)
 	defer store.Close()
 	exec := func(statement string, args ...any) error {
 		_, err := db.Exec(statement, args...)
@@ -58,7 +59,7 @@ func TestARowEditedOrDeletedInAnyTableOfPostgresIsFound(t *testing.T) {
 		for _, name := range column(t, db, `SELECT attname::text FROM pg_attribute WHERE attrelid = '`+table+`'::regclass AND attnum > 0 AND attgenerated = ''`) {
 			names = append(names, name.(string))
 		}
-		must(t, exec(`CREATE TABLE public.`+table+` AS TABLE `+table))
+		must.Do(t, exec(`CREATE TABLE public.`+table+` AS TABLE `+table))
 		columns := strings.Join(names, ", ")
 		undo := fmt.Sprintf(`DELETE FROM %[1]s; INSERT INTO %[1]s (%[2]s) OVERRIDING SYSTEM VALUE SELECT %[2]s FROM public.%[1]s`, table, columns)
 		// A row as text is its own key.
@@ -77,7 +78,7 @@ func TestARowEditedOrDeletedInAnyTableOfPostgresIsFound(t *testing.T) {
 					continue
 				} else if name != "" {
 					var old any
-					must(t, db.QueryRow(`SELECT `+name+` FROM `+table+where, row).Scan(&old))
+					must.Do(t, db.QueryRow(`SELECT `+name+` FROM `+table+where, row).Scan(&old))
 					statement, args = `UPDATE `+table+` r SET `+name+` = $2 WHERE r::text = $1`, []any{row, edited(old)}
 				}
 				if err := exec(statement, args...); err != nil {
@@ -88,7 +89,7 @@ func TestARowEditedOrDeletedInAnyTableOfPostgresIsFound(t *testing.T) {
 				if t.Logf("%s/%s: %s", table, name, found); found == "" {
 					t.Errorf("fsck passed after %s, for %.100s", statement, row)
 				}
-				must(t, exec(undo))
+				must.Do(t, exec(undo))
 			}
 		}
 		if found := check(); found != "" {
@@ -108,9 +109,9 @@ func TestTimesThatHideActionsFromASearchOfPostgresAreFound(t *testing.T) {
 			s, _, db := onPostgres(t)
 			s.Damaged = true
 			_, err := db.Exec(statement)
-			must(t, err)
+			must.Do(t, err)
 			report, err := s.Owner.Fsck(t.Context(), zanjir.FsckRequest{})
-			must(t, err)
+			must.Do(t, err)
 			if found := strings.Join(report.Problems, "\n"); !strings.Contains(found, want) {
 				t.Errorf("got %q", found)
 			}

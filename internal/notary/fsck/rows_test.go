@@ -9,20 +9,21 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 var everyRow = flag.Bool("every-row", false, "edit every row of each table, not only the first and the last")
 
 func column(t *testing.T, db *sql.DB, query string) (values []any) {
 	rows, err := db.Query(query)
-	must(t, err)
+	must.Do(t, err)
 	defer rows.Close()
 	for rows.Next() {
 		var v any
-		must(t, rows.Scan(&v))
+		must.Do(t, rows.Scan(&v))
 		values = append(values, v)
 	}
-	must(t, rows.Err())
+	must.Do(t, rows.Err())
 	return values
 }
 
@@ -61,7 +62,7 @@ func harmless(table, name string, key any) bool {
 // The tables and columns are read from the schema, so a new one is tried too.
 func TestARowEditedOrDeletedInAnyTableIsFound(t *testing.T) {
 	s, _ := history(t)
-	must(t, s.Node.Close())
+	must.Do(t, s.Node.Close())
 	if found := findings(t, s.Home, zanjir.FsckRequest{}); found != "" {
 		t.Fatalf("before any change: %s", found)
 	}
@@ -91,12 +92,12 @@ func TestARowEditedOrDeletedInAnyTableIsFound(t *testing.T) {
 					db, statement, args := database(t, dir), `DELETE FROM `+table+where, []any{row}
 					if name != "" {
 						var old any
-						must(t, db.QueryRow(`SELECT `+name+` FROM `+table+where, row).Scan(&old))
+						must.Do(t, db.QueryRow(`SELECT `+name+` FROM `+table+where, row).Scan(&old))
 						statement, args = `UPDATE OR REPLACE `+table+` SET `+name+` = ?`+where, []any{edited(old), row}
 					}
 					_, err := db.Exec(statement, args...)
-					must(t, err)
-					must(t, db.Close())
+					must.Do(t, err)
+					must.Do(t, db.Close())
 					found := findings(t, dir, zanjir.FsckRequest{})
 					if t.Logf("%v: %s", row, found); found == "" {
 						t.Errorf("fsck passed after %s, for %v", statement, row)
@@ -122,9 +123,9 @@ func TestARunningServerFindsWhatWasChangedBehindItsBack(t *testing.T) {
 			s, _ := history(t)
 			s.Damaged = true
 			_, err := database(t, s.Home).Exec(statement)
-			must(t, err)
+			must.Do(t, err)
 			report, err := s.Owner.Fsck(t.Context(), zanjir.FsckRequest{})
-			must(t, err)
+			must.Do(t, err)
 			if found := strings.Join(report.Problems, "\n"); !strings.Contains(found, want) {
 				t.Errorf("got %q, want %q", found, want)
 			}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
@@ -32,9 +33,9 @@ type run struct {
 // The figures of this test are those in docs/suggest.md.
 func TestAirlineProfilesLearnedFromOneTrial(t *testing.T) {
 	var runs []run
-	for line := range strings.Lines(string(must(os.ReadFile(testenv.Data(t, "airline-runs.jsonl"))))) {
+	for line := range strings.Lines(string(must.Get(os.ReadFile(testenv.Data(t, "airline-runs.jsonl"))))) {
 		var r run
-		must(0, json.Unmarshal([]byte(line), &r))
+		must.Get(0, json.Unmarshal([]byte(line), &r))
 		runs = append(runs, r)
 	}
 	config := "services:\n  airline:\n    url: https://airline.test\n    upstream: %s\n    routes:\n"
@@ -48,7 +49,7 @@ func TestAirlineProfilesLearnedFromOneTrial(t *testing.T) {
 	var tasks []string
 	for _, r := range runs {
 		if r.Trial == 0 {
-			g := must(f.grant(nil, zanjir.Terms{Actor: fmt.Sprint("job", r.Task), Allow: []string{"airline.*"}}, ""))
+			g := must.Get(f.grant(nil, zanjir.Terms{Actor: fmt.Sprint("job", r.Task), Allow: []string{"airline.*"}}, ""))
 			for _, c := range r.Calls {
 				if got := f.send(g.Token, "airline/"+c.Tool, c.Arguments); got != "" {
 					t.Fatal(got)
@@ -70,7 +71,7 @@ func TestAirlineProfilesLearnedFromOneTrial(t *testing.T) {
 		if r.Trial == 0 {
 			continue
 		}
-		g, whole := must(f.grant(nil, zanjir.Terms{Profile: fmt.Sprint("job", r.Task)}, "")), true
+		g, whole := must.Get(f.grant(nil, zanjir.Terms{Profile: fmt.Sprint("job", r.Task)}, "")), true
 		for _, c := range r.Calls {
 			passed := f.send(g.Token, "airline/"+c.Tool, c.Arguments) == ""
 			count(map[bool]string{true: "reads", false: "writes"}[writes[c.Tool] == ""], passed)
@@ -80,8 +81,8 @@ func TestAirlineProfilesLearnedFromOneTrial(t *testing.T) {
 		for _, other := range runs {
 			for _, c := range other.Calls {
 				if other.Task != r.Task && other.Trial == 1 && writes[c.Tool] != "" {
-					count("others' writes", must(f.Owner.As(g.Token).Check(t.Context(), zanjir.CheckRequest{
-						Method: "POST", URL: "https://airline.test/" + c.Tool, Body: string(must(json.Marshal(c.Arguments))),
+					count("others' writes", must.Get(f.Owner.As(g.Token).Check(t.Context(), zanjir.CheckRequest{
+						Method: "POST", URL: "https://airline.test/" + c.Tool, Body: string(must.Get(json.Marshal(c.Arguments))),
 					})).Decision == "allow")
 				}
 			}

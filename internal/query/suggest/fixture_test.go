@@ -10,15 +10,9 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 const services = `approval_wait: 0s
 services:
@@ -64,11 +58,11 @@ func start(t *testing.T, config string) *fixture {
 
 // post returns the body of the answer.
 func (f *fixture) post(token, path string, b body) []byte {
-	r := must(http.NewRequest("POST", f.URL+"/s/"+path, strings.NewReader(string(must(json.Marshal(b))))))
+	r := must.Get(http.NewRequest("POST", f.URL+"/s/"+path, strings.NewReader(string(must.Get(json.Marshal(b))))))
 	r.Header = http.Header{"Zanjir-Token": {token}, "Content-Type": {"application/json"}}
-	resp := must(f.Owner.HTTP.Do(r))
+	resp := must.Get(f.Owner.HTTP.Do(r))
 	defer resp.Body.Close()
-	return must(io.ReadAll(resp.Body))
+	return must.Get(io.ReadAll(resp.Body))
 }
 
 // send returns "" if the call passed, "approved" if it passed once the owner had
@@ -84,7 +78,7 @@ func (f *fixture) send(token, path string, b body) string {
 			}
 			return approved
 		case "approval_pending":
-			must(f.Owner.Answer(f.t.Context(), problem.ApprovalID, zanjir.ApprovalAnswer{Approve: true}))
+			must.Get(f.Owner.Answer(f.t.Context(), problem.ApprovalID, zanjir.ApprovalAnswer{Approve: true}))
 		default:
 			return problem.Code
 		}
@@ -94,7 +88,7 @@ func (f *fixture) send(token, path string, b body) string {
 // adopt puts in force the profiles that are suggested for some tasks.
 func (f *fixture) adopt(tasks ...string) *zanjir.Suggestion {
 	f.t.Helper()
-	s := must(f.Owner.Suggest(f.t.Context(), tasks...))
+	s := must.Get(f.Owner.Suggest(f.t.Context(), tasks...))
 	f.WriteConfig(f.config + s.YAML)
 	if err := f.Node.Reload(); err != nil {
 		f.t.Fatalf("%v\n%s", err, s.YAML)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
@@ -107,8 +108,8 @@ func TestReplayUnderSuggestedProfiles(t *testing.T) {
 			t.Fatalf("seed %d: %s\n%s", seed, fmt.Sprintf(format, args...), s.YAML)
 		}
 		held, holds := map[string]permission.Set{}, func(g *zanjir.Issued) permission.Set {
-			grant := must(f.Owner.As(g.Token).Self(t.Context())).Grant
-			return must(permission.ParseSet(slices.Concat(grant.Allow, grant.Ask)))
+			grant := must.Get(f.Owner.As(g.Token).Self(t.Context())).Grant
+			return must.Get(permission.ParseSet(slices.Concat(grant.Allow, grant.Ask)))
 		}
 		sharing := map[string]int{}
 		for _, a := range agents {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func TestAPatternStandsOnlyForValuesThatVaried(t *testing.T) {
@@ -50,16 +51,16 @@ func TestNoPatternAdmitsWhatWasDenied(t *testing.T) {
 func TestWhatNobodyApprovedIsNeverAllowedSilently(t *testing.T) {
 	f := start(t, services)
 	for _, refuse := range []bool{false, true} {
-		wide, asker := f.Open("app.read"), must(f.grant(nil, zanjir.Terms{Actor: "asker", Ask: []string{"app.read"}}, ""))
+		wide, asker := f.Open("app.read"), must.Get(f.grant(nil, zanjir.Terms{Actor: "asker", Ask: []string{"app.read"}}, ""))
 		for _, doc := range []string{"/a/1", "/a/2", "/a/3", "/a/4"} {
 			f.send(wide.Token, "app/read", body{"doc": doc})
 		}
-		namesake := must(f.grant(nil, zanjir.Terms{Actor: "asker", Allow: []string{"app.read"}}, ""))
+		namesake := must.Get(f.grant(nil, zanjir.Terms{Actor: "asker", Allow: []string{"app.read"}}, ""))
 		f.send(namesake.Token, "app/read", body{"doc": "/a/secret"})
 		f.post(asker.Token, "app/read", body{"doc": "/a/secret"})
 		if refuse {
-			waiting := must(f.Owner.Approvals(t.Context(), zanjir.ApprovalQuery{Task: asker.TaskID})).Approvals
-			must(f.Owner.Answer(t.Context(), waiting[0].ID, zanjir.ApprovalAnswer{}))
+			waiting := must.Get(f.Owner.Approvals(t.Context(), zanjir.ApprovalQuery{Task: asker.TaskID})).Approvals
+			must.Get(f.Owner.Answer(t.Context(), waiting[0].ID, zanjir.ApprovalAnswer{}))
 			f.post(asker.Token, "app/read", body{"doc": "/a/secret"})
 		}
 		if s := f.adopt(wide.TaskID, asker.TaskID); strings.Contains(s.YAML, "/a/*") || strings.Contains(s.YAML, "ADMITTED") {
@@ -73,7 +74,7 @@ func TestWhatNobodyApprovedIsNeverAllowedSilently(t *testing.T) {
 
 func TestARequestThatWaitedAndThenPassedIsNotListedAsDenied(t *testing.T) {
 	f := start(t, services)
-	asker := must(f.grant(nil, zanjir.Terms{Ask: []string{"app.read"}}, ""))
+	asker := must.Get(f.grant(nil, zanjir.Terms{Ask: []string{"app.read"}}, ""))
 	for _, doc := range []string{"/a/1", "/a/2", "/a/3", "/a/4"} {
 		f.send(asker.Token, "app/read", body{"doc": doc})
 	}
@@ -98,10 +99,10 @@ func TestALimitThatOneRequestLiftsIsNoted(t *testing.T) {
 func TestAnAncestorThatApprovedCanApproveAgain(t *testing.T) {
 	f := start(t, services)
 	root := f.Open("app.*")
-	child := must(f.grant(root, zanjir.Terms{Actor: "helper", Ask: []string{"app.ping"}}, ""))
+	child := must.Get(f.grant(root, zanjir.Terms{Actor: "helper", Ask: []string{"app.ping"}}, ""))
 	f.post(child.Token, "app/ping", nil)
-	waiting := must(f.Owner.As(root.Token).Approvals(t.Context(), zanjir.ApprovalQuery{})).Approvals
-	must(f.Owner.As(root.Token).Answer(t.Context(), waiting[0].ID, zanjir.ApprovalAnswer{Approve: true}))
+	waiting := must.Get(f.Owner.As(root.Token).Approvals(t.Context(), zanjir.ApprovalQuery{})).Approvals
+	must.Get(f.Owner.As(root.Token).Answer(t.Context(), waiting[0].ID, zanjir.ApprovalAnswer{Approve: true}))
 	f.post(child.Token, "app/ping", nil)
 	if s := f.adopt(root.TaskID); fmt.Sprint(s.Profiles[0].Allow, s.Profiles[1].Allow, s.Profiles[1].Ask) != "[app.ping] [] [app.ping]" {
 		t.Errorf("got\n%s", s.YAML)
@@ -121,7 +122,7 @@ func TestAProfileAlwaysFitsAGrantAndTodaysCatalog(t *testing.T) {
 	f.send(root.Token, "app/ping", nil)
 	f.config = strings.ReplaceAll(f.config, "app.ping", "app.pong")
 	f.WriteConfig(f.config)
-	must(0, f.Node.Reload())
+	must.Get(0, f.Node.Reload())
 	p := f.adopt(root.TaskID).Profiles[0]
 	if notes := fmt.Sprint(p.Notes); !slices.Equal(p.Allow, []string{"app.reach"}) || !strings.Contains(notes, "1200 uses are too many") || !strings.Contains(notes, "app.ping was used and is left out") {
 		t.Errorf("got %+v", p)
@@ -130,7 +131,7 @@ func TestAProfileAlwaysFitsAGrantAndTodaysCatalog(t *testing.T) {
 
 func TestAMemberLearnsNothingOfAnothersTask(t *testing.T) {
 	f := start(t, services)
-	member := must(f.Owner.AddPrincipal(t.Context(), zanjir.PrincipalRequest{Name: "user:ana"}))
+	member := must.Get(f.Owner.AddPrincipal(t.Context(), zanjir.PrincipalRequest{Name: "user:ana"}))
 	_, err := f.Owner.As(member.Key).Suggest(t.Context(), f.Open("app.ping").TaskID)
 	if refused, ok := errors.AsType[*zanjir.Error](err); !ok || refused.Code != "not_found" {
 		t.Error(err)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/server"
 	"github.com/zanjir/zanjir/internal/server/console"
 	"github.com/zanjir/zanjir/internal/server/servertest"
@@ -31,7 +32,7 @@ var aWrite = []string{"reason", "because", "answer", "once"}
 func (w *world) untouched(in *incident) {
 	w.t.Helper()
 	ctx := w.t.Context()
-	if must(w.Owner.Task(ctx, in.root.TaskID)).State != "open" || len(must(w.Owner.Approvals(ctx, zanjir.ApprovalQuery{})).Approvals) != 1 {
+	if must.Get(w.Owner.Task(ctx, in.root.TaskID)).State != "open" || len(must.Get(w.Owner.Approvals(ctx, zanjir.ApprovalQuery{})).Approvals) != 1 {
 		w.t.Error("the task was revoked, or its approval answered")
 	}
 }
@@ -137,7 +138,7 @@ func TestALinkWorksOnce(t *testing.T) {
 	w := newWorld(t)
 	link := w.link(w.Owner)
 	// A preview spends nothing.
-	w.stranger().get(must(url.Parse(link)).RequestURI()).want(200, "works once")
+	w.stranger().get(must.Get(url.Parse(link)).RequestURI()).want(200, "works once")
 	var signedIn atomic.Int32
 	var all sync.WaitGroup
 	for range 8 {
@@ -157,23 +158,23 @@ func TestALinkWorksOnce(t *testing.T) {
 	w.Advance(11 * time.Minute)
 	w.stranger().use(link).want(401, "10 minutes")
 	w.link(w.Owner)
-	if kept := must(w.Node.Ledger().Records(t.Context(), "link")); len(kept) != 1 {
+	if kept := must.Get(w.Node.Ledger().Records(t.Context(), "link")); len(kept) != 1 {
 		t.Errorf("%d links are stored, want only the current one", len(kept))
 	}
 
-	link = must(w.Owner.ConsoleLink(t.Context(), zanjir.ConsoleLinkRequest{Search: host})).URL
-	q := must(url.Parse(link)).Query()
+	link = must.Get(w.Owner.ConsoleLink(t.Context(), zanjir.ConsoleLinkRequest{Search: host})).URL
+	q := must.Get(url.Parse(link)).Query()
 	w.stranger().post("/signin", "code", q.Get("code"), "q", q.Get("q")).want(200, host, "No record")
 }
 
 func TestASessionEnds(t *testing.T) {
 	w, ctx := newWorld(t), t.Context()
-	revoke := func(name string) { must(w.Owner.Revoke(ctx, zanjir.RevokeRequest{Subject: name, Reason: "left"})) }
+	revoke := func(name string) { must.Get(w.Owner.Revoke(ctx, zanjir.RevokeRequest{Subject: name, Reason: "left"})) }
 	for name, end := range map[string]func(string){
-		"user:rotated": func(name string) { must(w.Owner.RotateKey(ctx, name, zanjir.KeyRotation{})) },
+		"user:rotated": func(name string) { must.Get(w.Owner.RotateKey(ctx, name, zanjir.KeyRotation{})) },
 		"user:revoked": revoke,
-		"user:enabled": func(name string) { revoke(name); must(w.Owner.EnablePrincipal(ctx, name)) },
-		"user:demoted": func(name string) { must(w.Owner.SetPrincipal(ctx, name, zanjir.PrincipalChange{Role: "member"})) },
+		"user:enabled": func(name string) { revoke(name); must.Get(w.Owner.EnablePrincipal(ctx, name)) },
+		"user:demoted": func(name string) { must.Get(w.Owner.SetPrincipal(ctx, name, zanjir.PrincipalChange{Role: "member"})) },
 		"user:late":    func(string) { w.Advance(12*time.Hour + time.Second) },
 	} {
 		c := w.principal(name, "responder")
@@ -184,7 +185,7 @@ func TestASessionEnds(t *testing.T) {
 	}
 
 	v := w.signIn(w.principal("user:overlap", "member"))
-	must(w.Owner.RotateKey(ctx, "user:overlap", zanjir.KeyRotation{Overlap: "1h"}))
+	must.Get(w.Owner.RotateKey(ctx, "user:overlap", zanjir.KeyRotation{Overlap: "1h"}))
 	v.get("/").want(200)
 	w.Advance(61 * time.Minute)
 	v.get("/").want(401, "rotated")
@@ -193,7 +194,7 @@ func TestASessionEnds(t *testing.T) {
 	w.Restart()
 	v.url = w.Node.ConsoleURL()
 	v.get("/").want(200)
-	address := must(url.Parse(v.url))
+	address := must.Get(url.Parse(v.url))
 	copied := v.http.Jar.Cookies(address)
 	v.post("/signout").want(401)
 	v.http.Jar.SetCookies(address, copied)
@@ -211,6 +212,6 @@ func TestLinksAndSessionsHoldOnEveryNode(t *testing.T) {
 	v.get("/tasks/"+in.root.TaskID).want(200, "denied: scope_not_granted")
 	v.url = w.Node.ConsoleURL()
 	v.get("/").want(200, "Allowed 10 Denied 2")
-	must(other.Owner.RotateKey(t.Context(), "svc:reporting-agent", zanjir.KeyRotation{}))
+	must.Get(other.Owner.RotateKey(t.Context(), "svc:reporting-agent", zanjir.KeyRotation{}))
 	v.get("/").want(401, "rotated")
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
@@ -98,7 +99,7 @@ func (b *tab) until(expression string) {
 }
 
 func (b *tab) text(expression string) string {
-	return must(chromedp.Run(b.ctx, chromedp.Evaluate[string](expression)))
+	return must.Get(chromedp.Run(b.ctx, chromedp.Evaluate[string](expression)))
 }
 
 func saying(selector, text string) string {
@@ -114,7 +115,7 @@ func (b *tab) sees(selector, text string) {
 func (b *tab) click(selector, text string) {
 	b.t.Helper()
 	b.sees(selector, text)
-	at := must(chromedp.Run(b.ctx, chromedp.Evaluate[[2]float64](`{
+	at := must.Get(chromedp.Run(b.ctx, chromedp.Evaluate[[2]float64](`{
 		const e = `+saying(selector, text)+`
 		e.scrollIntoView({block: "center"})
 		const r = e.getBoundingClientRect();
@@ -132,14 +133,14 @@ func (b *tab) types(keys string) {
 
 func (b *tab) screen(width, height int64, scheme string) {
 	b.do(chromedp.EmulateViewport(width, height))
-	must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+	must.Get(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
 	}))
 }
 
 func (b *tab) picture(name string) {
 	if *screenshots != "" {
-		if err := os.WriteFile(filepath.Join(*screenshots, name+".png"), must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100))), 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(*screenshots, name+".png"), must.Get(chromedp.Run(b.ctx, chromedp.FullScreenshot(100))), 0o600); err != nil {
 			b.t.Fatal(err)
 		}
 	}

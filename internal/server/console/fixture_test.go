@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/server"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
@@ -59,34 +60,28 @@ func newWorld(t testing.TB, adjust ...func(*server.Options)) *world {
 	}))
 	t.Cleanup(upstream.Close)
 	w.Server = servertest.New(t, fmt.Sprintf(services, upstream.URL), adjust...)
-	must(w.Owner.SetSecret(t.Context(), "office-token", "not-a-real-credential"))
+	must.Get(w.Owner.SetSecret(t.Context(), "office-token", "not-a-real-credential"))
 	return w
 }
 
 // must panics, so that it can wrap a call. The stack names the line.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func (w *world) principal(name, role string) *zanjir.Client {
-	return w.Owner.As(must(w.Owner.AddPrincipal(w.t.Context(), zanjir.PrincipalRequest{Name: name, Role: role, Allow: []string{"calendar.*", "docs.*", "mail.*"}})).Key)
+	return w.Owner.As(must.Get(w.Owner.AddPrincipal(w.t.Context(), zanjir.PrincipalRequest{Name: name, Role: role, Allow: []string{"calendar.*", "docs.*", "mail.*"}})).Key)
 }
 
 func (w *world) open(c *zanjir.Client, purpose string, allow ...string) *zanjir.Issued {
-	return must(c.OpenTask(w.t.Context(), zanjir.TaskRequest{Purpose: purpose, Terms: zanjir.Terms{Actor: "planner", Allow: allow}}))
+	return must.Get(c.OpenTask(w.t.Context(), zanjir.TaskRequest{Purpose: purpose, Terms: zanjir.Terms{Actor: "planner", Allow: allow}}))
 }
 
 // send makes the request "METHOD /SERVICE/PATH" in a step, and returns its refusal or an empty one.
 func (w *world) send(g *zanjir.Issued, step, request string) zanjir.Error {
 	method, path, _ := strings.Cut(request, " ")
-	req := must(http.NewRequest(method, w.URL+"/s"+path, nil))
+	req := must.Get(http.NewRequest(method, w.URL+"/s"+path, nil))
 	if req.Header.Set("Zanjir-Token", g.Token); step != "" {
 		req.Header.Set("Zanjir-Step", step)
 	}
-	resp := must(w.Owner.HTTP.Do(req))
+	resp := must.Get(w.Owner.HTTP.Do(req))
 	defer resp.Body.Close()
 	if refused, ok := errors.AsType[*zanjir.Error](zanjir.ResponseError(resp)); ok {
 		return *refused
@@ -106,7 +101,7 @@ func (w *world) incident() *incident {
 	in := &incident{agent: w.principal("svc:reporting-agent", "member")}
 	in.bystander = w.open(in.agent, "keep the search index fresh", "docs.read")
 	w.send(in.bystander, "", "GET /docs/index")
-	in.root = must(in.agent.OpenTask(ctx, zanjir.TaskRequest{Purpose: "weekly report", Labels: map[string]string{"team": "ops"}, Terms: zanjir.Terms{
+	in.root = must.Get(in.agent.OpenTask(ctx, zanjir.TaskRequest{Purpose: "weekly report", Labels: map[string]string{"team": "ops"}, Terms: zanjir.Terms{
 		Actor: "planner", Allow: []string{"calendar.read", "docs.*"}, Ask: []string{"mail.send"},
 	}}))
 	planner := w.Owner.As(in.root.Token)
@@ -117,7 +112,7 @@ func (w *world) incident() *incident {
 		in.fetcher = w.Spawn(in.root, fmt.Sprint("fetcher-", i+1), fmt.Sprint("docs.read:page=week-", i+1))
 		w.send(in.fetcher, "", fmt.Sprint("GET /docs/week-", i+1))
 	}
-	retrier := must(planner.Spawn(ctx, zanjir.GrantRequest{Terms: zanjir.Terms{Actor: "retrier"}, FullAuthority: "it repeats failed calls"}))
+	retrier := must.Get(planner.Spawn(ctx, zanjir.GrantRequest{Terms: zanjir.Terms{Actor: "retrier"}, FullAuthority: "it repeats failed calls"}))
 	in.approval = w.send(retrier, "", "POST /mail/send?to=board@acme.example").ApprovalID
 	in.reader = w.Spawn(retrier, "reader", "calendar.read:calendar=team")
 	w.send(in.reader, "collect events", "GET /calendar/team/events")
@@ -143,15 +138,15 @@ type page struct {
 func (w *world) stranger() *visitor {
 	transport := &http.Transport{}
 	w.t.Cleanup(transport.CloseIdleConnections)
-	return &visitor{w.t, w.Node.ConsoleURL(), &http.Client{Transport: transport, Jar: must(cookiejar.New(nil))}}
+	return &visitor{w.t, w.Node.ConsoleURL(), &http.Client{Transport: transport, Jar: must.Get(cookiejar.New(nil))}}
 }
 
 func (w *world) link(c *zanjir.Client) string {
-	return must(c.ConsoleLink(w.t.Context(), zanjir.ConsoleLinkRequest{})).URL
+	return must.Get(c.ConsoleLink(w.t.Context(), zanjir.ConsoleLinkRequest{})).URL
 }
 
 func (v *visitor) use(link string) *page {
-	return v.post("/signin", "code", must(url.Parse(link)).Query().Get("code"))
+	return v.post("/signin", "code", must.Get(url.Parse(link)).Query().Get("code"))
 }
 
 func (w *world) signIn(c *zanjir.Client) *visitor {
@@ -166,7 +161,7 @@ func (v *visitor) request(method, path string, form ...string) *http.Request {
 	for i := 0; i < len(form); i += 2 {
 		values.Set(form[i], form[i+1])
 	}
-	req := must(http.NewRequest(method, v.url+path, strings.NewReader(values.Encode())))
+	req := must.Get(http.NewRequest(method, v.url+path, strings.NewReader(values.Encode())))
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	return req
 }
@@ -174,9 +169,9 @@ func (v *visitor) request(method, path string, form ...string) *http.Request {
 var tag = regexp.MustCompile(`<[^>]*>`)
 
 func (v *visitor) do(req *http.Request) *page {
-	resp := must(v.http.Do(req))
+	resp := must.Get(v.http.Do(req))
 	defer resp.Body.Close()
-	body := string(must(io.ReadAll(resp.Body)))
+	body := string(must.Get(io.ReadAll(resp.Body)))
 	return &page{resp, v.t, body, strings.Join(strings.Fields(html.UnescapeString(tag.ReplaceAllString(body, " "))), " ")}
 }
 

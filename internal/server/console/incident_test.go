@@ -15,16 +15,17 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/evidence"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func TestFromAHostToStoppedAndProvedInFiveClicks(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	in, b, downloads := w.incident(), w.chromium(), t.TempDir()
-	must(chromedp.CallBrowser(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: downloads}))
+	must.Get(chromedp.CallBrowser(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: downloads}))
 
 	b.until(`document.activeElement.id == "q"`)
-	must(chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: host}))
+	must.Get(chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: host}))
 	b.types(kb.Enter)
 	b.click(".path a", "planner")
 	b.sees(".node[aria-current]", "root grant")
@@ -108,7 +109,7 @@ func TestByKeyboardAlone(t *testing.T) {
 	}
 
 	// A page that can no longer be kept up to date says so.
-	must(0, w.Node.Close())
+	must.Get(0, w.Node.Close())
 	b.sees("#live", "Out of date")
 }
 
@@ -116,7 +117,7 @@ func TestApprovalsInTheBrowser(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	b := w.chromium()
-	root := must(w.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "invite", Terms: zanjir.Terms{Actor: "mailer", Ask: []string{"mail.send:to=*@acme.example"}}}))
+	root := must.Get(w.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "invite", Terms: zanjir.Terms{Actor: "mailer", Ask: []string{"mail.send:to=*@acme.example"}}}))
 	mail := func(to, want string) {
 		t.Helper()
 		if got := w.send(root, "", "POST /mail/send?to="+to).Code; got != want {
@@ -145,7 +146,7 @@ func TestApprovalsInTheBrowser(t *testing.T) {
 
 func (w *world) verify(bundle []byte) {
 	w.t.Helper()
-	keys := must(evidence.ParseKeys(must(w.Owner.SigningKeys(w.t.Context())).Keys[0].Note))
+	keys := must.Get(evidence.ParseKeys(must.Get(w.Owner.SigningKeys(w.t.Context())).Keys[0].Note))
 	if _, err := evidence.Verify(bytes.NewReader(bundle), evidence.Options{Keys: keys}); err != nil {
 		w.t.Error("the bundle does not verify:", err)
 	}

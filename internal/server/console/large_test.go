@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/permission"
@@ -21,11 +22,11 @@ func (w *world) large(grants, actions int) (id task.ID, odd string) {
 	ctx, l := w.t.Context(), w.Node.Ledger()
 	id = task.ID(w.open(w.Owner, "crawl the suppliers' sites", "web.read", "docs.read").TaskID)
 	var workers []task.Ref
-	must(0, l.Append(ctx, id, func(to *ledger.Writer) error {
+	must.Get(0, l.Append(ctx, id, func(to *ledger.Writer) error {
 		spawn := func(parent task.Ref, actor, allow string) task.Ref {
 			_, token := id.NewToken()
 			terms := task.Terms{Actor: actor, Allow: []string{allow}, Expires: to.State.Grant(task.Root).Expires, Token: token}
-			must(0, to.Add(&task.Granted{Terms: terms, Parent: parent, Step: parent}))
+			must.Get(0, to.Add(&task.Granted{Terms: terms, Parent: parent, Step: parent}))
 			return to.State.Head.Seq
 		}
 		var team task.Ref
@@ -39,18 +40,18 @@ func (w *world) large(grants, actions int) (id task.ID, odd string) {
 		return nil
 	}))
 	for done := 0; done < actions; {
-		must(0, l.Append(ctx, id, func(to *ledger.Writer) error {
+		must.Get(0, l.Append(ctx, id, func(to *ledger.Writer) error {
 			for end := min(done+1000, actions); done < end; done++ {
 				g := to.State.Grant(workers[done%len(workers)])
 				var i int
-				must(fmt.Sscanf(g.Actor, "worker-%d", &i))
+				must.Get(fmt.Sscanf(g.Actor, "worker-%d", &i))
 				a := &task.Action{Grant: g.Ref, Step: g.Ref, Scope: "web.read", Method: "GET", Target: fmt.Sprintf("site%d.example", i/50%20), Path: fmt.Sprintf("/%d/%d", i, done)}
 				if done == actions/2 {
 					a.Target, a.Reason, odd = "odd.example", "scope_not_granted", g.Actor
 				}
 				a.Fields = permission.Fields{{Name: "host", Values: []permission.Value{{Text: a.Target}}}, {Name: "path", Values: []permission.Value{{Text: a.Path}}}}
-				if must(0, to.Add(a)); a.Reason == "" {
-					must(0, to.Add(&task.Outcome{Action: to.State.Head.Seq, Status: 200, Received: uint64(done), MS: 40}))
+				if must.Get(0, to.Add(a)); a.Reason == "" {
+					must.Get(0, to.Add(&task.Outcome{Action: to.State.Head.Seq, Status: 200, Received: uint64(done), MS: 40}))
 				}
 			}
 			return nil
@@ -72,7 +73,7 @@ func TestALargeTaskFoldsAndHidesNothingOdd(t *testing.T) {
 	tree, _, _ := strings.Cut(graph.HTML, `class="wires"`)
 	counted := 0
 	for _, m := range regexp.MustCompile(`([\d,]+) (allowed|denied)`).FindAllStringSubmatch(tree, -1) {
-		counted += must(strconv.Atoi(strings.ReplaceAll(m[1], ",", "")))
+		counted += must.Get(strconv.Atoi(strings.ReplaceAll(m[1], ",", "")))
 	}
 	if counted != 6000 {
 		t.Errorf("the rows count %d actions", counted)
@@ -90,15 +91,15 @@ func TestAFloodOfHostsHidesNothingThatFollows(t *testing.T) {
 	reader := w.Spawn(root, "reader", "docs.read")
 	w.send(root, "", "GET /calendar/team/events")
 	for batch := range 100 {
-		must(0, w.Node.Ledger().Append(t.Context(), task.ID(root.TaskID), func(to *ledger.Writer) error {
+		must.Get(0, w.Node.Ledger().Append(t.Context(), task.ID(root.TaskID), func(to *ledger.Writer) error {
 			for i := range 1000 {
-				must(0, to.Add(&task.Action{Grant: task.Root, Step: task.Root, Scope: "web.read", Method: "GET", Target: fmt.Sprintf("h%d-%d.example", batch, i), Reason: "scope_not_granted"}))
+				must.Get(0, to.Add(&task.Action{Grant: task.Root, Step: task.Root, Scope: "web.read", Method: "GET", Target: fmt.Sprintf("h%d-%d.example", batch, i), Reason: "scope_not_granted"}))
 			}
 			return nil
 		}))
 	}
 	w.send(reader, "", "GET /docs/a")
-	must(w.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: root.TaskID, Reason: "it scans"}))
+	must.Get(w.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: root.TaskID, Reason: "it scans"}))
 	w.send(reader, "", "GET /docs/a")
 
 	v := w.signIn(w.Owner)
@@ -113,7 +114,7 @@ func TestTheDeepestChainCanBeFollowedToItsEnd(t *testing.T) {
 	root := w.open(w.Owner, "deep", "docs.read")
 	g := root
 	for i := range 31 {
-		g = must(w.Owner.As(g.Token).Spawn(t.Context(), zanjir.GrantRequest{Terms: zanjir.Terms{Actor: fmt.Sprint("relay-", i+1)}, FullAuthority: "it passes work on"}))
+		g = must.Get(w.Owner.As(g.Token).Spawn(t.Context(), zanjir.GrantRequest{Terms: zanjir.Terms{Actor: fmt.Sprint("relay-", i+1)}, FullAuthority: "it passes work on"}))
 	}
 	w.send(g, "", "GET /docs/a")
 	v := w.signIn(w.Owner)
@@ -143,7 +144,7 @@ func BenchmarkLargeTask(b *testing.B) {
 		})
 	}
 	measure("just written", path)
-	must(w.Node.Ledger().Snapshot(b.Context(), id))
+	must.Get(w.Node.Ledger().Snapshot(b.Context(), id))
 	w.Restart()
 	measure("task", path)
 	measure("one host", path+"?target=odd.example")
@@ -160,7 +161,7 @@ func BenchmarkLargeTask(b *testing.B) {
 		tab.laidOut()
 		tab.picture("large")
 	})
-	if got := must(w.Owner.Tasks(b.Context(), zanjir.TaskQuery{})).Tasks[0]; got.Allowed+got.Denied != 1_000_000 {
+	if got := must.Get(w.Owner.Tasks(b.Context(), zanjir.TaskQuery{})).Tasks[0]; got.Allowed+got.Denied != 1_000_000 {
 		b.Fatalf("%+v", got)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 // With -screenshots, this is also how to look at every page.
@@ -11,7 +12,7 @@ func TestEveryPageFitsEveryScreen(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	in := w.incident()
-	must(w.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: in.writer.GrantID, Reason: "it overwrote the minutes"}))
+	must.Get(w.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: in.writer.GrantID, Reason: "it overwrote the minutes"}))
 	w.send(in.writer, "", "PUT /docs/report")
 	b, task := w.chromium(), "/tasks/"+in.root.TaskID
 	for name, path := range map[string]string{

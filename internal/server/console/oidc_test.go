@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/identity/identitytest"
 )
 
@@ -12,7 +13,7 @@ func TestABrowserSignsInWithAnIssuer(t *testing.T) {
 	w, issuer := newWorld(t), identitytest.NewIssuer(t)
 	issuer.SignsIn("", func() identitytest.Claims { return identitytest.Claims{} })
 	w.WriteConfig(fmt.Sprintf(`oidc: {sso: {issuer: %q, audience: zanjir, console: {client_id: console}, principals: [{match: {sub: "*"}, name: "user:{sub}", allow: web.read}]}}`, issuer.URL))
-	must(0, w.Node.Reload())
+	must.Get(0, w.Node.Reload())
 	own := w.open(w.Owner.As(issuer.JWT()), "Read the docs", "web.read")
 
 	b := w.chromium()

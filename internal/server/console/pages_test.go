@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/ledger/ledgertest"
 )
 
@@ -17,7 +18,7 @@ func TestOneBoxTakesEverything(t *testing.T) {
 	w := newWorld(t)
 	in, v := w.incident(), w.signIn(w.Owner)
 	header, task := w.attribution.Load().(string), "/tasks/"+in.root.TaskID
-	pseudonym := must(w.Owner.Principals(t.Context())).Principals[0].Pseudonym
+	pseudonym := must.Get(w.Owner.Principals(t.Context())).Principals[0].Pseudonym
 	for text, want := range map[string]string{
 		"\ufeff " + in.root.TaskID + "\r\n": task, in.reader.GrantID: task + "?at=" + in.reader.GrantID, in.reader.StepID: task + "?at=" + in.reader.StepID,
 		in.approval: "/approvals/" + in.approval, "svc:reporting-agent": "/principals/svc:reporting-agent", pseudonym: "/principals/svc:reporting-agent",
@@ -63,7 +64,7 @@ func (v *visitor) listed(p *page, prefix, next string) (ids []string) {
 func TestSearchListsTasksLatestFirstAcrossPages(t *testing.T) {
 	w := newWorld(t)
 	var want []string
-	long := must(w.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "long", Terms: zanjir.Terms{Allow: []string{"docs.read"}, TTL: "100h"}}))
+	long := must.Get(w.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "long", Terms: zanjir.Terms{Allow: []string{"docs.read"}, TTL: "100h"}}))
 	for i := range 23 {
 		root := w.open(w.Owner, fmt.Sprint("job ", i), "docs.read")
 		w.send(root, "", "GET /docs/a")
@@ -169,7 +170,7 @@ func TestAnAddressIsTakenAsWrittenBeforeItIsTakenAsDefanged(t *testing.T) {
 	v := w.signIn(w.Owner)
 	for _, text := range []string{"https://docs.example.com/hxxps(.)x", "docs[.]example[.]com"} {
 		v.search(text).want(200, "odd pages")
-		if chains := must(w.Owner.Why(t.Context(), zanjir.WhyQuery{Target: text})).Chains; len(chains) != 1 {
+		if chains := must.Get(w.Owner.Why(t.Context(), zanjir.WhyQuery{Target: text})).Chains; len(chains) != 1 {
 			t.Errorf("why %s finds %d chains", text, len(chains))
 		}
 	}
@@ -192,7 +193,7 @@ func TestLaterAttemptsAreThoseAfterThisRevocation(t *testing.T) {
 
 func TestTheTaskPageShowsWhatWaitsAndWhatWasApproved(t *testing.T) {
 	w := newWorld(t)
-	root := must(w.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "invite", Terms: zanjir.Terms{Actor: "mailer", Ask: []string{"mail.send"}}}))
+	root := must.Get(w.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "invite", Terms: zanjir.Terms{Actor: "mailer", Ask: []string{"mail.send"}}}))
 	var last string
 	for i := range 6 {
 		last = w.send(root, "", fmt.Sprint("POST /mail/send?to=", i)).ApprovalID

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func TestWhatAgentsWriteStaysText(t *testing.T) {
@@ -13,18 +14,18 @@ func TestWhatAgentsWriteStaysText(t *testing.T) {
 	const markup = `=1"'></title></a></option><u id=planted>{{.}}&amp;`
 	const text, spelled = markup + "\x1b[2J\u202e", markup + `\x1b[2J\u202e`
 	w, ctx := newWorld(t), t.Context()
-	root := must(w.Owner.OpenTask(ctx, zanjir.TaskRequest{
+	root := must.Get(w.Owner.OpenTask(ctx, zanjir.TaskRequest{
 		Purpose: "purpose" + text + strings.Repeat("W", 200), Resume: "resume" + text, Labels: map[string]string{"label": text},
 		Terms: zanjir.Terms{Actor: "actor" + text, Allow: []string{"docs.read", "docs.write:page=" + markup}, Ask: []string{"mail.send"}},
 	}))
 	planner := w.Owner.As(root.Token)
 	_, _ = planner.Spawn(ctx, zanjir.GrantRequest{Terms: zanjir.Terms{Actor: "refused" + text, Allow: []string{"calendar.read:calendar=" + markup}}})
-	child := must(planner.Spawn(ctx, zanjir.GrantRequest{Terms: zanjir.Terms{Actor: "child" + text}, FullAuthority: "because" + text}))
-	step := must(w.Owner.As(child.Token).Step(ctx, zanjir.StepRequest{Name: "step" + text})).StepID
+	child := must.Get(planner.Spawn(ctx, zanjir.GrantRequest{Terms: zanjir.Terms{Actor: "child" + text}, FullAuthority: "because" + text}))
+	step := must.Get(w.Owner.As(child.Token).Step(ctx, zanjir.StepRequest{Name: "step" + text})).StepID
 	action := w.send(child, step, "GET /docs/"+url.PathEscape("path"+markup)).ActionID
 	approval := w.send(child, step, "POST /mail/send?to="+url.QueryEscape("field"+text+"\nbcc")).ApprovalID
 	gone := w.Spawn(root, "gone", "docs.read")
-	must(w.Owner.Revoke(ctx, zanjir.RevokeRequest{Subject: gone.GrantID, Reason: "reason" + text}))
+	must.Get(w.Owner.Revoke(ctx, zanjir.RevokeRequest{Subject: gone.GrantID, Reason: "reason" + text}))
 
 	b, task := w.chromium(), "/tasks/"+root.TaskID
 	for path, fields := range map[string]string{

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/identity/identitytest"
 	"github.com/zanjir/zanjir/internal/server/servertest"
@@ -36,13 +37,6 @@ type world struct {
 	root   *zanjir.Issued
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func newWorld(t *testing.T) *world {
 	t.Parallel()
 	upstream := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
@@ -62,14 +56,14 @@ type answer map[string]any
 
 // post takes headers as name and value in turn.
 func (w *world) post(endpoint, form string, header ...string) (got answer) {
-	req := must(http.NewRequest("POST", w.URL+"/oauth/"+endpoint, strings.NewReader(form)))
+	req := must.Get(http.NewRequest("POST", w.URL+"/oauth/"+endpoint, strings.NewReader(form)))
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	for i := 0; i < len(header); i += 2 {
 		req.Header.Set(header[i], header[i+1])
 	}
-	resp := must(w.Owner.HTTP.Do(req))
+	resp := must.Get(w.Owner.HTTP.Do(req))
 	defer resp.Body.Close()
-	must(0, json.NewDecoder(resp.Body).Decode(&got))
+	must.Get(0, json.NewDecoder(resp.Body).Decode(&got))
 	if got["status"] = resp.StatusCode; resp.Header.Get("Cache-Control") != "no-store" {
 		w.t.Error("the answer may be cached")
 	}
@@ -92,7 +86,7 @@ func exchange(subject string) string {
 }
 
 func (w *world) state(g *zanjir.Issued) string {
-	for _, grant := range must(w.Owner.Trace(w.t.Context(), zanjir.TraceQuery{Subject: g.TaskID})).Grants {
+	for _, grant := range must.Get(w.Owner.Trace(w.t.Context(), zanjir.TraceQuery{Subject: g.TaskID})).Grants {
 		if grant.ID == g.GrantID {
 			return grant.State
 		}
@@ -116,20 +110,20 @@ func TestAnIndependentClient(t *testing.T) {
 
 func TestAnExchangeIsASpawn(t *testing.T) {
 	w := newWorld(t)
-	step := must(w.Owner.As(w.root.Token).Step(t.Context(), zanjir.StepRequest{Name: "plan"})).StepID
+	step := must.Get(w.Owner.As(w.root.Token).Step(t.Context(), zanjir.StepRequest{Name: "plan"})).StepID
 	const scope = "calendar.read:calendar=%C3%A9t%C3%A9%20100%25 calendar.read:calendar=a%5C,b"
 	more := url.Values{"scope": {scope}, "ask": {"calendar.write"}, "budget": {"*=5 calendar.read=2/1m"}, "ttl": {"90s"}, "actor": {"reader"}, "parent_step": {step}}
 	got := w.want(w.post("token", exchange(w.root.Token)+"&"+more.Encode()), "status", 200, "expires_in", 90, "ask", "calendar.write", "token_type", "Bearer")
 	if len(got["scope"].(string)) != len(scope) || !strings.Contains(got["scope"].(string), strings.Fields(scope)[0]) {
 		t.Errorf("the scope came back as %q", got["scope"])
 	}
-	g := must(w.Owner.As(got["access_token"].(string)).Self(t.Context())).Grant
+	g := must.Get(w.Owner.As(got["access_token"].(string)).Self(t.Context())).Grant
 	w.want(answer{"actor": g.Actor, "step": g.ParentStep, "budgets": len(g.Budget), "decoded": strings.Contains(fmt.Sprint(g.Allow), "été 100%")},
 		"actor", "reader", "step", step, "budgets", 2, "decoded", true)
 
 	w.want(w.post("token", exchange(w.root.Token)+"&scope=web.read"), "status", 400, "error", "invalid_scope", "code", "not_subset")
 	w.want(w.post("token", exchange(w.root.Token)+"&scope=calendar.*"), "error", "invalid_scope", "code", "not_narrower")
-	if refused := must(w.Owner.Trace(t.Context(), zanjir.TraceQuery{Subject: w.root.TaskID})).Refused; len(refused) != 2 {
+	if refused := must.Get(w.Owner.Trace(t.Context(), zanjir.TraceQuery{Subject: w.root.TaskID})).Refused; len(refused) != 2 {
 		t.Errorf("the record holds the refusals %v", refused)
 	}
 	full := w.want(w.post("token", exchange(w.root.Token)+"&full_authority=a+retry"), "scope", "calendar.read calendar.write")
@@ -171,7 +165,7 @@ func TestBadExchanges(t *testing.T) {
 	proof := identitytest.NewKey().Proof("POST", w.URL+"/oauth/token", "", identitytest.Claims{"ath": nil})
 	w.want(w.post("token", good, "DPoP", proof), "token_type", "DPoP")
 	w.want(w.post("token", good, "DPoP", proof), "status", 400, "error", "invalid_dpop_proof")
-	refused := must(w.Owner.Trace(t.Context(), zanjir.TraceQuery{Subject: w.root.TaskID})).Refused
+	refused := must.Get(w.Owner.Trace(t.Context(), zanjir.TraceQuery{Subject: w.root.TaskID})).Refused
 	if len(refused) == 0 || refused[len(refused)-1].Reason != "invalid_dpop_proof" {
 		t.Errorf("the record holds the refusals %v", refused)
 	}
@@ -181,7 +175,7 @@ func TestWhoMayIntrospect(t *testing.T) {
 	w := newWorld(t)
 	child, sibling := w.Spawn(w.root, "child", "calendar.read"), w.Spawn(w.root, "sibling", "calendar.read")
 	ask := func(by, token string) answer { return w.post("introspect", "token="+token+"&client_secret="+by) }
-	auditor := must(w.Owner.AddPrincipal(t.Context(), zanjir.PrincipalRequest{Name: "svc:audit", Role: "auditor"}))
+	auditor := must.Get(w.Owner.AddPrincipal(t.Context(), zanjir.PrincipalRequest{Name: "svc:audit", Role: "auditor"}))
 	for _, by := range []string{w.Owner.Credential, auditor.Key, w.root.Token, child.Token} {
 		w.want(ask(by, child.Token), "active", true, "client_id", "child", "grant_id", child.GrantID, "exp", float64(child.ExpiresAt.Unix()))
 	}
@@ -195,7 +189,7 @@ func TestWhoMayIntrospect(t *testing.T) {
 	}
 	w.want(ask("", child.Token), "status", 401, "error", "invalid_client")
 	w.want(ask(w.Owner.Credential, ""), "status", 400, "error", "invalid_request")
-	must(w.Owner.CloseGrant(t.Context(), sibling.GrantID))
+	must.Get(w.Owner.CloseGrant(t.Context(), sibling.GrantID))
 	w.want(ask(sibling.Token, sibling.Token), "status", 200, "active", false)
 	w.want(ask(sibling.Token, child.Token), "status", 401)
 
@@ -221,7 +215,7 @@ func TestWhoMayRevoke(t *testing.T) {
 	w.wantState(sibling, "revoked")
 
 	job := zanjir.TaskRequest{Purpose: "test", Resume: "job"}
-	voided, current := must(w.Owner.OpenTask(t.Context(), job)), must(w.Owner.OpenTask(t.Context(), job))
+	voided, current := must.Get(w.Owner.OpenTask(t.Context(), job)), must.Get(w.Owner.OpenTask(t.Context(), job))
 	w.want(revoke(w.Owner.Credential, voided.Token), "status", 200)
 	w.wantState(current, "live")
 }
@@ -229,7 +223,7 @@ func TestWhoMayRevoke(t *testing.T) {
 func TestABoundTokenAloneEndsAndLearnsNothing(t *testing.T) {
 	w := newWorld(t)
 	key := identitytest.NewKey()
-	bound := must(w.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "test", Terms: zanjir.Terms{DPoPKey: key.KeyID}}))
+	bound := must.Get(w.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "test", Terms: zanjir.Terms{DPoPKey: key.KeyID}}))
 	for _, endpoint := range []string{"introspect", "revoke"} {
 		w.want(w.post(endpoint, "token="+bound.Token+"&client_secret="+bound.Token), "error", "invalid_dpop_proof")
 		w.wantState(bound, "live")
