@@ -70,7 +70,7 @@ func (f *effort) add(s *task.State, e *task.Entry, size int64) {
 	case *task.Outcome, *task.SpawnRefused, *task.Unlisted:
 		return
 	case *task.Action:
-		if b.Reason == "" {
+		if b.Allowed() {
 			f.match(s, b.Grant, b.Fields, b.Approval)
 		}
 		return

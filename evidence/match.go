@@ -39,7 +39,7 @@ func (r *receiptCheck) check(s *signed, state *task.State, v *Verdict) error {
 		return reject(entryWithheld, r.Seq, "the receipt's action is withheld from this bundle for %s: ask for one for your own host", s.Target)
 	}
 	a, ok := r.entry.Body.(*task.Action)
-	if !ok || a.Reason != "" {
+	if !ok || !a.Allowed() {
 		return reject(contradictsReceipt, r.Seq, "the request was forwarded, but entry %d is not an allowed action", r.Seq)
 	}
 	step := s.Task.Name(task.StepPrefix, a.Step)

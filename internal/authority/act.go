@@ -200,7 +200,7 @@ func (a *Authority) deny(w *ledger.Writer, g *task.Grant, r *Request, action *ta
 func (a *Authority) try(ctx context.Context, r *Request) error {
 	r.prepare()
 	var verdict error
-	err := a.ledger.View(ctx, r.Holder.Task, func(s *task.State) {
+	err := a.ledger.ReadCurrent(ctx, r.Holder.Task, func(s *task.State) {
 		now := max(a.ledger.Now(), s.Time)
 		g, step, err := acting(s, r.Holder, r.StepID, now)
 		if verdict = err; err == nil {
@@ -216,7 +216,7 @@ func (a *Authority) try(ctx context.Context, r *Request) error {
 
 // Holds returns the two lists of a holder's grant, which never change.
 func (a *Authority) Holds(ctx context.Context, h identity.Holder) (allow, ask permission.Set, err error) {
-	err = a.ledger.Glance(ctx, h.Task, func(s *task.State) {
+	err = a.ledger.ReadCached(ctx, h.Task, func(s *task.State) {
 		if g := s.Grant(s.Tokens[h.Token]); g != nil {
 			allow, ask = g.Allow(), g.Ask()
 		}

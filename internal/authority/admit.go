@@ -17,7 +17,7 @@ import (
 func (a *Authority) Admit(ctx context.Context, h identity.Holder, service string) (held permission.Set, _ error) {
 	all := service + ".*"
 	var verdict error
-	err := a.ledger.View(ctx, h.Task, func(s *task.State) {
+	err := a.ledger.ReadCurrent(ctx, h.Task, func(s *task.State) {
 		var g *task.Grant
 		if g, _, verdict = acting(s, h, "", max(a.ledger.Now(), s.Time)); verdict == nil {
 			held = slices.Concat(g.Allow().InScopes(all), g.Ask().InScopes(all))

@@ -57,7 +57,7 @@ func (a *Authority) tryCeiling(ctx context.Context, c identity.Caller, r *Reques
 		return r.Refusal
 	}
 	var texts []string
-	if err := a.ledger.View(ctx, task.SystemID, func(s *task.State) {
+	if err := a.ledger.ReadCurrent(ctx, task.SystemID, func(s *task.State) {
 		if p := s.System.Principals[c.Principal]; p != nil && !p.Disabled {
 			texts = c.Ceiling(p)
 		}

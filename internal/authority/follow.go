@@ -25,7 +25,7 @@ func (a *Authority) Follow(ctx context.Context, hint <-chan struct{}) {
 	// A look may hang, so another goroutine keeps the time.
 	looked := make(chan time.Time, 1)
 	defer close(looked)
-	go a.distrust(looked)
+	go a.cutUnconfirmed(looked)
 	for ctx.Err() == nil {
 		// A look shows the store as it was at some time after it began.
 		if began := time.Now(); a.look(ctx) == nil {
@@ -56,8 +56,8 @@ func (a *Authority) look(ctx context.Context) error {
 	})
 }
 
-// distrust cuts each stream once trustFor has passed since both its start and the last look.
-func (a *Authority) distrust(looked <-chan time.Time) {
+// cutUnconfirmed cuts each stream once trustFor has passed since both its start and the last look.
+func (a *Authority) cutUnconfirmed(looked <-chan time.Time) {
 	for wait := trustFor; ; {
 		select {
 		case began, more := <-looked:

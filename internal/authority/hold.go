@@ -159,7 +159,7 @@ func (a *Authority) wait(ctx context.Context, r *Request, h *hold) {
 		case <-h.answered:
 			return
 		case <-poll:
-			if a.ledger.View(ctx, r.Holder.Task, func(s *task.State) {
+			if a.ledger.ReadCurrent(ctx, r.Holder.Task, func(s *task.State) {
 				approval := s.Approval(h.approval)
 				answered = approval == nil || approval.Answer != nil
 			}) != nil {

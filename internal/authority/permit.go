@@ -47,7 +47,7 @@ func (p *Permit) Finish(o task.Outcome) {
 	if finished := p.authority.Finished; finished != nil {
 		finished(&o)
 	}
-	p.authority.ledger.Post(context.Background(), p.Holder.Task, &o)
+	p.authority.ledger.AppendAsync(context.Background(), p.Holder.Task, &o)
 	p.closeHop()
 	p.release()
 }

@@ -29,7 +29,7 @@ func (a *Authority) Prune(ctx context.Context, c identity.Caller, r zanjir.Prune
 			t := rest[len(ids)]
 			ids, size = append(ids, task.ID(t.ID)), size+min(t.Entries, pruneSize)+100
 			// It is loaded here, where nobody waits for it.
-			_ = a.ledger.Glance(ctx, task.ID(t.ID), func(*task.State) {})
+			_ = a.ledger.ReadCached(ctx, task.ID(t.ID), func(*task.State) {})
 		}
 		// A crash leaves each of these whole, or as a tombstone with its entry in the system's sequence.
 		if err := a.ledger.Transact(ctx, func(tx *ledger.Tx, _ *ledger.Writer) error {

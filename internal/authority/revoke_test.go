@@ -166,7 +166,7 @@ func TestRevocationIsExactUnderLoad(t *testing.T) {
 			case *task.Granted:
 				equal(t, "a grant follows the revocation", revoked, false)
 			case *task.Action:
-				if equal(t, "denied exactly when after the revocation", b.Reason != "", revoked); revoked {
+				if equal(t, "denied exactly when after the revocation", !b.Allowed(), revoked); revoked {
 					denials++
 				}
 			}

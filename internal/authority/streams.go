@@ -98,7 +98,7 @@ func (a *Authority) Streams() int {
 func (a *Authority) Watch(ctx context.Context, h identity.Holder) (_ context.Context, release func(), _ error) {
 	var s *stream
 	var dead error
-	err := a.ledger.View(ctx, h.Task, func(state *task.State) {
+	err := a.ledger.ReadCurrent(ctx, h.Task, func(state *task.State) {
 		now := a.ledger.Now()
 		// Being watched permits nothing, so it takes no proof.
 		if g, why := state.Holder(h.Token, now); why != nil {

@@ -48,6 +48,6 @@ func (u *unlisted) flush() {
 	u.counts = nil
 	u.mu.Unlock()
 	for key, n := range counts {
-		u.ledger.Post(context.Background(), key.task, &task.Unlisted{Grant: key.grant, Count: n})
+		u.ledger.AppendAsync(context.Background(), key.task, &task.Unlisted{Grant: key.grant, Count: n})
 	}
 }

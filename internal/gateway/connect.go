@@ -22,9 +22,9 @@ import (
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
-// patience is how long a client that could have either kind of tunnel is given
+// sniffTimeout is how long a client that could have either kind of tunnel is given
 // to speak first. One that waits for its server is not speaking HTTP.
-const patience = time.Second
+const sniffTimeout = time.Second
 
 // serveConnect opens a tunnel for any known token, since clients drop the body of
 // a refused CONNECT: each request inside gets its own decision, and a readable
@@ -76,7 +76,7 @@ func (g *Gateway) serveConnect(w http.ResponseWriter, r *http.Request) {
 	if !mayTunnel || !live || reads(held, call.Fields) {
 		wait := 30 * time.Second
 		if mayTunnel {
-			wait = patience
+			wait = sniffTimeout
 		}
 		switch secure, web, err := sniff(client, wait); {
 		case web:

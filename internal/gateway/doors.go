@@ -26,7 +26,7 @@ func proxyLogin(h http.Header) (token, step string) {
 }
 
 // serveProxied is the forward proxy, for a request whose URL is absolute.
-func (g *Gateway) serveProxied(w http.ResponseWriter, r *http.Request, token, step string, doubt *refusal.Error) {
+func (g *Gateway) serveProxied(w http.ResponseWriter, r *http.Request, token, step string, doorRefusal *refusal.Error) {
 	if own := r.Header.Get(tokenHeader); own != "" && own != token {
 		// The proxy user's step belongs to the grant that is being replaced.
 		token, step = own, ""
@@ -37,7 +37,7 @@ func (g *Gateway) serveProxied(w http.ResponseWriter, r *http.Request, token, st
 		return
 	}
 	holder.PresentFor(r, token, r.URL)
-	g.serve(w, r, arrival{holder: holder, step: step, egress: g.egress.Load(), doubt: doubt})
+	g.serve(w, r, arrival{holder: holder, step: step, egress: g.egress.Load(), doorRefusal: doorRefusal})
 }
 
 // serveBase is the base URL: /s/SERVICE/… stands for the service's own URL.
@@ -52,7 +52,7 @@ func (g *Gateway) serveBase(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if !known || service.URL == nil {
-		a.doubt = refusal.New(refusal.NoRoute, "there is no service %.60q with a base URL: `zanjir service list` lists them", name)
+		a.doorRefusal = refusal.New(refusal.NoRoute, "there is no service %.60q with a base URL: `zanjir service list` lists them", name)
 		g.serveUnrouted(w, r, a)
 		return
 	}

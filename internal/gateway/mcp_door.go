@@ -35,9 +35,9 @@ func (g *Gateway) serveMCPDoor(w http.ResponseWriter, r *http.Request) {
 	}
 	switch {
 	case !known || service.MCP == nil:
-		a.doubt = refusal.New(refusal.NoRoute, "there is no MCP service %.60q: `zanjir service list` lists the services", name)
+		a.doorRefusal = refusal.New(refusal.NoRoute, "there is no MCP service %.60q: `zanjir service list` lists the services", name)
 	case !localOrigin(r.Header.Get("Origin")):
-		a.doubt = refusal.New(refusal.Forbidden, "the MCP door serves no web page but one on loopback: send no Origin")
+		a.doorRefusal = refusal.New(refusal.Forbidden, "the MCP door serves no web page but one on loopback: send no Origin")
 	default:
 		r.Header.Del("Origin")
 		g.serveMCP(w, r, a, service)

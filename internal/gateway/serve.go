@@ -21,8 +21,8 @@ type arrival struct {
 	// step is the id of the step that the connection is in, if any.
 	step   string
 	egress *egress
-	// doubt is the door's own reason to refuse, if it has one.
-	doubt *refusal.Error
+	// doorRefusal is the door's own reason to refuse, if it has one.
+	doorRefusal *refusal.Error
 }
 
 // serve decides a request whose URL is the one that the agent means, and forwards it if allowed.
@@ -63,13 +63,13 @@ func (a arrival) screen(r *http.Request, call catalog.Call) *authority.Request {
 	} else if r.Header.Get("Authorization") != "" {
 		req.Action.Credential = "own"
 	}
-	req.Refusal = cmp.Or(a.doubt, leak(r), checkHopByHop(r.Header), req.Refusal)
+	req.Refusal = cmp.Or(a.doorRefusal, leak(r), checkHopByHop(r.Header), req.Refusal)
 	return req
 }
 
 // serveUnrouted records the denial of a request that names no target.
 func (g *Gateway) serveUnrouted(w http.ResponseWriter, r *http.Request, a arrival) {
-	_, err := g.Authority.Act(r.Context(), a.request(r, catalog.Call{Path: r.URL.EscapedPath(), Refusal: a.doubt}))
+	_, err := g.Authority.Act(r.Context(), a.request(r, catalog.Call{Path: r.URL.EscapedPath(), Refusal: a.doorRefusal}))
 	g.refuse(w, err, false)
 }
 

@@ -110,18 +110,18 @@ func (g *Gateway) serveIntercepted(w http.ResponseWriter, r *http.Request) {
 			names = append(names, net.JoinHostPort(r.TLS.ServerName, port))
 		}
 	}
-	var doubt *refusal.Error
+	var doorRefusal *refusal.Error
 	want, _ := catalog.Target(scheme, t.host)
 	for _, name := range names {
 		if got, _ := catalog.Target(scheme, name); got != want {
-			doubt = refusal.New(refusal.AmbiguousRequest, "the tunnel is to %.100s, but the TLS server name or the Host header says %.100q: they must agree", t.host, name)
+			doorRefusal = refusal.New(refusal.AmbiguousRequest, "the tunnel is to %.100s, but the TLS server name or the Host header says %.100q: they must agree", t.host, name)
 		}
 	}
 	if r.Method == http.MethodConnect {
-		doubt = refusal.New(refusal.AmbiguousRequest, "a tunnel cannot be opened inside a tunnel")
+		doorRefusal = refusal.New(refusal.AmbiguousRequest, "a tunnel cannot be opened inside a tunnel")
 	}
 	r.URL.Scheme, r.URL.Host = scheme, t.host
-	g.serveProxied(w, r, t.token, t.step, doubt)
+	g.serveProxied(w, r, t.token, t.step, doorRefusal)
 }
 
 // intercepted is the listener of the server that answers inside tunnels.

@@ -90,7 +90,7 @@ func (a *Authenticator) Caller(ctx context.Context, credential string) (Caller, 
 	var c Caller
 	var r *refusal.Error
 	if token.IsKey(credential) {
-		if err := a.ledger.View(ctx, task.SystemID, func(s *task.State) {
+		if err := a.ledger.ReadCurrent(ctx, task.SystemID, func(s *task.State) {
 			if key := s.System.Keys[task.HashOf(credential)]; a.ledger.Now() < key.Until {
 				c, r = CallerNamed(s.System, key.Principal)
 				c.Key = task.HashOf(credential)
@@ -152,10 +152,10 @@ func (a *Authenticator) Holder(ctx context.Context, bearer string) (Holder, erro
 			h.Principal, h.Pseudonym, h.Key = s.Task.Principal, s.Task.Pseudonym, s.Grant(h.Grant).Key
 		}
 	}
-	err := a.ledger.Glance(ctx, id, find)
+	err := a.ledger.ReadCached(ctx, id, find)
 	if err == nil && h.Grant == 0 {
 		// Another node may have issued it a moment ago.
-		err = a.ledger.View(ctx, id, find)
+		err = a.ledger.ReadCurrent(ctx, id, find)
 	}
 	if err == nil && h.Grant == 0 || refusal.CodeOf(err) == refusal.NotFound {
 		return Holder{}, a.stranger(task.Unknown())

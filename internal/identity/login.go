@@ -44,7 +44,7 @@ func (a *Authenticator) Admit(ctx context.Context, login oidc.Login) (Caller, er
 		return Caller{}, err
 	}
 	var current bool
-	unread := a.ledger.View(ctx, task.SystemID, func(s *task.State) { current, err = Enrolled(s.System, standing) })
+	unread := a.ledger.ReadCurrent(ctx, task.SystemID, func(s *task.State) { current, err = Enrolled(s.System, standing) })
 	if err = cmp.Or(unread, err); err == nil && !current {
 		err = a.Recorder.Enrol(ctx, standing)
 	}

@@ -142,7 +142,7 @@ func (a *Authenticator) redeem(ctx context.Context, k passKind, text string) (c 
 	if err != nil {
 		return c, err
 	}
-	unread := a.ledger.View(ctx, task.SystemID, func(s *task.State) { c, err = p.caller(s.System, a.Providers(), a.ledger.Now()) })
+	unread := a.ledger.ReadCurrent(ctx, task.SystemID, func(s *task.State) { c, err = p.caller(s.System, a.Providers(), a.ledger.Now()) })
 	return c, cmp.Or(unread, err)
 }
 

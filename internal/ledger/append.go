@@ -17,7 +17,7 @@ var errClosed = errors.New("the server is stopping")
 // returned. Other tasks wait while apply runs, so it must not block.
 func (l *Ledger) Append(ctx context.Context, id task.ID, apply func(*Writer) error) error {
 	// A task that is not in memory is loaded here, on its caller's time.
-	if err := l.Glance(ctx, id, func(*task.State) {}); err != nil {
+	if err := l.ReadCached(ctx, id, func(*task.State) {}); err != nil {
 		return err
 	}
 	return l.await(&change{task: id, apply: apply})
@@ -32,16 +32,16 @@ func (l *Ledger) await(c *change) error {
 	return c.err
 }
 
-// Post adds an entry soon, without waiting. It is for entries that permit
+// AppendAsync adds an entry soon, without waiting. It is for entries that permit
 // nothing, since a crash or a failed commit loses it.
-func (l *Ledger) Post(ctx context.Context, id task.ID, body task.Body) {
-	if l.Glance(ctx, id, func(*task.State) {}) == nil {
+func (l *Ledger) AppendAsync(ctx context.Context, id task.ID, body task.Body) {
+	if l.ReadCached(ctx, id, func(*task.State) {}) == nil {
 		l.queue.add(&change{task: id, apply: func(w *Writer) error { return w.Add(body) }})
 	}
 }
 
-// Settle waits until what was posted has been committed or lost.
-func (l *Ledger) Settle() {
+// Flush waits until what was posted has been committed or lost.
+func (l *Ledger) Flush() {
 	if !l.queue.settled() {
 		_ = l.await(&change{})
 	}

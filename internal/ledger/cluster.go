@@ -54,7 +54,7 @@ func (l *Ledger) ViewEach(ctx context.Context, ids []task.ID, look func(task.ID,
 		return l.Unavailable(err)
 	}
 	for id, head := range heads {
-		if err := l.viewAt(ctx, id, head, func(s *task.State) { look(id, s, nil) }); err != nil {
+		if err := l.readAt(ctx, id, head, func(s *task.State) { look(id, s, nil) }); err != nil {
 			look(id, nil, err)
 		}
 	}
@@ -86,8 +86,8 @@ func (l *Ledger) catchUp(ctx context.Context, heads map[task.ID]task.Head) error
 	return err
 }
 
-// advance moves a resident to head, if run holds all that lies between.
-func (r *resident) advance(run Run, head task.Head) {
+// advance moves a cachedState to head, if run holds all that lies between.
+func (r *cachedState) advance(run Run, head task.Head) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.state

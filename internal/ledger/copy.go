@@ -17,8 +17,8 @@ const copyingKey = "copying"
 // copySize is roughly the bytes in one commit of a copy.
 const copySize = 2 << 20
 
-// Whole refuses a store into which a copy was begun and not finished.
-func (l *Ledger) Whole(ctx context.Context) error {
+// CheckRestoreComplete refuses a store into which a copy was begun and not finished.
+func (l *Ledger) CheckRestoreComplete(ctx context.Context) error {
 	marker, err := l.Record(ctx, copyingKey)
 	if marker != nil {
 		return fmt.Errorf("%s holds only part of a restore: delete that database, and restore again", l.store)
@@ -175,7 +175,7 @@ func (c *copier) sequences(ctx context.Context) error {
 			c.batch.Tombstones = append(c.batch.Tombstones, Tombstone{summary, c.heads[summary.ID]})
 			err = c.added(ctx, 0)
 		} else if err = c.sequence(ctx, summary); errors.Is(err, task.ErrDamaged) {
-			if _, pruned := errors.AsType[*PrunedError](c.from.Kept(ctx, summary.ID)); pruned {
+			if _, pruned := errors.AsType[*PrunedError](c.from.CheckNotPruned(ctx, summary.ID)); pruned {
 				return refusal.New(refusal.Conflict, "task %s was pruned while it was being copied: try again once the pruning is over", summary.ID)
 			}
 		}

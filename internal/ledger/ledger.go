@@ -39,7 +39,7 @@ type Ledger struct {
 
 	lastStamp     atomic.Int64
 	lastComplaint atomic.Int64
-	residents     sync.Map // task.ID to *resident
+	cache         sync.Map // task.ID to *cachedState
 	loading       singleflight.Group
 	hashes        hashCache
 	queue         queue

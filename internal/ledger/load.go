@@ -11,9 +11,9 @@ import (
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-// Load returns a copy of a sequence's state as it is on disk. The copy is the
+// LoadCopy returns a copy of a sequence's state as it is on disk. The copy is the
 // caller's own, so a long question holds up no writer.
-func (l *Ledger) Load(ctx context.Context, id task.ID) (*task.State, error) {
+func (l *Ledger) LoadCopy(ctx context.Context, id task.ID) (*task.State, error) {
 	// The snapshot is read first, so that it cannot be ahead of the head.
 	s, err := l.snapshot(ctx, id)
 	if err != nil {
@@ -64,7 +64,7 @@ func (l *Ledger) advance(ctx context.Context, s *task.State, head task.Head) (*t
 	if fromSnapshot && errors.Is(err, task.ErrDamaged) {
 		return l.advance(ctx, task.NewState(s.ID), head)
 	} else if errors.Is(err, task.ErrDamaged) {
-		return nil, cmp.Or(l.Kept(ctx, s.ID), err)
+		return nil, cmp.Or(l.CheckNotPruned(ctx, s.ID), err)
 	} else if err != nil {
 		return nil, err
 	}

@@ -28,8 +28,8 @@ func (l *Ledger) Summary(ctx context.Context, id task.ID) (task.Summary, error) 
 	return found[0], err
 }
 
-// Kept returns a *PrunedError if the task was pruned.
-func (l *Ledger) Kept(ctx context.Context, id task.ID) error {
+// CheckNotPruned returns a *PrunedError if the task was pruned.
+func (l *Ledger) CheckNotPruned(ctx context.Context, id task.ID) error {
 	summary, err := l.Summary(ctx, id)
 	if summary.Pruned {
 		return &PrunedError{summary}
@@ -40,13 +40,13 @@ func (l *Ledger) Kept(ctx context.Context, id task.ID) error {
 // clockSkew is how far ahead another node's clock may be.
 const clockSkew = time.Minute
 
-// confirm drops a locked resident whose task was pruned. Pruning does not move
+// confirm drops a locked cachedState whose task was pruned. Pruning does not move
 // the head, so nothing else would show it; only ended tasks pay for the look.
-func (l *Ledger) confirm(ctx context.Context, r *resident) error {
+func (l *Ledger) confirm(ctx context.Context, r *cachedState) error {
 	if r.state.Task == nil || r.state.Grant(task.Root).Status(l.Now().Add(clockSkew)) == task.StatusLive {
 		return nil
 	}
-	err := l.Kept(ctx, r.state.ID)
+	err := l.CheckNotPruned(ctx, r.state.ID)
 	if err != nil {
 		r.state = nil
 	}
@@ -82,7 +82,7 @@ func (tx *Tx) Prune(id task.ID, archived task.Ref, by string) error {
 	summary.Pruned = true
 	tx.batch.Tombstones = append(tx.batch.Tombstones, Tombstone{summary, w.State.Head})
 	tx.Put(SnapshotKey(id), nil)
-	w.resident.state, w.err = nil, &PrunedError{summary}
+	w.cachedState.state, w.err = nil, &PrunedError{summary}
 	return nil
 }
 

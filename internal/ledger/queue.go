@@ -7,9 +7,9 @@ import (
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-// patience is how long a change that nobody waits for may wait for a commit to
+// asyncDelay is how long a change that nobody waits for may wait for a commit to
 // ride on, before it causes one.
-const patience = 10 * time.Millisecond
+const asyncDelay = 10 * time.Millisecond
 
 // A change is one call of Append or Post.
 type change struct {
@@ -26,14 +26,14 @@ type queue struct {
 	ready   sync.Cond
 	changes []*change
 	// unawaited counts the changes without a waiter that are queued or being committed.
-	unawaited    int
-	due, closed  bool
-	patienceOver *time.Timer
+	unawaited   int
+	due, closed bool
+	asyncDue    *time.Timer
 }
 
 func (q *queue) init() {
 	q.ready.L = &q.mu
-	q.patienceOver = time.AfterFunc(time.Hour, func() {
+	q.asyncDue = time.AfterFunc(time.Hour, func() {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.due = len(q.changes) > 0
@@ -52,7 +52,7 @@ func (q *queue) add(c *change) bool {
 		q.due = true
 		q.ready.Signal()
 	} else if q.unawaited++; len(q.changes) == 1 {
-		q.patienceOver.Reset(patience)
+		q.asyncDue.Reset(asyncDelay)
 	}
 	return true
 }
@@ -64,7 +64,7 @@ func (q *queue) take() []*change {
 	for !q.due && !q.closed {
 		q.ready.Wait()
 	}
-	q.patienceOver.Stop()
+	q.asyncDue.Stop()
 	changes := q.changes
 	q.changes, q.due = make([]*change, 0, len(changes)), false
 	return changes

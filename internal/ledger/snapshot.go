@@ -13,7 +13,7 @@ func SnapshotKey(id task.ID) string { return snapshotFolder + "/" + string(id) }
 
 // Snapshot stores a sequence's state, and returns the position that it reaches.
 func (l *Ledger) Snapshot(ctx context.Context, id task.ID) (task.Ref, error) {
-	s, err := l.Load(ctx, id)
+	s, err := l.LoadCopy(ctx, id)
 	if err != nil {
 		return 0, err
 	}
@@ -53,7 +53,7 @@ func (l *Ledger) snapshotSmall(ctx context.Context, ids []task.ID) error {
 // putSnapshot counts on the commit. If that fails, the next snapshot only comes later.
 func (w *Writer) putSnapshot(seq task.Ref, data []byte) {
 	w.Put(SnapshotKey(w.State.ID), data)
-	w.resident.snapshot = seq
+	w.cachedState.snapshot = seq
 }
 
 // snapshot returns the stored state of a sequence, or the empty one.

@@ -28,9 +28,9 @@ type Writer struct {
 	// Now is the time that added entries get.
 	Now task.Time
 
-	tx       *Tx
-	resident *resident
-	data     []byte
+	tx          *Tx
+	cachedState *cachedState
+	data        []byte
 	// listed says that the task's summary has changed.
 	listed bool
 	err    error
@@ -101,7 +101,7 @@ func (tx *Tx) Lock(ids ...task.ID) error {
 		if err == nil {
 			err = tx.ledger.confirm(tx.ctx, r)
 		}
-		tx.writers[id] = &Writer{State: r.state, tx: tx, resident: r, err: tx.ledger.Unavailable(err)}
+		tx.writers[id] = &Writer{State: r.state, tx: tx, cachedState: r, err: tx.ledger.Unavailable(err)}
 	}
 	return nil
 }
@@ -173,7 +173,7 @@ func (tx *Tx) release(keep bool) {
 		switch s := w.State; {
 		case len(w.data) == 0:
 		case !keep:
-			w.resident.state = nil
+			w.cachedState.state = nil
 		case s.Task == nil:
 			tx.batch.Appends = append(tx.batch.Appends, Append{Task: id, Head: s.Head, Data: w.data})
 		default:
@@ -182,6 +182,6 @@ func (tx *Tx) release(keep bool) {
 				tx.batch.Tasks = append(tx.batch.Tasks, s.Summary())
 			}
 		}
-		w.resident.mu.Unlock()
+		w.cachedState.mu.Unlock()
 	}
 }

@@ -30,19 +30,19 @@ func (l *Ledger) upkeepLoop(ctx context.Context) {
 		case <-tick.C:
 			// What fails here is only tidying, and is tried again.
 			_ = l.Unavailable(l.store.Compact(ctx, false))
-			_ = l.Unavailable(l.tend(ctx))
+			_ = l.Unavailable(l.snapshotAndEvict(ctx))
 		}
 	}
 }
 
-// tend snapshots the tasks that have moved far enough, and drops those that are idle.
-func (l *Ledger) tend(ctx context.Context) (err error) {
+// snapshotAndEvict snapshots the tasks that have moved far enough, and drops those that are idle.
+func (l *Ledger) snapshotAndEvict(ctx context.Context) (err error) {
 	var small, large []task.ID
-	l.residents.Range(func(key, value any) bool {
-		id, r := key.(task.ID), value.(*resident)
+	l.cache.Range(func(key, value any) bool {
+		id, r := key.(task.ID), value.(*cachedState)
 		idle := r.idle.Add(1)
 		if idle > leaveRounds && id != task.SystemID {
-			l.residents.CompareAndDelete(id, r)
+			l.cache.CompareAndDelete(id, r)
 			return true
 		}
 		r.show(func(s *task.State) {

@@ -115,7 +115,7 @@ func (b *Bundle) each(ctx context.Context, visit func(raw task.Raw, kind task.Ki
 		}
 	}
 	if head != b.Head {
-		return cmp.Or(b.ledger.Kept(ctx, b.Task), fmt.Errorf("%w: the entries of %s do not lead to its head in the log", task.ErrDamaged, b.Task))
+		return cmp.Or(b.ledger.CheckNotPruned(ctx, b.Task), fmt.Errorf("%w: the entries of %s do not lead to its head in the log", task.ErrDamaged, b.Task))
 	}
 	return nil
 }

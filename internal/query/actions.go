@@ -56,7 +56,7 @@ func (r *Reader) readActionQuery(ctx context.Context, c identity.Caller, q zanji
 func (f *actionFilter) matches(a *task.Action) bool {
 	return (f.grant == 0 || a.Grant == f.grant) &&
 		(f.Scope == "" || permission.Permission{Scope: f.Scope}.Covers(permission.Permission{Scope: a.Scope})) &&
-		(f.Decision == "" || f.Decision == view.Decision(a.Reason == "")) &&
+		(f.Decision == "" || f.Decision == view.Decision(a.Allowed())) &&
 		(f.Credential == "" || strings.TrimPrefix(f.Credential, "secret:") == a.Credential)
 }
 
@@ -66,7 +66,7 @@ func (r *Reader) Actions(ctx context.Context, c identity.Caller, q zanjir.Action
 	if err != nil {
 		return nil, err
 	}
-	r.ledger.Settle()
+	r.ledger.Flush()
 	owners := owners{r.ledger, map[task.ID]string{}}
 	hits, err := r.findActions(ctx, &f, owners)
 	if err != nil {

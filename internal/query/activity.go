@@ -155,7 +155,7 @@ func (s *survey) window(ctx context.Context, since, until task.Time) (task.Time,
 		s.unread[run.Task], s.work = run.First, s.work+int(run.Last-run.First)
 		if err := scan(run, page{until: task.Forever}, place{}, func(e *task.Entry) bool {
 			if a, ok := e.Body.(*task.Action); ok && e.Seq < unread {
-				s.actions = append(s.actions, blip{e.Time, a.Target, a.Reason != ""})
+				s.actions = append(s.actions, blip{e.Time, a.Target, !a.Allowed()})
 			}
 			return true
 		}); err != nil {

@@ -55,7 +55,7 @@ func (r *Reader) asking(ctx context.Context, c identity.Caller, only string) ([]
 		if only != "" && only != string(h.Task) {
 			return nil, refusal.New(refusal.Forbidden, "a token reaches nothing outside its own task")
 		}
-		s, err := r.ledger.Load(ctx, h.Task)
+		s, err := r.ledger.LoadCopy(ctx, h.Task)
 		if err != nil {
 			return nil, err
 		} else if _, dead := s.Holder(h.Token, r.ledger.Now()); dead != nil {

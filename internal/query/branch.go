@@ -76,7 +76,7 @@ func (v *View) branches(chosen task.Ref, target string) map[task.Ref]*branch {
 	for _, t := range v.Tallies.Rows {
 		b, like := byRef[t.Like.Step], t.Like
 		like.Step, like.Actor, like.Detail = 0, unnumbered(like.Actor), ""
-		if b.traits = append(b.traits, maphash.Comparable(shapeSeed, like)); like.Reason != "" {
+		if b.traits = append(b.traits, maphash.Comparable(shapeSeed, like)); !like.Allowed() {
 			b.interest |= hasDenial
 		}
 		if target != "" && like.Target == target {

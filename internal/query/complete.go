@@ -49,7 +49,7 @@ func (r *Reader) complete(ctx context.Context, id task.ID, owners owners, action
 	}
 	for ref, p := range actions {
 		a := p.entry.Body.(*task.Action)
-		if *p.record = view.Action(id, principal, actors[a.Grant], p.entry); a.Reason != "" {
+		if *p.record = view.Action(id, principal, actors[a.Grant], p.entry); !a.Allowed() {
 			delete(actions, ref)
 		}
 	}

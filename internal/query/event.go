@@ -39,7 +39,7 @@ func (r *Reader) fill(ctx context.Context, id task.ID, s *stretch, events []zanj
 	}
 	err := r.nameActors(ctx, id, actors)
 	// If it was pruned meanwhile, some of these reads came back short.
-	if _, pruned := errors.AsType[*ledger.PrunedError](r.ledger.Kept(ctx, id)); pruned {
+	if _, pruned := errors.AsType[*ledger.PrunedError](r.ledger.CheckNotPruned(ctx, id)); pruned {
 		return prunedUnread(id)
 	} else if len(grants) < len(s.places) {
 		return fmt.Errorf("%w: entry %d of %s is missing", task.ErrDamaged, s.after+task.Ref(len(grants))+1, id)
@@ -67,7 +67,7 @@ func describe(out *zanjir.Event, id task.ID, principal string, e *task.Entry) (g
 	case *task.StepDeclared:
 		grant, step = b.Grant, b.Parent
 	case *task.Action:
-		grant, step, action, approval, out.Decision = b.Grant, b.Step, e.Seq, b.Approval, view.Decision(b.Reason == "")
+		grant, step, action, approval, out.Decision = b.Grant, b.Step, e.Seq, b.Approval, view.Decision(b.Allowed())
 	case *task.Outcome:
 		action = b.Action
 	case *task.Closed:

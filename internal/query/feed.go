@@ -174,7 +174,7 @@ func prunedUnread(id task.ID) error {
 // awaitSeal waits until the log covers what has been committed. Forcing a seal
 // would be quicker, but would let a reader make the log grow.
 func (f *feed) awaitSeal(ctx context.Context) error {
-	f.ledger.Settle()
+	f.ledger.Flush()
 	store := f.ledger.Store()
 	waiting, err := store.Unsealed(ctx)
 	for deadline := time.Now().Add(sealWait); err == nil && len(waiting) > 0 && time.Now().Before(deadline); {

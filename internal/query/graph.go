@@ -82,7 +82,7 @@ type Edge struct {
 }
 
 func (e *Edge) add(t task.Tally) {
-	if e.Target = t.Like.Target; t.Like.Reason == "" {
+	if e.Target = t.Like.Target; t.Like.Allowed() {
 		e.Allowed += t.Count
 	} else {
 		e.Denied += t.Count

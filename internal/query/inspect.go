@@ -20,7 +20,7 @@ func (r *Reader) Inspect(ctx context.Context, c identity.Caller, subject string)
 	if !ok {
 		return nil, nil, refusal.New(refusal.NotFound, "%.60q is not the id of a task, grant or step: check that it is whole", subject)
 	}
-	r.ledger.Settle()
+	r.ledger.Flush()
 	s, err := r.Load(ctx, c, id)
 	if err != nil {
 		return nil, nil, err
@@ -63,7 +63,7 @@ func (r *Reader) Record(ctx context.Context, c identity.Caller, text string) (*z
 	if !ok {
 		return nil, nil, refusal.New(refusal.NotFound, "there is no action %.60q: check that the id is whole", text)
 	}
-	r.ledger.Settle()
+	r.ledger.Flush()
 	found, err := r.whyAction(ctx, c, id, ref)
 	if err != nil {
 		return nil, nil, err
@@ -112,7 +112,7 @@ func (r *Reader) PrincipalNamed(ctx context.Context, c identity.Caller, name str
 	if name, err = r.whose(ctx, c, name); err != nil {
 		return p, err
 	}
-	err = r.ledger.View(ctx, task.SystemID, func(s *task.State) { p = view.Principal(s.System.Principals[name]) })
+	err = r.ledger.ReadCurrent(ctx, task.SystemID, func(s *task.State) { p = view.Principal(s.System.Principals[name]) })
 	return p, err
 }
 

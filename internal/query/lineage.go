@@ -17,7 +17,7 @@ func (r *Reader) Lineage(ctx context.Context, token string) (*zanjir.Chain, erro
 	}
 	var chain zanjir.Chain
 	var dead *refusal.Error
-	err := r.ledger.View(ctx, id, func(s *task.State) {
+	err := r.ledger.ReadCurrent(ctx, id, func(s *task.State) {
 		v := NewView(s, r.ledger.Now())
 		var g *task.Grant
 		if g, dead = s.Holder(task.HashOf(token), v.Now); dead == nil {

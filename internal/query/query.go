@@ -84,7 +84,7 @@ func (p page) holds(t task.Time) bool { return t >= p.since && t < p.until }
 
 // Load returns the state of a task that the caller may read.
 func (r *Reader) Load(ctx context.Context, c identity.Caller, id task.ID) (*task.State, error) {
-	s, err := r.ledger.Load(ctx, id)
+	s, err := r.ledger.LoadCopy(ctx, id)
 	if err == nil && (s.Task == nil || !c.Reads(s.Task.Principal)) {
 		return nil, ledger.NoTask(id)
 	}
@@ -101,7 +101,7 @@ func (r *Reader) whose(ctx context.Context, c identity.Caller, name string) (str
 		return c.Principal, nil
 	}
 	var found string
-	if err := r.ledger.View(ctx, task.SystemID, func(s *task.State) {
+	if err := r.ledger.ReadCurrent(ctx, task.SystemID, func(s *task.State) {
 		if p := s.System.Named(name); p != nil {
 			found = p.Name
 		}

@@ -18,7 +18,7 @@ import (
 // Principals lists those whose tasks the caller may read.
 func (r *Reader) Principals(ctx context.Context, c identity.Caller) (*zanjir.Principals, error) {
 	answer := &zanjir.Principals{Principals: []zanjir.Principal{}}
-	return answer, r.ledger.View(ctx, task.SystemID, func(s *task.State) {
+	return answer, r.ledger.ReadCurrent(ctx, task.SystemID, func(s *task.State) {
 		for _, name := range slices.Sorted(maps.Keys(s.System.Principals)) {
 			if c.Reads(name) {
 				answer.Principals = append(answer.Principals, view.Principal(s.System.Principals[name]))
@@ -30,7 +30,7 @@ func (r *Reader) Principals(ctx context.Context, c identity.Caller) (*zanjir.Pri
 // Secrets lists the names of the stored secrets.
 func (r *Reader) Secrets(ctx context.Context) (*zanjir.Secrets, error) {
 	answer := &zanjir.Secrets{Secrets: []zanjir.Secret{}}
-	return answer, r.ledger.View(ctx, task.SystemID, func(s *task.State) {
+	return answer, r.ledger.ReadCurrent(ctx, task.SystemID, func(s *task.State) {
 		for _, name := range slices.Sorted(maps.Keys(s.System.Secrets)) {
 			answer.Secrets = append(answer.Secrets, zanjir.Secret{Name: name, UpdatedAt: s.System.Secrets[name].Shown()})
 		}
@@ -39,7 +39,7 @@ func (r *Reader) Secrets(ctx context.Context) (*zanjir.Secrets, error) {
 
 // Began returns when the ledger's history begins.
 func (r *Reader) Began(ctx context.Context) (began time.Time, err error) {
-	err = r.ledger.Glance(ctx, task.SystemID, func(s *task.State) { began = s.System.Began.Shown() })
+	err = r.ledger.ReadCached(ctx, task.SystemID, func(s *task.State) { began = s.System.Began.Shown() })
 	return began, err
 }
 

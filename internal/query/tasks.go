@@ -55,7 +55,7 @@ func (r *Reader) loadListed(ctx context.Context, t *task.Summary) (*task.State, 
 	if t.Pruned {
 		return nil, nil
 	}
-	s, err := r.ledger.Load(ctx, t.ID)
+	s, err := r.ledger.LoadCopy(ctx, t.ID)
 	if pruned, ok := errors.AsType[*ledger.PrunedError](err); ok {
 		*t = pruned.Summary
 		return nil, nil
@@ -104,14 +104,14 @@ func (r *Reader) Task(ctx context.Context, c identity.Caller, text string) (*zan
 func (r *Reader) Self(ctx context.Context, c identity.Caller) (*zanjir.Self, error) {
 	self := &zanjir.Self{Principal: c.Principal, Role: string(c.Role)}
 	if c.Holder == nil {
-		return self, r.ledger.View(ctx, task.SystemID, func(s *task.State) {
+		return self, r.ledger.ReadCurrent(ctx, task.SystemID, func(s *task.State) {
 			if p := s.System.Principals[c.Principal]; p != nil {
 				self.Ceiling = c.Ceiling(p)
 			}
 		})
 	}
 	var dead *refusal.Error
-	err := r.ledger.View(ctx, c.Holder.Task, func(s *task.State) {
+	err := r.ledger.ReadCurrent(ctx, c.Holder.Task, func(s *task.State) {
 		v := NewView(s, r.ledger.Now())
 		var g *task.Grant
 		if g, dead = s.Holder(c.Holder.Token, v.Now); dead == nil {

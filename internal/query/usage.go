@@ -41,7 +41,7 @@ func (r *Reader) Usage(ctx context.Context, v *View, g *task.Grant) (*Usage, err
 	for _, t := range v.Tallies.Rows {
 		switch {
 		case !below(t.Like.Step):
-		case t.Like.Reason == "":
+		case t.Like.Allowed():
 			used[t.Like.Scope] += t.Count
 		case t.Like.Reason == refusal.ScopeNotGranted:
 			wanted[t.Like.Scope] += t.Count
@@ -80,7 +80,7 @@ func (r *Reader) Usage(ctx context.Context, v *View, g *task.Grant) (*Usage, err
 		}
 		a := e.Body.(*task.Action)
 		for _, i := range shared {
-			if a.Reason == "" && below(a.Step) && drawsOn(a, held[i]) {
+			if a.Allowed() && below(a.Step) && drawsOn(a, held[i]) {
 				u.Held[i].Count++
 			}
 		}

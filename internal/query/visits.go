@@ -37,7 +37,7 @@ func (r *Reader) Visits(ctx context.Context, c identity.Caller, target, cursor s
 	if err := cmp.Or(badCursor, badPlace, err); err != nil {
 		return nil, "", err
 	}
-	r.ledger.Settle()
+	r.ledger.Flush()
 	before := position{time: cmp.Or(p.cursor.time, task.Forever-1), task: p.cursor.task}
 	// full reports whether the page is known, if no unread task came later than a time.
 	full := func(latest task.Time) bool { return len(found) > visitsPage && found[visitsPage].at.time > latest }

@@ -58,7 +58,7 @@ func (v *View) chain(tallies []task.Tally) zanjir.Chain {
 	c.Grants, c.Steps = v.Path(tallies[0].Like.Step)
 	var last task.Time
 	for _, t := range tallies {
-		if c.Targets, last = append(c.Targets, v.ShowTarget(t)), max(last, t.Last); t.Like.Reason == "" {
+		if c.Targets, last = append(c.Targets, v.ShowTarget(t)), max(last, t.Last); t.Like.Allowed() {
 			c.Allowed += t.Count
 		} else {
 			c.Denied += t.Count

@@ -113,7 +113,7 @@ func (s *Server) Ready(ctx context.Context) error {
 		return refusal.New(refusal.LedgerUnavailable, "the server is stopping")
 	default:
 	}
-	if err := s.ledger.View(ctx, task.SystemID, func(*task.State) {}); err != nil {
+	if err := s.ledger.ReadCurrent(ctx, task.SystemID, func(*task.State) {}); err != nil {
 		return err
 	}
 	// Without the master key a node adds no stored secret, and follows no new signing key or CA.

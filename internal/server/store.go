@@ -19,7 +19,7 @@ func (s *Server) openLedger(ctx context.Context) error {
 	}
 	s.ledger = ledger.New(store, ledger.Options{Now: s.options.Now, Log: s.options.Log, Committed: s.metrics.Committed})
 	s.onClose(s.ledger.Close)
-	return s.ledger.Whole(ctx)
+	return s.ledger.CheckRestoreComplete(ctx)
 }
 
 func (s *Server) openStore(ctx context.Context) (ledger.Store, error) {

@@ -109,7 +109,7 @@ func (s *State) foldAction(e *Entry, a *Action) error {
 	if !s.owns(a.Grant, a.Step) {
 		return errNoGrant
 	}
-	if g := s.grants[a.Grant]; a.Reason == "" {
+	if g := s.grants[a.Grant]; a.Allowed() {
 		s.Allowed++
 		g.charge(a.Scope, e.Time)
 		if approval := s.approvals[a.Approval]; approval != nil && approval.Standing == nil {

@@ -17,7 +17,7 @@ func (s *State) Check(e *Entry) error {
 	}
 	switch b := e.Body.(type) {
 	case *Action:
-		if b.Reason == "" {
+		if b.Allowed() {
 			return orNil(s.Decide(b, e.Time))
 		}
 	case *Opened:

@@ -139,7 +139,7 @@ func (s *StepDeclared) fields(c *codec) {
 	c.text(3, &s.Name)
 }
 
-// Action is one request. It was allowed unless it has a Reason.
+// Action is one request, allowed or denied.
 type Action struct {
 	Grant      Ref               `json:"grant,omitempty"`
 	Step       Ref               `json:"step,omitempty"`
@@ -158,6 +158,9 @@ type Action struct {
 	Approval Ref  `json:"approval,omitempty"`
 	Request  Hash `json:"request_sha256,omitzero"`
 }
+
+// Allowed reports whether the action was allowed. A denial has a Reason.
+func (a *Action) Allowed() bool { return a.Reason == "" }
 
 // leadingFields are those that an index reads without the rest.
 func (a *Action) leadingFields(c *codec) {

@@ -48,7 +48,7 @@ func (r *Replay) Next(e *Entry, raw Raw) error {
 	var m mark
 	switch b := e.Body.(type) {
 	case *Action:
-		if b.Reason == "" {
+		if b.Allowed() {
 			call, m = b, allowedAction
 		}
 	case *Outcome:

@@ -74,3 +74,6 @@ func (t *Tallies) Add(e *Entry) {
 	like.Target, like.Scope, like.Credential = strings.Clone(like.Target), strings.Clone(like.Scope), strings.Clone(like.Credential)
 	t.index[like], t.Rows = len(t.Rows), append(t.Rows, Tally{like, 1, e.Time, e.Time})
 }
+
+// Allowed reports whether these are allowed actions, and not denials or refused spawns.
+func (l Like) Allowed() bool { return l.Reason == "" }

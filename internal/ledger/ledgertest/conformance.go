@@ -167,7 +167,7 @@ func failedCommits(f *fixture) {
 		if want++; fault == Stored {
 			want++
 		}
-		f.must(f.ledger.View(f.ctx, id, func(s *task.State) { f.equal("allowed in memory", s.Allowed, want) }))
+		f.must(f.ledger.ReadCurrent(f.ctx, id, func(s *task.State) { f.equal("allowed in memory", s.Allowed, want) }))
 		f.equal("allowed on disk", f.load(id).Allowed, want)
 	}
 }
@@ -186,7 +186,7 @@ func failedTransaction(f *fixture) {
 	record, err := f.ledger.Record(f.ctx, "key")
 	f.must(err)
 	f.equal("the record", record, []byte(nil))
-	_, err = f.ledger.Load(f.ctx, task.NewID())
+	_, err = f.ledger.LoadCopy(f.ctx, task.NewID())
 	f.equal("an unknown task", refusal.CodeOf(err), refusal.NotFound)
 }
 

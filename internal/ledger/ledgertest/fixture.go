@@ -44,7 +44,7 @@ func (f *fixture) equal(what string, got, want any) {
 
 func (f *fixture) load(id task.ID) *task.State {
 	f.Helper()
-	s, err := f.ledger.Load(f.ctx, id)
+	s, err := f.ledger.LoadCopy(f.ctx, id)
 	f.must(err)
 	return s
 }

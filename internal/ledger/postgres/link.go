@@ -15,8 +15,8 @@ const (
 	pulseEvery = 200 * time.Millisecond
 	// silence is how long a pulse may go unanswered before the link counts as lost.
 	silence = 1500 * time.Millisecond
-	// patience bounds a statement on a link that is otherwise well.
-	patience = 10 * time.Second
+	// statementTimeout bounds a statement on a link that is otherwise well.
+	statementTimeout = 10 * time.Second
 
 	// Writers read while they hold a connection, so the two never share a pool.
 	maxWriters, maxReaders = 4, 8
@@ -145,7 +145,7 @@ func query[T any](ctx context.Context, s *Store, scan pgx.RowToFunc[T], text str
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(l.ctx, patience)
+	ctx, cancel := context.WithTimeout(l.ctx, statementTimeout)
 	defer cancel()
 	rows, _ := l.readers.Query(ctx, text, args...)
 	all, err := pgx.CollectRows(rows, scan)

@@ -120,7 +120,7 @@ func TestFindPagesThroughSegmentsWhileTheJournalIsFolded(t *testing.T) {
 			reached[run.Task] = run.Last
 		}
 		for id, last := range reached {
-			if s, err := l.Load(t.Context(), id); err != nil || s.Head.Seq != last || filter.Task == "" && len(reached) != len(ids) {
+			if s, err := l.LoadCopy(t.Context(), id); err != nil || s.Head.Seq != last || filter.Task == "" && len(reached) != len(ids) {
 				t.Errorf("%+v: found %v (%v)", filter, reached, err)
 			}
 		}

@@ -35,7 +35,7 @@ func (t *transaction) send(fill func(*pgx.Batch)) (err error) {
 		return t.over
 	}
 	defer func() { t.over = err }()
-	ctx, cancel := context.WithTimeout(t.link.ctx, patience)
+	ctx, cancel := context.WithTimeout(t.link.ctx, statementTimeout)
 	defer cancel()
 	var batch pgx.Batch
 	if t.conn == nil {

@@ -122,8 +122,8 @@ func (s *Store) eachRow(ctx context.Context, visit func(id int64, row []byte) er
 	return err
 }
 
-// recall reads memory from the disk. It needs the turn.
-func (s *Store) recall(ctx context.Context) error {
+// reloadJournal reads memory from the disk. It needs the turn.
+func (s *Store) reloadJournal(ctx context.Context) error {
 	m := memory{active: newGeneration()}
 	if err := s.eachRow(ctx, m.active.absorb); err != nil {
 		return err

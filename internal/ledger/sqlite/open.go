@@ -99,7 +99,7 @@ func open(ctx context.Context, path string) (_ *Store, err error) {
 	if _, err := migrator.Up(ctx); err != nil {
 		return nil, fmt.Errorf("cannot bring the database up to date: %w", err)
 	}
-	if err := s.recall(ctx); err != nil {
+	if err := s.reloadJournal(ctx); err != nil {
 		return nil, damaged(err)
 	}
 	return s, nil

@@ -8,8 +8,8 @@ import (
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-// A burial is the rows that must change so that only tombstones stay of some tasks.
-type burial struct {
+// A prunePlan is the rows that must change so that only tombstones stay of some tasks.
+type prunePlan struct {
 	tombstones []ledger.Tombstone
 	// journal holds what is left of each row that had their appends.
 	journal map[int64][]byte
@@ -25,9 +25,9 @@ func (m *memory) holdsAny(tombstones []ledger.Tombstone) bool {
 	})
 }
 
-// planBurial needs the turn.
-func (s *Store) planBurial(ctx context.Context, tombstones []ledger.Tombstone) (*burial, error) {
-	b := &burial{tombstones: tombstones}
+// planPrune needs the turn.
+func (s *Store) planPrune(ctx context.Context, tombstones []ledger.Tombstone) (*prunePlan, error) {
+	b := &prunePlan{tombstones: tombstones}
 	if len(tombstones) == 0 {
 		return b, nil
 	}
@@ -73,7 +73,7 @@ func (s *Store) planBurial(ctx context.Context, tombstones []ledger.Tombstone) (
 // listed is the segments that the posting in hand lists and that exist.
 const listed = `FROM json_each(postings.offsets) o CROSS JOIN segments s ON s.id = postings.base + o.value`
 
-func (b *burial) run(sc *script) {
+func (b *prunePlan) run(sc *script) {
 	for id, row := range b.journal {
 		if len(row) == 0 {
 			sc.exec(`DELETE FROM journal WHERE id = ?`, id)

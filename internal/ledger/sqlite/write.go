@@ -20,7 +20,7 @@ func (s *Store) Begin(ctx context.Context) (ledger.StoreTx, error) {
 	}
 	w := &write{s}
 	if s.stale {
-		if err := s.recall(ctx); err != nil {
+		if err := s.reloadJournal(ctx); err != nil {
 			w.Rollback()
 			return nil, err
 		}
@@ -52,7 +52,7 @@ func (w *write) Commit(ctx context.Context, b *ledger.Batch) error {
 	row := encodeRow(b.Appends)
 	id, err := s.insert(context.WithoutCancel(ctx), row, b)
 	if err == nil && len(b.Tombstones) > 0 && s.memory.holdsAny(b.Tombstones) {
-		err = s.recall(context.WithoutCancel(ctx))
+		err = s.reloadJournal(context.WithoutCancel(ctx))
 	} else if err == nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -79,12 +79,12 @@ func (s *Store) insert(ctx context.Context, row []byte, b *ledger.Batch) (id int
 		}
 		return result.LastInsertId()
 	}
-	burial, err := s.planBurial(ctx, b.Tombstones)
+	prunePlan, err := s.planPrune(ctx, b.Tombstones)
 	if err != nil {
 		return 0, err
 	}
 	err = s.transact(func(sc *script) {
-		burial.run(sc)
+		prunePlan.run(sc)
 		if len(row) > 0 {
 			id = sc.exec(insertJournal, row)
 		}

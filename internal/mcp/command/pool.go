@@ -167,7 +167,7 @@ func (all *Pool) End(o Owner, session string) bool {
 		return false
 	}
 	// The streams that the leaving client has just closed take a moment to go.
-	for deadline := time.Now().Add(patience); session == ""; time.Sleep(patience / 50) {
+	for deadline := time.Now().Add(exitTimeout); session == ""; time.Sleep(patience / 50) {
 		if idle, _, _ := p.state(); idle {
 			break
 		} else if time.Now().After(deadline) {

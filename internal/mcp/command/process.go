@@ -22,8 +22,8 @@ import (
 	"github.com/zanjir/zanjir/internal/token"
 )
 
-// patience is how long a process has to obey one request to exit, before the next and harder one.
-const patience = 500 * time.Millisecond
+// exitTimeout is how long a process has to obey one request to exit, before the next and harder one.
+const exitTimeout = 500 * time.Millisecond
 
 // errClosed ends a process whose client has no more use for it. Only then may it finish its work.
 var errClosed = errors.New("its session was closed")
@@ -122,7 +122,7 @@ func (p *Process) supervise(cmd *exec.Cmd, family family, stdin, stdout, stderr 
 func await(done <-chan struct{}) {
 	select {
 	case <-done:
-	case <-time.After(patience):
+	case <-time.After(exitTimeout):
 	}
 }
 

@@ -54,7 +54,7 @@ func Run(ctx context.Context, store ledger.Store, o Options) (*zanjir.FsckReport
 		witnesses: map[ledger.RunFilter][]witness{},
 	}
 	c.prunings = c.ledger.PruningsAfter(0)
-	err := c.ledger.Whole(ctx)
+	err := c.ledger.CheckRestoreComplete(ctx)
 	if err == nil {
 		c.cut, err = c.ledger.Cut(ctx)
 	}

@@ -90,7 +90,7 @@ func (h *History) Task(s *task.State) func(*task.Action) error {
 		}
 	}
 	return func(a *task.Action) error {
-		if a.Reason == "" {
+		if a.Allowed() {
 			h.allowed(grants[a.Grant], a)
 		} else {
 			h.denied(grants[a.Grant], a)

@@ -50,7 +50,7 @@ func (w *world) large(grants, actions int) (id task.ID, odd string) {
 					a.Target, a.Reason, odd = "odd.example", "scope_not_granted", g.Actor
 				}
 				a.Fields = permission.Fields{{Name: "host", Values: []permission.Value{{Text: a.Target}}}, {Name: "path", Values: []permission.Value{{Text: a.Path}}}}
-				if must.Get(0, to.Add(a)); a.Reason == "" {
+				if must.Get(0, to.Add(a)); a.Allowed() {
 					must.Get(0, to.Add(&task.Outcome{Action: to.State.Head.Seq, Status: 200, Received: uint64(done), MS: 40}))
 				}
 			}

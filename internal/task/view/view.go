@@ -122,7 +122,7 @@ func (v *View) ShowTarget(t task.Tally) zanjir.Target {
 	like := t.Like
 	return zanjir.Target{
 		TaskID: string(v.ID), GrantID: v.ID.Name(task.GrantPrefix, v.Step(like.Step).Grant), StepID: v.ID.Name(task.StepPrefix, like.Step),
-		Target: like.Target, Scope: like.Scope, Decision: Decision(like.Reason == ""), Reason: string(like.Reason), Credential: like.Credential,
+		Target: like.Target, Scope: like.Scope, Decision: Decision(like.Allowed()), Reason: string(like.Reason), Credential: like.Credential,
 		Count: t.Count, First: t.First.Shown(), Last: t.Last.Shown(),
 	}
 }
@@ -142,7 +142,7 @@ func Action(id task.ID, principal, actor string, e *task.Entry) zanjir.Action {
 	return zanjir.Action{
 		ID: id.Name(task.ActionPrefix, e.Seq), Time: e.Time.Shown(), Principal: principal, TaskID: string(id),
 		ParentStep: id.Name(task.StepPrefix, a.Step), GrantID: id.Name(task.GrantPrefix, a.Grant), Actor: actor,
-		Scope: a.Scope, Target: a.Target, Decision: Decision(a.Reason == ""), Reason: string(a.Reason), Needed: a.Needed,
+		Scope: a.Scope, Target: a.Target, Decision: Decision(a.Allowed()), Reason: string(a.Reason), Needed: a.Needed,
 		Method: a.Method, Path: a.Path, Fields: Fields(a.Fields), Credential: a.Credential, Catalog: a.Catalog, TraceID: a.TraceID,
 		ApprovalID: id.Name(task.ApprovalPrefix, a.Approval),
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-// A resident is the state of a sequence that is in use.
-type resident struct {
+// A cachedState is the state of a sequence that is in use.
+type cachedState struct {
 	mu sync.RWMutex
 	// state is nil until it is loaded, and again once it cannot be trusted.
 	state *task.State
@@ -22,12 +22,12 @@ type resident struct {
 	idle atomic.Int32
 }
 
-func (l *Ledger) slot(id task.ID) *resident {
-	found, ok := l.residents.Load(id)
+func (l *Ledger) slot(id task.ID) *cachedState {
+	found, ok := l.cache.Load(id)
 	if !ok {
-		found, _ = l.residents.LoadOrStore(id, &resident{})
+		found, _ = l.cache.LoadOrStore(id, &cachedState{})
 	}
-	r := found.(*resident)
+	r := found.(*cachedState)
 	r.idle.Store(0)
 	return r
 }
@@ -39,16 +39,16 @@ func (l *Ledger) forget(id task.ID) {
 	r.state = nil
 }
 
-// Glance shows look a sequence as this node last knew it, which may be behind
+// ReadCached shows look a sequence as this node last knew it, which may be behind
 // the store or a commit ahead of it. It is for preparing an append. Writers wait
 // meanwhile, so look must be quick, and must keep nothing that can change.
-func (l *Ledger) Glance(ctx context.Context, id task.ID, look func(*task.State)) error {
-	return l.glance(ctx, id, func(r *resident) { look(r.state) })
+func (l *Ledger) ReadCached(ctx context.Context, id task.ID, look func(*task.State)) error {
+	return l.readCached(ctx, id, func(r *cachedState) { look(r.state) })
 }
 
-func (l *Ledger) glance(ctx context.Context, id task.ID, look func(*resident)) error {
+func (l *Ledger) readCached(ctx context.Context, id task.ID, look func(*cachedState)) error {
 	for {
-		if _, ok := l.residents.Load(id); ok && l.slot(id).inspect(look) {
+		if _, ok := l.cache.Load(id); ok && l.slot(id).inspect(look) {
 			return nil
 		}
 		// One load serves all who wait for it, and holds no lock while it reads.
@@ -59,23 +59,23 @@ func (l *Ledger) glance(ctx context.Context, id task.ID, look func(*resident)) e
 	}
 }
 
-// View is Glance, but never behind the store.
-func (l *Ledger) View(ctx context.Context, id task.ID, look func(*task.State)) error {
+// ReadCurrent is ReadCached, but never behind the store.
+func (l *Ledger) ReadCurrent(ctx context.Context, id task.ID, look func(*task.State)) error {
 	if !l.store.Shared() {
-		return l.Glance(ctx, id, look)
+		return l.ReadCached(ctx, id, look)
 	}
 	head, err := l.head(ctx, id)
 	if err != nil {
 		return l.Unavailable(err)
 	}
-	return l.viewAt(ctx, id, head, look)
+	return l.readAt(ctx, id, head, look)
 }
 
-// viewAt is Glance, but never behind head.
-func (l *Ledger) viewAt(ctx context.Context, id task.ID, head task.Head, look func(*task.State)) error {
+// readAt is ReadCached, but never behind head.
+func (l *Ledger) readAt(ctx context.Context, id task.ID, head task.Head, look func(*task.State)) error {
 	for {
 		var shown bool
-		if err := l.glance(ctx, id, func(r *resident) {
+		if err := l.readCached(ctx, id, func(r *cachedState) {
 			if shown = r.includes(head); shown {
 				look(r.state)
 			}
@@ -88,8 +88,8 @@ func (l *Ledger) viewAt(ctx context.Context, id task.ID, head task.Head, look fu
 	}
 }
 
-// includes reports whether a locked resident holds every entry up to head.
-func (r *resident) includes(head task.Head) bool {
+// includes reports whether a locked cachedState holds every entry up to head.
+func (r *cachedState) includes(head task.Head) bool {
 	return r.state != nil && (r.state.Head == head || r.stored >= head.Seq && r.state.Head.Seq > head.Seq)
 }
 
@@ -103,11 +103,11 @@ func (l *Ledger) refresh(ctx context.Context, id task.ID, head task.Head) error 
 	return l.reconcile(ctx, id, r, head)
 }
 
-func (r *resident) show(look func(*task.State)) bool {
-	return r.inspect(func(r *resident) { look(r.state) })
+func (r *cachedState) show(look func(*task.State)) bool {
+	return r.inspect(func(r *cachedState) { look(r.state) })
 }
 
-func (r *resident) inspect(look func(*resident)) bool {
+func (r *cachedState) inspect(look func(*cachedState)) bool {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	if r.state != nil {
@@ -135,8 +135,8 @@ func (l *Ledger) admit(ctx context.Context, id task.ID) error {
 	return nil
 }
 
-// reconcile makes a locked resident stand exactly at head.
-func (l *Ledger) reconcile(ctx context.Context, id task.ID, r *resident, head task.Head) (err error) {
+// reconcile makes a locked cachedState stand exactly at head.
+func (l *Ledger) reconcile(ctx context.Context, id task.ID, r *cachedState, head task.Head) (err error) {
 	if r.state == nil || l.replay(ctx, r.state, head) != nil {
 		r.state, r.snapshot, err = l.loadTo(ctx, id, head)
 	}
