@@ -39,25 +39,37 @@ type End struct {
 
 // A Grant is the authority of one actor in one task.
 type Grant struct {
-	ID            string    `json:"id"`
-	TaskID        string    `json:"task_id"`
-	Parent        string    `json:"parent,omitempty" doc:"The grant that spawned it. A root grant has none."`
-	ParentStep    string    `json:"parent_step,omitempty"`
-	StepID        string    `json:"step_id" doc:"Its opening step."`
-	Actor         string    `json:"actor"`
-	Allow         []string  `json:"allow"`
-	Ask           []string  `json:"ask,omitempty"`
-	Budget        []Budget  `json:"budget,omitempty"`
-	GaveUp        []string  `json:"gave_up,omitempty" doc:"The parent's permissions that it does not hold in full."`
-	FullAuthority string    `json:"full_authority,omitempty" doc:"Why it holds all that its parent does."`
-	ForAction     string    `json:"for_action,omitempty" doc:"For a tool proxy: the call that it serves."`
-	Confined      bool      `json:"confined,omitempty"`
-	DPoPKey       string    `json:"dpop_jkt,omitempty" doc:"The thumbprint of the key that it is bound to."`
-	State         string    `json:"state" enum:"live,suspended,closed,expired,revoked"`
-	IssuedAt      time.Time `json:"issued_at"`
-	ExpiresAt     time.Time `json:"expires_at"`
-	End           *End      `json:"end,omitempty"`
-	Unlisted      uint64    `json:"unlisted_refusals,omitempty" doc:"Refusals past 100 a second, which are counted but not listed."`
+	ID            string            `json:"id"`
+	TaskID        string            `json:"task_id"`
+	Parent        string            `json:"parent,omitempty" doc:"The grant that spawned it. A root grant has none."`
+	ParentStep    string            `json:"parent_step,omitempty"`
+	StepID        string            `json:"step_id" doc:"Its opening step."`
+	Actor         string            `json:"actor"`
+	Allow         []string          `json:"allow"`
+	Ask           []string          `json:"ask,omitempty"`
+	Budget        []Budget          `json:"budget,omitempty"`
+	GaveUp        []string          `json:"gave_up,omitempty" doc:"The parent's permissions that it does not hold in full."`
+	FullAuthority string            `json:"full_authority,omitempty" doc:"Why it holds all that its parent does."`
+	ForAction     string            `json:"for_action,omitempty" doc:"For a tool proxy: the call that it serves."`
+	AgentID       string            `json:"agent_id,omitempty" doc:"For an agent's own sub-agent: that agent's id for it."`
+	AgentType     string            `json:"agent_type,omitempty" doc:"For an agent's own sub-agent: its type."`
+	Subagents     map[string]string `json:"subagents,omitempty" doc:"The profile for each type of its holder's own sub-agents."`
+	Confined      bool              `json:"confined,omitempty"`
+	DPoPKey       string            `json:"dpop_jkt,omitempty" doc:"The thumbprint of the key that it is bound to."`
+	State         string            `json:"state" enum:"live,suspended,closed,expired,revoked"`
+	IssuedAt      time.Time         `json:"issued_at"`
+	ExpiresAt     time.Time         `json:"expires_at"`
+	End           *End              `json:"end,omitempty"`
+	Unlisted      uint64            `json:"unlisted_refusals,omitempty" doc:"Refusals past 100 a second, which are counted but not listed."`
+	// Usage is that of the grant's own model calls, without its descendants'.
+	Usage
+}
+
+// Usage counts the tokens of model calls, as their answers gave them.
+type Usage struct {
+	InputTokens  uint64 `json:"input_tokens,omitempty" doc:"With those that were cached."`
+	OutputTokens uint64 `json:"output_tokens,omitempty"`
+	Partial      bool   `json:"usage_partial,omitempty" doc:"An answer gave no final count, so more may have been used."`
 }
 
 // A Budget is a limit and what has been charged to it.
@@ -68,12 +80,15 @@ type Budget struct {
 
 // A Step is a point in an actor's work.
 type Step struct {
-	ID      string    `json:"id"`
-	TaskID  string    `json:"task_id"`
-	GrantID string    `json:"grant_id"`
-	Parent  string    `json:"parent,omitempty" doc:"For an opening step, the step that spawned its grant."`
-	Name    string    `json:"name" doc:"An opening step has its actor's name."`
-	Time    time.Time `json:"time"`
+	ID          string    `json:"id"`
+	TaskID      string    `json:"task_id"`
+	GrantID     string    `json:"grant_id"`
+	Parent      string    `json:"parent,omitempty" doc:"For an opening step, the step that spawned its grant."`
+	Name        string    `json:"name" doc:"An opening step has its actor's name."`
+	Time        time.Time `json:"time"`
+	Tool        string    `json:"tool,omitempty" doc:"For a tool call: the tool's name."`
+	CallID      string    `json:"call_id,omitempty" doc:"For a tool call: the id that the model gave it."`
+	ModelAction string    `json:"model_action,omitempty" doc:"For a tool call: the model call that asked for it."`
 }
 
 // A Target counts the like actions of one step on one host.
@@ -86,6 +101,8 @@ type Target struct {
 	Decision   string    `json:"decision" enum:"allow,deny"`
 	Reason     string    `json:"reason,omitempty"`
 	Credential string    `json:"credential,omitempty"`
+	Basis      string    `json:"basis" enum:"token,claimed,matched,unplaced"`
+	Program    string    `json:"program,omitempty"`
 	Count      uint64    `json:"count"`
 	First      time.Time `json:"first"`
 	Last       time.Time `json:"last"`
@@ -133,6 +150,9 @@ type Action struct {
 	Catalog    string           `json:"catalog,omitempty" doc:"The version of the catalog that classified it."`
 	TraceID    string           `json:"trace_id,omitempty" doc:"As the caller claimed it."`
 	ApprovalID string           `json:"approval_id,omitempty"`
+	Basis      string           `json:"basis" enum:"token,claimed,matched,unplaced" doc:"How it was placed on its grant and step."`
+	Among      []string         `json:"among,omitempty" doc:"The other grants that an unplaced action may have come from."`
+	Program    string           `json:"program,omitempty" doc:"The program that connected, where the launcher saw it."`
 	Outcome    *Outcome         `json:"outcome,omitempty" doc:"Missing while the request runs, or if a crash lost it."`
 }
 
@@ -144,6 +164,7 @@ type Outcome struct {
 	MS       uint64 `json:"ms"`
 	Error    string `json:"error,omitempty" doc:"Why it ended early, such as revoked or upstream_failed."`
 	Masked   bool   `json:"masked,omitempty" doc:"The upstream echoed the credential, and it was masked."`
+	Usage
 }
 
 // A Chain leads from a principal to one step that reached a target.

@@ -35,17 +35,20 @@ func cluster(r *rig) {
 	check(err)
 	database := &process{pid: must(postgres.PID()), stop: postgres.Close}
 	r.processes = append(r.processes, database)
-	u, url := r.upstream(), must(postgres.Create(r.ctx))
+	u := r.upstream()
+	url := must(postgres.Create(r.ctx))
 	serve := func(home string, flags ...string) *gateway {
 		r.calendarHome(home, "http://"+u.plain, u.certificate)
 		return r.serve(home, flags...)
 	}
-	embedded, nodes := []*gateway{serve("embedded")}, []*gateway{serve("node0", "--database", url)}
+	embedded := []*gateway{serve("embedded")}
+	nodes := []*gateway{serve("node0", "--database", url)}
 	for _, home := range []string{"node1", "node2"} {
 		r.write(home+"/master.key", "%s", must(os.ReadFile(filepath.Join(r.dir, "node0", "master.key"))))
 		nodes = append(nodes, serve(home, "--database", url))
 	}
-	many, one := func(c int) (int, int) { return c, c }, func(c int) (int, int) { return c, 0 }
+	many := func(c int) (int, int) { return c, c }
+	one := func(c int) (int, int) { return c, 0 }
 	all := chosen([]*arrangement{
 		{name: "SQLite, many tasks", nodes: embedded, tasks: many},
 		{name: "1 node, many tasks", nodes: nodes[:1], tasks: many, database: database},
@@ -103,7 +106,8 @@ func reportArrangements(all []*arrangement) {
 		"arrangement", "requests/s", "of SQLite's in the round", "median ms", "p99 ms", "zanjir CPU µs a request", "PostgreSQL CPU µs a request", "median ms at 1 connection")
 	var base *arrangement
 	for _, a := range all {
-		share, databaseCPU := "", ""
+		share := ""
+		databaseCPU := ""
 		if a.database == nil {
 			base = a
 		} else if databaseCPU = spread(a.databaseCPU, us, "%.0f"); base != nil {

@@ -40,8 +40,10 @@ func (e *embedded) decisions(depth int) (times []time.Duration) {
 		grant = e.spawn(grant, allow...)
 	}
 	h := e.holder(grant)
-	state, action := must(e.Ledger().Load(e.ctx, h.Task)), e.request(h, "GET", hostName(0), "/v1/projects/p099/items/17").Action
-	action.Grant, action.Step = h.Grant, h.Grant
+	state := must(e.Ledger().LoadCopy(e.ctx, h.Task))
+	action := e.request(h, "GET", hostName(0), "/v1/projects/p099/items/17").Action
+	action.Grant = h.Grant
+	action.Step = h.Grant
 	const batch = 50_000
 	for _, took := range timed(*rounds, func(int) {
 		for range batch {

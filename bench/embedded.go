@@ -72,7 +72,8 @@ func (e *embedded) spawn(parent *zanjir.Issued, allow ...string) *zanjir.Issued 
 func (e *embedded) request(h identity.Holder, method, host, path string) *authority.Request {
 	call := e.catalog.Classify(&http.Request{Method: method, Host: host, URL: &url.URL{Scheme: "https", Host: host, Path: path}, Header: http.Header{}})
 	r := authority.Describe(e.catalog, method, call)
-	r.Holder, r.Action.Credential = h, call.Service.Credential.Name()
+	r.Holder = h
+	r.Action.Credential = call.Service.Credential.Name()
 	return r
 }
 

@@ -41,7 +41,8 @@ func inParallel(n int, do func(i int)) {
 			}
 		})
 	}
-	if running.Wait(); failed.Load() != nil {
+	running.Wait()
+	if failed.Load() != nil {
 		check(fmt.Errorf("%s", failed.Load()))
 	}
 }
@@ -70,26 +71,37 @@ func (h *history) growTo(actions int) (rate float64) {
 		defer pprof.StopCPUProfile()
 	}
 	for h.written.Load() < int64(actions) {
-		first, agents := len(h.tasks), make([][2]identity.Holder, tasksInUse)
-		h.tasks, h.inUse = append(h.tasks, make([]string, tasksInUse)...), make([]caller, tasksInUse)
+		first := len(h.tasks)
+		agents := make([][2]identity.Holder, tasksInUse)
+		h.tasks = append(h.tasks, make([]string, tasksInUse)...)
+		h.inUse = make([]caller, tasksInUse)
 		host := func(t, i int) int { return (first + t*7 + i%3*11) % hosts }
 		inParallel(tasksInUse, func(t int) {
 			var reads, writes []string
 			for i := range 3 {
-				reads, writes = append(reads, fmt.Sprintf("api%d.read", host(t, i))), append(writes, fmt.Sprintf("api%d.write:project=team-%d", host(t, i), t))
+				reads = append(reads, fmt.Sprintf("api%d.read", host(t, i)))
+				writes = append(writes, fmt.Sprintf("api%d.write:project=team-%d", host(t, i), t))
 			}
 			root := e.open(append(reads, writes...)...)
 			reader := e.spawn(root, reads...)
-			agents[t], h.tasks[first+t] = [2]identity.Holder{e.holder(reader), e.holder(e.spawn(root, writes...))}, root.TaskID
+			agents[t] = [2]identity.Holder{e.holder(reader), e.holder(e.spawn(root, writes...))}
+			h.tasks[first+t] = root.TaskID
 			h.inUse[t] = caller{before: fmt.Sprintf("GET /s/api%d/v1/projects/team-%d/items/", host(t, 0), t),
 				after: " HTTP/1.1\r\nHost: zanjir\r\nAccept: application/json\r\nZanjir-Token: " + reader.Token + "\r\n\r\n"}
 		})
 		act := func(i int) {
-			t, random := i%tasksInUse, rand.New(rand.NewPCG(uint64(first), uint64(i)))
-			agent, method, path := agents[t][0], "GET", fmt.Sprintf("/v1/projects/team-%d/items/%d", t, random.IntN(1e9))
+			t := i % tasksInUse
+			random := rand.New(rand.NewPCG(uint64(first), uint64(i)))
+			agent := agents[t][0]
+			method := "GET"
+			path := fmt.Sprintf("/v1/projects/team-%d/items/%d", t, random.IntN(1e9))
 			outcome := task.Outcome{Status: 200, Received: random.Uint64N(20_000)}
 			if random.IntN(5) == 0 {
-				agent, method, path, outcome.Status, outcome.Sent = agents[t][1], "POST", path+"/comments", 201, random.Uint64N(2000)
+				agent = agents[t][1]
+				method = "POST"
+				path = path + "/comments"
+				outcome.Status = 201
+				outcome.Sent = random.Uint64N(2000)
 			}
 			e.act(e.request(agent, method, hostName(host(t, random.IntN(3))), path), outcome)
 			h.written.Add(1)
@@ -194,8 +206,10 @@ func (h *history) memory() float64 {
 // turns, since the machine's own speed drifts in the minutes that filling takes.
 func ledgerSuite(r *rig) {
 	const block, turns = tasksInUse * actionsPerTask, 3
-	api, began := r.upstream(), time.Now().Add(-time.Duration(*actions+(turns+1)*block)*actionEvery)
-	small, large := &history{rig: r, home: "small", api: api, began: began}, &history{rig: r, home: "large", api: api, began: began}
+	api := r.upstream()
+	began := time.Now().Add(-time.Duration(*actions+(turns+1)*block) * actionEvery)
+	small := &history{rig: r, home: "small", api: api, began: began}
+	large := &history{rig: r, home: "large", api: api, began: began}
 	large.growTo(*actions)
 	small.growTo(max(*actions/10, 1))
 	heading(fmt.Sprintf("The ledger, the larger with %d tasks", len(large.tasks)), "figure", fmt.Sprint(small.written.Load(), " actions"), fmt.Sprint(large.written.Load(), " actions"), "ratio")
@@ -203,7 +217,8 @@ func ledgerSuite(r *rig) {
 	examine([2]*history{small, large})
 	var slow, fast []float64
 	for range turns {
-		fast, slow = append(fast, small.growTo(int(small.written.Load())+block)), append(slow, large.growTo(int(large.written.Load())+block))
+		fast = append(fast, small.growTo(int(small.written.Load())+block))
+		slow = append(slow, large.growTo(int(large.written.Load())+block))
 	}
 	compare("further actions written a second", quantile(fast, 0.5), quantile(slow, 0.5))
 	compare("peak memory, 1,000 tasks busy on a connection each, MB", small.memory(), large.memory())

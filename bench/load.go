@@ -50,14 +50,18 @@ func drive(ctx context.Context, callers []caller, n int, span time.Duration, mea
 		conns[i] = must(callers[i%len(callers)].dial())
 		defer conns[i].Close()
 	}
-	times, errs := make([][]time.Duration, n), make([]error, n)
+	times := make([][]time.Duration, n)
+	errs := make([]error, n)
 	var running sync.WaitGroup
-	cpuBefore, began := cpu(), time.Now()
+	cpuBefore := cpu()
+	began := time.Now()
 	for i, conn := range conns {
 		running.Go(func() { times[i], errs[i] = callers[i%len(callers)].loop(conn, i*1_000_000, began.Add(span)) })
 	}
 	running.Wait()
-	took, used, all := time.Since(began), cpu()-cpuBefore, slices.Concat(times...)
+	took := time.Since(began)
+	used := cpu() - cpuBefore
+	all := slices.Concat(times...)
 	check(cmp.Or(ctx.Err(), cmp.Or(errs...)))
 	return result{len(all), float64(len(all)) / took.Seconds(), quantile(all, 0.5), quantile(all, 0.99), used / time.Duration(len(all))}
 }
@@ -75,7 +79,8 @@ func (c caller) dial() (net.Conn, error) {
 }
 
 func (c caller) loop(conn net.Conn, id int, until time.Time) (times []time.Duration, err error) {
-	in, request := bufio.NewReader(conn), []byte(c.before)
+	in := bufio.NewReader(conn)
+	request := []byte(c.before)
 	err = conn.SetDeadline(until.Add(30 * time.Second))
 	for now := time.Now(); err == nil && (now.Before(until) || times == nil); id++ {
 		if _, err = conn.Write(append(strconv.AppendInt(request, int64(id), 10), c.after...)); err == nil {
@@ -109,10 +114,12 @@ func readAnswer(in *bufio.Reader) error {
 		rest, _ := in.Peek(in.Buffered())
 		return fmt.Errorf("the answer was %s%s", status, rest)
 	}
-	length, closing := 0, false
+	length := 0
+	closing := false
 	for err == nil && len(line) > 2 {
 		const name = "content-length:"
-		if line, err = in.ReadSlice('\n'); len(line) > len(name) && bytes.EqualFold(line[:len(name)], []byte(name)) {
+		line, err = in.ReadSlice('\n')
+		if len(line) > len(name) && bytes.EqualFold(line[:len(name)], []byte(name)) {
 			length, err = strconv.Atoi(string(bytes.TrimSpace(line[len(name):])))
 		}
 		closing = closing || bytes.EqualFold(line, []byte("connection: close\r\n"))

@@ -20,9 +20,12 @@ type contender struct {
 
 // get returns a caller whose requests are under a base path, with more header lines.
 func get(address, host, base, headers string) caller {
-	method, content := "GET ", ""
+	method := "GET "
+	content := ""
 	if *body > 0 {
-		method, content, headers = "POST ", strings.Repeat("x", *body), fmt.Sprintf("%sContent-Length: %d\r\n", headers, *body)
+		method = "POST "
+		content = strings.Repeat("x", *body)
+		headers = fmt.Sprintf("%sContent-Length: %d\r\n", headers, *body)
 	}
 	return caller{address: address, before: method + base + "/calendars/team/events/",
 		after: " HTTP/1.1\r\nHost: " + host + "\r\nAccept: application/json\r\n" + headers + "\r\n" + content}
@@ -32,7 +35,8 @@ func get(address, host, base, headers string) caller {
 func tunnelled(proxy, host, headers string, ca []byte) caller {
 	c := get(proxy, host, "", "")
 	name, _, _ := strings.Cut(host, ":")
-	c.connect, c.tls = "CONNECT "+host+" HTTP/1.1\r\nHost: "+host+"\r\n"+headers+"\r\n", &tls.Config{ServerName: name, RootCAs: x509.NewCertPool()}
+	c.connect = "CONNECT " + host + " HTTP/1.1\r\nHost: " + host + "\r\n" + headers + "\r\n"
+	c.tls = &tls.Config{ServerName: name, RootCAs: x509.NewCertPool()}
 	c.tls.RootCAs.AppendCertsFromPEM(ca)
 	return c
 }

@@ -29,7 +29,8 @@ func p99(r result) float64  { return ms(r.p99) }
 
 // proxies has zanjir and its peers take turns against one upstream.
 func proxies(r *rig) {
-	u, gateways := r.upstream(), map[string]*gateway{}
+	u := r.upstream()
+	gateways := map[string]*gateway{}
 	zanjir := func(name, upstream string) *gateway {
 		home := fmt.Sprint("home", len(gateways))
 		r.calendarHome(home, upstream, u.certificate)
@@ -93,7 +94,8 @@ func proxies(r *rig) {
 }
 
 func ratios(named map[string]*entrant, flush float64) {
-	own, faster := named[baseURL], slices.Clone(named["Caddy"].busy)
+	own := named[baseURL]
+	faster := slices.Clone(named["Caddy"].busy)
 	for round, traefik := range named["Traefik"].busy {
 		if traefik.rate > faster[round].rate {
 			faster[round] = traefik

@@ -85,7 +85,8 @@ func need(program string) {
 
 // chosen returns the contenders that -only leaves.
 func chosen[T any](all []T, name func(T) string) []T {
-	if all = slices.DeleteFunc(all, func(c T) bool { return !strings.Contains(name(c), *only) }); len(all) == 0 {
+	all = slices.DeleteFunc(all, func(c T) bool { return !strings.Contains(name(c), *only) })
+	if len(all) == 0 {
 		check(fmt.Errorf("no contender's name holds %q", *only))
 	}
 	return all
@@ -97,7 +98,9 @@ func (r *rig) start(address string, env []string, program string, args ...string
 	log := must(os.CreateTemp(r.dir, "log-"))
 	defer log.Close()
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = r.dir, log, log
+	cmd.Dir = r.dir
+	cmd.Stdout = log
+	cmd.Stderr = log
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + r.dir}, env...)
 	check(cmd.Start())
 	ended := make(chan struct{}, 1)

@@ -37,7 +37,9 @@ type gateway struct {
 
 // serve starts a server on a home in the scratch folder.
 func (r *rig) serve(home string, flags ...string) *gateway {
-	g, home, profile := &gateway{rig: r, address: freeAddress()}, filepath.Join(r.dir, home), *profile
+	g := &gateway{rig: r, address: freeAddress()}
+	home = filepath.Join(r.dir, home)
+	profile := *profile
 	if profile != "" {
 		profile = fmt.Sprint(must(filepath.Abs(profile)), ".", len(r.processes))
 	}

@@ -124,7 +124,8 @@ func (f *effort) match(s *task.State, grant task.Ref, fields permission.Fields, 
 			f.work += int64(16 + len(m.Budget.Scope))
 			// A rate keeps the time of each action in its window.
 			if len(m.Recent) > f.windows[m] {
-				f.kept, f.windows[m] = f.kept+32, len(m.Recent)
+				f.kept = f.kept + 32
+				f.windows[m] = len(m.Recent)
 			}
 		}
 	}

@@ -60,7 +60,8 @@ func readChain(l *lines, s *signed, visit func(link, task.Head) error) error {
 		if err != nil {
 			return err
 		}
-		if count++; count > s.Head.Seq {
+		count++
+		if count > s.Head.Seq {
 			at := cmp.Or(broken, count)
 			return reject(entryAdded, at, "an entry was added at position %d: only %d were signed", at, s.Head.Seq)
 		}
@@ -70,7 +71,8 @@ func readChain(l *lines, s *signed, visit func(link, task.Head) error) error {
 		if link.seq != count {
 			misplaced = cmp.Or(misplaced, count)
 		}
-		if head = head.Extend(link.kind, link.digest); link.seq != count || head.Hash != link.claimed {
+		head = head.Extend(link.kind, link.digest)
+		if link.seq != count || head.Hash != link.claimed {
 			broken = cmp.Or(broken, count)
 		}
 		if broken == 0 {

@@ -51,7 +51,7 @@ func kindsTable() string {
 				form = "hash"
 			default:
 				v.Set(reflect.MakeSlice(f.Type, 1, 1))
-				form = map[reflect.Kind]string{reflect.String: "texts", reflect.Struct: "values"}[f.Type.Elem().Kind()]
+				form = map[reflect.Kind]string{reflect.Uint64: "numbers", reflect.String: "texts", reflect.Struct: "values"}[f.Type.Elem().Kind()]
 			}
 			name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 			fields = append(fields, fmt.Sprintf("%d `%s` %s", (&task.Entry{Body: body}).Encode()[3], name, form))

@@ -46,17 +46,20 @@ func newLines(r io.Reader) *lines {
 // split ends a line at CR too. JSON holds neither byte in a string.
 func (l *lines) split(data []byte, atEOF bool) (int, []byte, error) {
 	if l.afterCR && len(data) > 0 {
-		if l.afterCR = false; data[0] == '\n' {
+		l.afterCR = false
+		if data[0] == '\n' {
 			advance, line, err := l.split(data[1:], atEOF)
 			return advance + 1, line, err
 		}
 	}
 	if i := bytes.IndexAny(data[l.searched:], "\r\n"); i >= 0 {
 		end := l.searched + i
-		l.searched, l.afterCR = 0, data[end] == '\r'
+		l.searched = 0
+		l.afterCR = data[end] == '\r'
 		return end + 1, data[:end], nil
 	}
-	if l.open = atEOF && len(data) > 0; l.open {
+	l.open = atEOF && len(data) > 0
+	if l.open {
 		l.searched = 0
 		return len(data), data, nil
 	}
@@ -68,18 +71,22 @@ func (l *lines) split(data []byte, atEOF bool) (int, []byte, error) {
 func (l *lines) next() bool {
 	for blank := 0; l.scanner.Scan(); blank++ {
 		l.text = l.scanner.Bytes()
-		if l.number, l.size = l.number+1, l.size+int64(len(l.text)); l.size > maxBundle || blank > maxBlank {
+		l.number = l.number + 1
+		l.size = l.size + int64(len(l.text))
+		if l.size > maxBundle || blank > maxBlank {
 			l.err = reject(tooLarge, 0, "a bundle is limited to %d GiB, and to %d empty lines in a row", maxBundle>>30, maxBlank)
 			return false
 		}
 		if l.number == 1 {
 			l.text = bytes.TrimPrefix(l.text, []byte("\ufeff"))
 		}
-		if l.text = bytes.TrimSpace(l.text); len(l.text) > 0 {
+		l.text = bytes.TrimSpace(l.text)
+		if len(l.text) > 0 {
 			return true
 		}
 	}
-	if l.err = l.scanner.Err(); errors.Is(l.err, bufio.ErrTooLong) {
+	l.err = l.scanner.Err()
+	if errors.Is(l.err, bufio.ErrTooLong) {
 		l.err = reject(tooLarge, 0, "line %d is longer than the limit of %d MiB", l.number+1, maxLine>>20)
 	}
 	return false
@@ -104,7 +111,8 @@ func sameJSON(a, b []byte) bool {
 	if bytes.Equal(a, b) {
 		return true
 	}
-	x, y := json.NewDecoder(bytes.NewReader(a)), json.NewDecoder(bytes.NewReader(b))
+	x := json.NewDecoder(bytes.NewReader(a))
+	y := json.NewDecoder(bytes.NewReader(b))
 	x.UseNumber()
 	y.UseNumber()
 	for {

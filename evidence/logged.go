@@ -28,7 +28,8 @@ func ParseReceipt(text string, keys Keys) (*Receipt, error) {
 		if m := headerLine.FindStringSubmatch(line); m != nil {
 			h.Add(m[1], m[2])
 		} else if m := requestLine.FindStringSubmatch(line); m != nil && method == "" {
-			method, target = m[1]+m[3], m[2]+m[4]
+			method = m[1] + m[3]
+			target = m[2] + m[4]
 		} else if strings.HasPrefix(line, `principal="`) {
 			h.Add(attest.Attribution, line)
 		}

@@ -19,7 +19,8 @@ type receiptCheck struct {
 
 func (r *receiptCheck) see(link link, head task.Head) {
 	if r.Receipt != nil && head.Seq == r.Seq {
-		r.entry, r.head = link.entry, head.Hash
+		r.entry = link.entry
+		r.head = head.Hash
 	}
 }
 

@@ -91,7 +91,10 @@ func verifyReceipt(method, host, target string, h http.Header, keys Keys) (*Rece
 	case key < 0:
 		return nil, reject(unknownKey, 0, "the receipt is signed by the key with the id %.60q, %s", id, askForKeys)
 	}
-	r.Signed, r.Method, r.Path, r.Created = true, method, attest.Path(target), time.Unix(created, 0).UTC()
+	r.Signed = true
+	r.Method = method
+	r.Path = attest.Path(target)
+	r.Created = time.Unix(created, 0).UTC()
 	// A log does not say which scheme was used, and so which port was the default.
 	for _, scheme := range []string{"https", "http"} {
 		r.Authority = attest.Authority(scheme, host)
@@ -112,7 +115,9 @@ func readAttribution(values []string) (*Receipt, error) {
 	} else if len(values) > 1 {
 		return nil, reject(malformed, 0, "there are %d headers %s: give the headers of one request", len(values), attest.Attribution)
 	}
-	d, r, whole := dictionary(values), &Receipt{}, true
+	d := dictionary(values)
+	r := &Receipt{}
+	whole := true
 	for name, field := range map[string]*string{"principal": &r.Principal, "task": &r.Task, "step": &r.Step, "scope": &r.Scope, "action": &r.Action} {
 		*field, _ = item[string](d, name)
 		whole = whole && *field != ""
@@ -120,7 +125,8 @@ func readAttribution(values []string) (*Receipt, error) {
 	seq, _ := item[int64](d, "seq")
 	head, _ := item[[]byte](d, "head")
 	id, ref, ok := task.Parse(task.ActionPrefix, r.Action)
-	if r.Seq = uint64(seq); !whole || !ok || string(id) != r.Task || ref != r.Seq || len(head) != len(r.Head) {
+	r.Seq = uint64(seq)
+	if !whole || !ok || string(id) != r.Task || ref != r.Seq || len(head) != len(r.Head) {
 		return nil, reject(malformed, 0, "the header %s is not whole: it has principal, task, step, scope, action, seq and head, on one line", attest.Attribution)
 	}
 	r.Head = [32]byte(head)

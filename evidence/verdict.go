@@ -80,8 +80,10 @@ func newVerdict(s *signed, state *task.State) *Verdict {
 		v.Grants[i], grants[g.Ref] = describe(state, g, sets, s.Time), &v.Grants[i]
 	}
 	for _, row := range state.Tallies.Rows {
-		like, step := row.Like, state.Step(row.Like.Step)
-		if g := grants[step.Grant]; row.Spawn() {
+		like := row.Like
+		step := state.Step(row.Like.Step)
+		g := grants[step.Grant]
+		if row.Spawn() {
 			g.Notes = append(g.Notes, fmt.Sprintf("was refused %s for %s: %s", count(row.Count, "child grant"), like.Actor, like.Reason))
 		} else {
 			g.Uses = append(g.Uses, Use{s.Task.Name(task.StepPrefix, step.Ref), step.Name, like.Scope, like.Target, like.Credential, string(like.Reason), row.Count})

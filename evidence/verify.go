@@ -92,7 +92,8 @@ func breach(link link, err error) error {
 	}[refusal.CodeOf(err)]
 	reason := string(refusal.CodeOf(err))
 	if !ok {
-		reason, what = impossibleEntry, "cannot have happened"
+		reason = impossibleEntry
+		what = "cannot have happened"
 	}
 	return reject(reason, link.seq, "the signature is good, but entry %d (%s) %s. The gateway should have refused it: %v", link.seq, link.kind, what, err)
 }

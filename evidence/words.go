@@ -23,7 +23,8 @@ func (v *Verdict) String() string {
 	say(0, "Verified: %s is complete through entry %d, at %s.", v.Task, v.Entries, v.Time.Format(time.RFC3339))
 	say(0, "It shows %s allowed and %d denied. Signed by %s", count(v.Allowed, "action"), v.Denied, v.Key)
 
-	children, told := map[string][]*Grant{}, 0
+	children := map[string][]*Grant{}
+	told := 0
 	for i := range v.Grants {
 		g := &v.Grants[i]
 		children[g.Parent] = append(children[g.Parent], g)

@@ -52,7 +52,8 @@ func (a *Authority) Act(ctx context.Context, r *Request) (*Permit, error) {
 		began := time.Now()
 		switch p, err := a.attempt(ctx, r, &h); {
 		case errors.Is(err, errUninspected):
-			r.Refusal, r.Inspect = r.Inspect(), nil
+			r.Refusal = r.Inspect()
+			r.Inspect = nil
 		case errors.Is(err, errHeld):
 			a.wait(ctx, r, &h)
 		default:
@@ -99,7 +100,10 @@ func (a *Authority) attempt(ctx context.Context, r *Request, h *hold) (*Permit, 
 // action returns the entry of the request as if it were allowed.
 func (r *Request) action(g *task.Grant, step task.Ref) *task.Action {
 	action := r.Action
-	action.Grant, action.Step, action.Reason, action.Needed = g.Ref, step, "", ""
+	action.Grant = g.Ref
+	action.Step = step
+	action.Reason = ""
+	action.Needed = ""
 	return &action
 }
 
@@ -119,7 +123,10 @@ func (a *Authority) allow(w *ledger.Writer, g *task.Grant, r *Request, action *t
 // prepare does the work on a request that needs no lock.
 func (r *Request) prepare() {
 	a := &r.Action
-	a.Target, a.Method, a.Path, a.TraceID = clip(a.Target, 300), clip(a.Method, 64), clean(a.Path), clip(a.TraceID, maxName)
+	a.Target = clip(a.Target, 300)
+	a.Method = clip(a.Method, 64)
+	a.Path = clean(a.Path)
+	a.TraceID = clip(a.TraceID, maxName)
 	if r.Refusal == nil {
 		r.Refusal = screen(a.Fields)
 	}
@@ -180,8 +187,10 @@ func (r *Request) judge(g *task.Grant, action *task.Action, decide func() error)
 
 // deny records a denial. Anyone with a token can cause one, so its size is bounded.
 func (a *Authority) deny(w *ledger.Writer, g *task.Grant, r *Request, action *task.Action, why refusal.Error) error {
-	action.Credential, action.Path = "", clip(action.Path, maxProse)
-	action.Reason, action.Needed = why.Code, clean(why.Needed)
+	action.Credential = ""
+	action.Path = clip(action.Path, maxProse)
+	action.Reason = why.Code
+	action.Needed = clean(why.Needed)
 	action.Fields, _ = condense(cloneFields(r.Action.Fields, 32), func(field string) int {
 		if g.Tests(action.Scope, field) {
 			return maxProse
@@ -203,7 +212,8 @@ func (a *Authority) try(ctx context.Context, r *Request) error {
 	err := a.ledger.ReadCurrent(ctx, r.Holder.Task, func(s *task.State) {
 		now := max(a.ledger.Now(), s.Time)
 		g, step, err := acting(s, r.Holder, r.StepID, now)
-		if verdict = err; err == nil {
+		verdict = err
+		if err == nil {
 			action := r.action(g, step)
 			verdict = r.judge(g, action, func() error {
 				new(hold).attach(s, g, action, now)
@@ -218,7 +228,8 @@ func (a *Authority) try(ctx context.Context, r *Request) error {
 func (a *Authority) Holds(ctx context.Context, h identity.Holder) (allow, ask permission.Set, err error) {
 	err = a.ledger.ReadCached(ctx, h.Task, func(s *task.State) {
 		if g := s.Grant(s.Tokens[h.Token]); g != nil {
-			allow, ask = g.Allow(), g.Ask()
+			allow = g.Allow()
+			ask = g.Ask()
 		}
 	})
 	return allow, ask, err

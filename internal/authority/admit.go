@@ -19,7 +19,8 @@ func (a *Authority) Admit(ctx context.Context, h identity.Holder, service string
 	var verdict error
 	err := a.ledger.ReadCurrent(ctx, h.Task, func(s *task.State) {
 		var g *task.Grant
-		if g, _, verdict = acting(s, h, "", max(a.ledger.Now(), s.Time)); verdict == nil {
+		g, _, verdict = acting(s, h, "", max(a.ledger.Now(), s.Time))
+		if verdict == nil {
 			held = slices.Concat(g.Allow().InScopes(all), g.Ask().InScopes(all))
 		}
 	})

@@ -41,7 +41,8 @@ func (a *Authority) Answer(ctx context.Context, c identity.Caller, approvalID st
 			return err
 		}
 		approval := w.State.Approval(ref)
-		if answer.Expires = w.Now.Add(answerLife); approval != nil && answer.ForGrant != nil {
+		answer.Expires = w.Now.Add(answerLife)
+		if approval != nil && answer.ForGrant != nil {
 			answer.Expires = w.State.Grant(approval.Asked.Grant).Expires
 		}
 		if err := w.Add(answer); err != nil {

@@ -28,7 +28,8 @@ func (a *Authority) Check(ctx context.Context, c identity.Caller, q zanjir.Check
 	cat := a.catalog()
 	call := cat.Classify(req)
 	if call.Endpoint {
-		if call = cat.ReadMessage(call.Service, []byte(q.Body)).Call; q.Body == "" || call.Scope == "" && call.Refusal == nil {
+		call = cat.ReadMessage(call.Service, []byte(q.Body)).Call
+		if q.Body == "" || call.Scope == "" && call.Refusal == nil {
 			return nil, refusal.New(refusal.InvalidRequest, "%s is an MCP server: give as the body the message that calls a tool, reads a resource or gets a prompt", call.Service.Name)
 		}
 	}
@@ -48,12 +49,16 @@ func (a *Authority) Check(ctx context.Context, c identity.Caller, q zanjir.Check
 	if !denied || why.Code == refusal.LedgerUnavailable {
 		return v, err
 	}
-	v.Decision, v.Reason, v.Detail, v.Needed = "deny", string(why.Code), clean(why.Detail), cmp.Or(why.Needed, v.Needed)
+	v.Decision = "deny"
+	v.Reason = string(why.Code)
+	v.Detail = clean(why.Detail)
+	v.Needed = cmp.Or(why.Needed, v.Needed)
 	return v, nil
 }
 
 func (a *Authority) tryCeiling(ctx context.Context, c identity.Caller, r *Request) error {
-	if r.prepare(); r.Refusal != nil {
+	r.prepare()
+	if r.Refusal != nil {
 		return r.Refusal
 	}
 	var texts []string

@@ -24,10 +24,12 @@ func (a *Authority) addEnding(w *ledger.Writer, entry task.Body) error {
 // run or there are none, adds the entry that ends them.
 func (a *Authority) end(w *ledger.Writer, g *task.Grant, entry task.Body, result *zanjir.Ended) error {
 	before := result.Grants
-	if g.EachLive(w.Now, func(*task.Grant) { result.Grants++ }); result.Grants == before {
+	g.EachLive(w.Now, func(*task.Grant) { result.Grants++ })
+	if result.Grants == before {
 		return nil
 	}
-	if result.Tasks = append(result.Tasks, string(w.State.ID)); result.DryRun {
+	result.Tasks = append(result.Tasks, string(w.State.ID))
+	if result.DryRun {
 		return nil
 	}
 	return a.addEnding(w, entry)

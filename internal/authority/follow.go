@@ -28,7 +28,8 @@ func (a *Authority) Follow(ctx context.Context, hint <-chan struct{}) {
 	go a.cutUnconfirmed(looked)
 	for ctx.Err() == nil {
 		// A look shows the store as it was at some time after it began.
-		if began := time.Now(); a.look(ctx) == nil {
+		began := time.Now()
+		if a.look(ctx) == nil {
 			looked <- began
 		}
 		time.Sleep(lookAtMost)

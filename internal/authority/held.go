@@ -38,7 +38,8 @@ func (h *heldBytes) release(id task.ID, size int) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.byTask[id] -= size; h.byTask[id] == 0 {
+	h.byTask[id] -= size
+	if h.byTask[id] == 0 {
 		delete(h.byTask, id)
 	}
 }

@@ -83,7 +83,8 @@ func (a *Authority) holdIfPending(w *ledger.Writer, g *task.Grant, action *task.
 			return err
 		}
 	}
-	if h.approval = action.Approval; h.asked == nil && !time.Now().Before(h.deadline) {
+	h.approval = action.Approval
+	if h.asked == nil && !time.Now().Before(h.deadline) {
 		return decision
 	}
 	h.answered = a.answers.next(w.State.ID)
@@ -113,7 +114,8 @@ func (a *Authority) ask(w *ledger.Writer, g *task.Grant, action *task.Action, h 
 	}
 	approval := w.State.Approval(w.State.Head.Seq)
 	w.Put(view.PendingKey(w.State.ID, approval), []byte{})
-	action.Approval, h.asked = approval.Ref, new(view.New(w.State, w.Now).ShowApproval(approval))
+	action.Approval = approval.Ref
+	h.asked = new(view.New(w.State, w.Now).ShowApproval(approval))
 	return nil
 }
 
@@ -140,7 +142,8 @@ func (a *Authority) wait(ctx context.Context, r *Request, h *hold) {
 	}
 	h.asked = nil
 	live, release, err := a.Watch(ctx, r.Holder)
-	if h.gone = err != nil; h.gone {
+	h.gone = err != nil
+	if h.gone {
 		return
 	}
 	defer release()
@@ -180,8 +183,10 @@ func (a *Authority) identify(r *Request, h *hold) {
 	if len(r.Unread) == 0 {
 		h.request = f.Hash
 	}
-	if h.deadline = time.Now(); a.held.reserve(r.Holder.Task, f.Size) {
-		h.deadline, h.size = h.deadline.Add(a.catalog().ApprovalWait), f.Size
+	h.deadline = time.Now()
+	if a.held.reserve(r.Holder.Task, f.Size) {
+		h.deadline = h.deadline.Add(a.catalog().ApprovalWait)
+		h.size = f.Size
 	}
 }
 

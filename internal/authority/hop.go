@@ -21,10 +21,12 @@ func (a *Authority) issueHop(w *ledger.Writer, caller *task.Grant, r *Request, p
 	}
 	d := draft{ttl: r.Hop.TTL}
 	d.allow = slices.DeleteFunc(caller.Allow().InScopes(r.Hop.Scopes...), func(held permission.Permission) bool { return held.Scope == r.Action.Scope })
-	d.Actor, d.Allow = clip(r.Hop.Actor, maxName), d.allow.Strings()
+	d.Actor = clip(r.Hop.Actor, maxName)
+	d.Allow = d.allow.Strings()
 	issued, err := issueChild(w, d, &task.Granted{Parent: caller.Ref, Step: p.Step, ForAction: p.Head.Seq})
 	if err == nil {
-		p.HopToken, p.hop = issued.Token, w.State.Head.Seq
+		p.HopToken = issued.Token
+		p.hop = w.State.Head.Seq
 	}
 	return err
 }

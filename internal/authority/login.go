@@ -44,9 +44,13 @@ func notLocal(p *task.PrincipalSet) error {
 // vouch completes an opening with who asks for it. A login is mapped again, under
 // the system's lock, so that no task slips between a reload and ApplyRules.
 func (a *Authority) vouch(o *task.Opened, c identity.Caller, p *task.Principal) (err error) {
-	o.Principal, o.Pseudonym, o.Ceiling = p.Name, p.Pseudonym, p.Ceiling
+	o.Principal = p.Name
+	o.Pseudonym = p.Pseudonym
+	o.Ceiling = p.Ceiling
 	if c.Login != nil {
-		o.Issuer, o.Subject, o.Claims = c.Login.Issuer, c.Login.Subject, c.Login.Claims
+		o.Issuer = c.Login.Issuer
+		o.Subject = c.Login.Subject
+		o.Claims = c.Login.Claims
 		o.Ceiling, err = a.earned(o)
 	}
 	return err

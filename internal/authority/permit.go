@@ -43,7 +43,8 @@ func (p *Permit) Context() context.Context { return p.stream.ctx }
 
 // Finish records the outcome, without waiting for the disk, and ends Context.
 func (p *Permit) Finish(o task.Outcome) {
-	o.Action, o.MS = p.Head.Seq, uint64(time.Since(p.stream.opened).Milliseconds())
+	o.Action = p.Head.Seq
+	o.MS = uint64(time.Since(p.stream.opened).Milliseconds())
 	if finished := p.authority.Finished; finished != nil {
 		finished(&o)
 	}

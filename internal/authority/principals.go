@@ -75,7 +75,8 @@ func (a *Authority) changePrincipal(ctx context.Context, c identity.Caller, name
 			return err
 		}
 		set := p.PrincipalSet
-		set.By, set.Reason = c.Name(), ""
+		set.By = c.Name()
+		set.Reason = ""
 		if err := change(tx, system.State.System, &set); err != nil {
 			return err
 		}
@@ -97,7 +98,8 @@ func (a *Authority) SetPrincipal(ctx context.Context, c identity.Caller, name st
 		if set.Role == string(identity.Admin) && role != identity.Admin && !otherAdmin(system, set.Name) {
 			return refusal.New(refusal.Conflict, "%s is the only admin: make another first", set.Name)
 		}
-		if set.Role = string(role); r.Allow == nil {
+		set.Role = string(role)
+		if r.Allow == nil {
 			return nil
 		}
 		ceiling, err := a.ceiling(*r.Allow)
@@ -150,7 +152,8 @@ func (a *Authority) RotateKey(ctx context.Context, c identity.Caller, name strin
 			return refusal.New(refusal.Forbidden, "%s is the owner, whose key no other admin may have: on the server's host, make owner.key an empty file and restart. If the key has leaked, `zanjir revoke` the principal first", p.Name)
 		}
 		entry := &task.KeyIssued{Principal: p.Name, Key: task.HashOf(key), By: c.Name()}
-		if answer = view.Principal(p); overlap > 0 {
+		answer = view.Principal(p)
+		if overlap > 0 {
 			entry.OthersUntil = system.Now.Add(overlap)
 		}
 		offer(p.Name, key)
@@ -166,7 +169,8 @@ func (a *Authority) RotateKey(ctx context.Context, c identity.Caller, name strin
 func (a *Authority) EnsureOwner(ctx context.Context, name string, reissue bool, save func(key string) error) (owner string, err error) {
 	const by = "the server"
 	err = a.ledger.Transact(ctx, func(_ *ledger.Tx, system *ledger.Writer) error {
-		if owner = system.State.System.Owner; owner != "" && !reissue {
+		owner = system.State.System.Owner
+		if owner != "" && !reissue {
 			return nil
 		}
 		if owner == "" {

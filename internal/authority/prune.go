@@ -27,7 +27,8 @@ func (a *Authority) Prune(ctx context.Context, c identity.Caller, r zanjir.Prune
 		var ids []task.ID
 		for size := uint64(0); len(ids) < len(rest) && size < pruneSize; {
 			t := rest[len(ids)]
-			ids, size = append(ids, task.ID(t.ID)), size+min(t.Entries, pruneSize)+100
+			ids = append(ids, task.ID(t.ID))
+			size = size + min(t.Entries, pruneSize) + 100
 			// It is loaded here, where nobody waits for it.
 			_ = a.ledger.ReadCached(ctx, task.ID(t.ID), func(*task.State) {})
 		}

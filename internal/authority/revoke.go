@@ -59,9 +59,12 @@ func (a *Authority) revokePrincipal(ctx context.Context, c identity.Caller, reas
 		if err != nil {
 			return err
 		}
-		if result.Subject = p.Name; !result.DryRun && !p.Disabled {
+		result.Subject = p.Name
+		if !result.DryRun && !p.Disabled {
 			set := p.PrincipalSet
-			set.Disabled, set.By, set.Reason = true, c.Name(), reason
+			set.Disabled = true
+			set.By = c.Name()
+			set.Reason = reason
 			if err := system.Add(&set); err != nil {
 				return err
 			}

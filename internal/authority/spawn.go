@@ -54,7 +54,9 @@ func issueChild(w *ledger.Writer, d draft, g *task.Granted) (*zanjir.Issued, err
 	parent := w.State.Grant(g.Parent)
 	g.Terms = d.Terms
 	if d.fullAuthority != "" && len(d.allow)+len(d.ask) == 0 {
-		g.Allow, g.Ask, g.FullAuthority = parent.Allow().Strings(), parent.Ask().Strings(), d.fullAuthority
+		g.Allow = parent.Allow().Strings()
+		g.Ask = parent.Ask().Strings()
+		g.FullAuthority = d.fullAuthority
 	} else if d.fullAuthority != "" && !parent.Narrows(d.allow, d.ask) {
 		// A reason that was not needed is left out, so that the mark means what it says.
 		g.FullAuthority = d.fullAuthority

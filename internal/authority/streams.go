@@ -52,7 +52,8 @@ func (s *stream) release() {
 	all := s.owner
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if delete(all.byTask[s.holder.Task], s); len(all.byTask[s.holder.Task]) == 0 {
+	delete(all.byTask[s.holder.Task], s)
+	if len(all.byTask[s.holder.Task]) == 0 {
 		delete(all.byTask, s.holder.Task)
 	}
 }

@@ -48,11 +48,15 @@ func expand(c *catalog.Catalog, t zanjir.Terms) (d draft, err error) {
 	if d.Budget, err = permission.ExpandBudgets(slices.Concat(p.Budget, t.Budget), c); err != nil {
 		return d, err
 	}
-	d.Allow, d.Ask, d.Confined, d.fullAuthority = d.allow.Strings(), d.ask.Strings(), t.Confined, p.FullAuthority
+	d.Allow = d.allow.Strings()
+	d.Ask = d.ask.Strings()
+	d.Confined = t.Confined
+	d.fullAuthority = p.FullAuthority
 	if _, _, err = d.Sets(); err != nil {
 		return d, err
 	}
-	if d.Key = t.DPoPKey; d.Key != "" && !identity.IsThumbprint(d.Key) {
+	d.Key = t.DPoPKey
+	if d.Key != "" && !identity.IsThumbprint(d.Key) {
 		return d, refusal.New(refusal.InvalidRequest, "dpop_jkt is the SHA-256 thumbprint of a public key (RFC 7638), as 43 characters of base64url")
 	}
 	fallback, err := span("default_ttl", t.DefaultTTL)

@@ -26,7 +26,8 @@ func clean(text string) string { return token.Mask(strings.ToValidUTF8(text, "\u
 
 // clip is clean for text that may be cut short.
 func clip(text string, limit int) string {
-	if text = clean(text); len(text) > limit {
+	text = clean(text)
+	if len(text) > limit {
 		return prefix(text, limit) + "…"
 	}
 	return text
@@ -77,7 +78,9 @@ func screen(fields permission.Fields) *refusal.Error {
 // longer than its field's limit replaced by its start, length and hash. It also
 // returns the bytes that are left.
 func condense(fields permission.Fields, limit func(field string) int) (permission.Fields, int) {
-	out, size, copied := fields, 0, false
+	out := fields
+	size := 0
+	copied := false
 	for i, f := range fields {
 		for j, v := range f.Values {
 			text := clean(v.Text)
@@ -85,11 +88,13 @@ func condense(fields permission.Fields, limit func(field string) int) (permissio
 			if len(text) > maxValue && len(text) > limit(f.Name) {
 				recorded = permission.Value{Text: prefix(text, 64), Length: uint64(len(v.Text)), SHA256: task.HashOf(v.Text).String()}
 			}
-			if size += len(recorded.Text); recorded == v {
+			size += len(recorded.Text)
+			if recorded == v {
 				continue
 			}
 			if !copied {
-				out, copied = cloneFields(fields, permission.MaxCombinations), true
+				out = cloneFields(fields, permission.MaxCombinations)
+				copied = true
 			}
 			out[i].Values[j] = recorded
 		}

@@ -131,7 +131,9 @@ func (c *Catalog) Profile(name string) (Profile, error) {
 	switch {
 	case ok:
 		// Clipped, so that a caller who appends makes a copy.
-		p.Allow, p.Ask, p.Budget = slices.Clip(p.Allow), slices.Clip(p.Ask), slices.Clip(p.Budget)
+		p.Allow = slices.Clip(p.Allow)
+		p.Ask = slices.Clip(p.Ask)
+		p.Budget = slices.Clip(p.Budget)
 		return p, nil
 	case name == codingProfile:
 		return p, refusal.New(refusal.InvalidRequest, "the profile %s is made from the presets in use, and there are none: add one with `zanjir service add`", name)

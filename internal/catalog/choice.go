@@ -35,7 +35,8 @@ func (d *decoder) scope(s *Service, r *route, n *node) {
 		return scope
 	}
 	if n.shape != mapping {
-		if r.scope = d.text(n); r.scope != NoScope {
+		r.scope = d.text(n)
+		if r.scope != NoScope {
 			name(n)
 		}
 		return
@@ -44,7 +45,8 @@ func (d *decoder) scope(s *Service, r *route, n *node) {
 		d.fail(n, "a scope is a name, or one source with a scope for each value, as in {query.action: {list: %s.read}}", s.Name)
 		return
 	}
-	by, cases := n.pairs[0].key, n.pairs[0].value
+	by := n.pairs[0].key
+	cases := n.pairs[0].value
 	r.choice = &choice{by.text, map[string]string{}}
 	for _, p := range cases.pairs {
 		r.choice.cases[p.key.text] = name(p.value)
@@ -95,7 +97,8 @@ func (c *Catalog) choose(call *Call, ch *choice, r *http.Request) (refused *refu
 	if refused != nil {
 		return refused
 	}
-	if call.Scope = ch.cases[value]; call.Scope == "" {
+	call.Scope = ch.cases[value]
+	if call.Scope == "" {
 		return refusal.New(refusal.NoRoute, "on this route of the service %s, %s is one of %s", call.Service.Name, ch.by, strings.Join(slices.Sorted(maps.Keys(ch.cases)), ", "))
 	}
 	return nil

@@ -65,7 +65,8 @@ func (c *Catalog) tunnel(call *Call, r *http.Request) *refusal.Error {
 }
 
 func (c *Catalog) classify(call *Call, r *http.Request) *refusal.Error {
-	if call.Path = r.URL.RawPath; call.Path == "" {
+	call.Path = r.URL.RawPath
+	if call.Path == "" {
 		call.Path = cmp.Or(r.URL.EscapedPath(), "/")
 	}
 	o, refused := parseOrigin(r.URL.Scheme, r.URL.Host)
@@ -83,7 +84,8 @@ func (c *Catalog) classify(call *Call, r *http.Request) *refusal.Error {
 		}
 		call.Service, refused = findService(services, o, p)
 		if call.Service != nil {
-			if refused = cmp.Or(badPath, refused); refused != nil {
+			refused = cmp.Or(badPath, refused)
+			if refused != nil {
 				return refused
 			}
 			return c.route(call, r, p.within(call.Service))
@@ -96,7 +98,8 @@ func (c *Catalog) classify(call *Call, r *http.Request) *refusal.Error {
 	}
 	values := []permission.Value{{Text: call.Target}, {Text: strings.ToValidUTF8(webPath(call.Path), "\uFFFD")}}
 	call.Fields = permission.Fields{{Name: "host", Values: values[:1:1]}, {Name: "path", Values: values[1:]}}
-	if refused = cmp.Or(badPath, checkOverrides(r)); refused != nil {
+	refused = cmp.Or(badPath, checkOverrides(r))
+	if refused != nil {
 		return refused
 	}
 	call.Upstream = c.upstreamURL(o.scheme, call.Target, call.Path, r.URL)
@@ -141,7 +144,8 @@ func (c *Catalog) route(call *Call, r *http.Request, p reading) *refusal.Error {
 	if len(p.exact) == 0 {
 		p.exact = append(p.exact, "")
 	}
-	v, rest := s.routes.verb(r.Method), s.below(call.Path)
+	v := s.routes.verb(r.Method)
+	rest := s.below(call.Path)
 	found := s.routes.exact.find(v, p.exact)
 	if found == nil || found.scope == NoScope {
 		return refusal.New(refusal.NoRoute, "the service %s has no route for this method and path: `zanjir scopes %[1]s` lists its routes", s.Name)
@@ -188,7 +192,8 @@ func (c *Catalog) upstreamURL(scheme, host, path string, sent *url.URL) *url.URL
 	}
 	// With a host in front, Opaque is written as a whole URL. A proxy needs that,
 	// and so does a path that would itself be taken for a host.
-	if u.Opaque = path; strings.HasPrefix(path, "//") || scheme == "http" && c.Network.Proxy != nil {
+	u.Opaque = path
+	if strings.HasPrefix(path, "//") || scheme == "http" && c.Network.Proxy != nil {
 		u.Opaque = "//" + host + path
 	}
 	return u

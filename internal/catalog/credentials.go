@@ -78,7 +78,8 @@ func (d *decoder) oauth2(n *node) credential.OAuth2 {
 		o.Scopes = append(o.Scopes, d.text(scope))
 	}
 	style := cmp.Or(d.text(n.get("client_auth")), "basic")
-	if o.InBody = style == "body"; !o.InBody && style != "basic" {
+	o.InBody = style == "body"
+	if !o.InBody && style != "basic" {
 		d.fail(n.get("client_auth"), "client_auth is basic or body: where the token endpoint takes the client's id and secret")
 	}
 	return o

@@ -68,7 +68,8 @@ func (call *Call) add(s *selector, f finding) bool {
 }
 
 func (call *Call) markUnread(s *selector, why *refusal.Error) {
-	call.Unread, call.UnreadWhy = append(call.Unread, s.field), cmp.Or(call.UnreadWhy, why)
+	call.Unread = append(call.Unread, s.field)
+	call.UnreadWhy = cmp.Or(call.UnreadWhy, why)
 	for i := range call.Fields {
 		if call.Fields[i].Name == s.field {
 			call.Fields[i].Values = nil

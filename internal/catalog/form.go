@@ -61,7 +61,8 @@ func (s *selector) kinship(name string) kinship {
 	}
 	keys := []string{name}
 	if strings.ContainsAny(name, ".[]") {
-		if keys = formKeys(name); len(keys) == 0 {
+		keys = formKeys(name)
+		if len(keys) == 0 {
 			return unrelated
 		}
 	}
@@ -111,7 +112,8 @@ func (s *selector) inForm(form string) (f finding, refused *refusal.Error) {
 			if err != nil {
 				return f, ambiguous("the field %s has a %% that begins no escape: write it as %%25", s.field)
 			}
-			if refused = f.add(s, permission.Value{Text: text}); refused != nil {
+			refused = f.add(s, permission.Value{Text: text})
+			if refused != nil {
 				return f, refused
 			}
 		}

@@ -60,7 +60,8 @@ func (c *Catalog) graphQL(call *Call, r *http.Request) (string, *refusal.Error) 
 		return "", refused
 	}
 	values, refused := rootFields(document, operation)
-	if call.Fields = append(call.Fields, permission.Field{Name: rootField, Values: values}); call.Fields.Combinations() > permission.MaxCombinations {
+	call.Fields = append(call.Fields, permission.Field{Name: rootField, Values: values})
+	if call.Fields.Combinations() > permission.MaxCombinations {
 		return "", tooManyValues()
 	}
 	return string(operation.Operation), refused
@@ -77,7 +78,8 @@ func graphQLQuery(r *http.Request) (map[string]string, *refusal.Error) {
 	}
 	given := map[string]string{}
 	for key, texts := range values {
-		if given[key] = texts[0]; len(texts) > 1 {
+		given[key] = texts[0]
+		if len(texts) > 1 {
 			return nil, repeatedKey()
 		}
 	}
@@ -108,13 +110,16 @@ func (c *Catalog) graphQLBody(r *http.Request) (map[string]string, *refusal.Erro
 		if _, repeated := given[key]; repeated {
 			return nil, repeatedKey()
 		}
-		text, ok := string(value), key != "query" && key != "operationName"
+		text := string(value)
+		ok := key != "query" && key != "operationName"
 		if value == "null" {
-			text, ok = "", true
+			text = ""
+			ok = true
 		} else if value[0] == '"' {
 			text, ok = value.text()
 		}
-		if given[key] = text; !ok {
+		given[key] = text
+		if !ok {
 			return nil, ambiguous("%.20q in a GraphQL request is not Unicode text: send it as a JSON string", key)
 		}
 	}

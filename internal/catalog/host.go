@@ -50,9 +50,11 @@ func parseOrigin(scheme, hostport string) (origin, *refusal.Error) {
 	var o origin
 	switch strings.ToLower(scheme) {
 	case "https", "wss":
-		o.scheme, o.port = "https", 443
+		o.scheme = "https"
+		o.port = 443
 	case "http", "ws":
-		o.scheme, o.port = "http", 80
+		o.scheme = "http"
+		o.port = 80
 	default:
 		return o, invalid("the scheme %.20q is not served: use https or http", scheme)
 	}

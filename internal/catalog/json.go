@@ -56,7 +56,8 @@ func extent(text string) (length, deepest int) {
 func (v jsonValue) items() iter.Seq[jsonValue] {
 	return func(yield func(jsonValue) bool) {
 		for rest := string(v[1 : len(v)-1]); ; {
-			if rest = strings.TrimLeft(rest, ",:"+jsonSpace); rest == "" {
+			rest = strings.TrimLeft(rest, ",:"+jsonSpace)
+			if rest == "" {
 				return
 			}
 			n, _ := extent(rest)

@@ -57,7 +57,8 @@ func (d *decoder) mcp(s *Service, service *node) {
 	if n.get("command") == nil {
 		d.keys(n, "url", "timeout", "command")
 		m.Endpoint, s.URL, s.origin = d.endpoint(d.need(n, "url"))
-		s.Upstream, s.upstreamOrigin = s.URL, s.origin
+		s.Upstream = s.URL
+		s.upstreamOrigin = s.origin
 		if upstream := service.get("upstream"); upstream != nil {
 			m.Endpoint, s.Upstream, s.upstreamOrigin = d.endpoint(upstream)
 		}
@@ -80,7 +81,8 @@ func (d *decoder) endpoint(n *node) (whole, base *url.URL, o origin) {
 	base, o = d.baseURL(&bare)
 	whole = &url.URL{Scheme: base.Scheme, Host: base.Host, RawQuery: query}
 	if written, err := url.Parse(bare.text); err == nil {
-		whole.Path, whole.RawPath = cmp.Or(written.Path, "/"), written.RawPath
+		whole.Path = cmp.Or(written.Path, "/")
+		whole.RawPath = written.RawPath
 	}
 	return whole, base, o
 }
@@ -102,7 +104,8 @@ func (d *decoder) command(m *MCP, n *node) {
 		m.Dir = credential.Path(dir, d.home)
 	}
 	roots := cmp.Or(d.text(n.get("roots")), "false")
-	if m.NoRoots = roots != "true"; m.NoRoots && roots != "false" {
+	m.NoRoots = roots != "true"
+	if m.NoRoots && roots != "false" {
 		d.fail(n.get("roots"), "expected true or false")
 	}
 	m.Env = credential.Variables{}
@@ -130,7 +133,8 @@ func (d *decoder) tools(s *Service, n *node) []Scope {
 		m.tools[p.key.text] = t
 		i := slices.IndexFunc(scopes, func(scope Scope) bool { return scope.Name == t.scope })
 		if i < 0 {
-			i, scopes = len(scopes), append(scopes, Scope{Name: t.scope, Service: s.Name})
+			i = len(scopes)
+			scopes = append(scopes, Scope{Name: t.scope, Service: s.Name})
 		}
 		scopes[i].Routes = append(scopes[i].Routes, "tools/call "+p.key.text)
 		for _, f := range t.fields {

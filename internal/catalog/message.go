@@ -60,7 +60,8 @@ func (m *Message) HasMeta(test func(key string) bool) bool {
 // Refuse gives the message a refusal, unless it has one.
 func (m *Message) Refuse(code int, why *refusal.Error) {
 	if m.Refusal == nil && why != nil {
-		m.Code, m.Refusal = code, why
+		m.Code = code
+		m.Refusal = why
 	}
 }
 
@@ -98,9 +99,13 @@ func (m *Message) envelope(v jsonValue) (refused *refusal.Error) {
 		refused = cmp.Or(refused, why)
 		return value
 	}
-	id, method, result, failure := get(v, "id"), get(v, "method"), get(v, "result"), get(v, "error")
+	id := get(v, "id")
+	method := get(v, "method")
+	result := get(v, "result")
+	failure := get(v, "error")
 	version := get(v, "jsonrpc")
-	m.params, m.result = get(v, "params"), result
+	m.params = get(v, "params")
+	m.result = result
 	m.meta = get(m.params, "_meta")
 	if requestID.MatchString(string(id)) {
 		m.ID = string(id)
@@ -156,7 +161,8 @@ func duplicateKey(text string) (string, bool) {
 		case '}':
 			open = open[:len(open)-1]
 		case ':':
-			key, seen := last.unquote(), &open[len(open)-1]
+			key := last.unquote()
+			seen := &open[len(open)-1]
 			if _, ok := (*seen)[key]; ok {
 				return key, true
 			} else if *seen == nil {

@@ -130,14 +130,16 @@ func (m *Message) callTool() {
 	server := m.Service.MCP
 	m.Path = m.name(m.param(m.params, "name"))
 	arguments := m.param(m.params, "arguments")
-	if m.Arguments = string(arguments); !arguments.isObjectOrNone() {
+	m.Arguments = string(arguments)
+	if !arguments.isObjectOrNone() {
 		m.Refuse(mcp.InvalidParams, invalid("a tool's arguments are an object"))
 	}
 	t := server.tools[m.Path]
 	switch {
 	case m.Refusal != nil:
 	case server.tools == nil:
-		m.Scope, m.Fields = server.call, permission.Fields{permission.Text("tool", m.Path)}
+		m.Scope = server.call
+		m.Fields = permission.Fields{permission.Text("tool", m.Path)}
 	case t == nil:
 		m.Refuse(0, refusal.New(refusal.NoRoute, "the service %s has no scope for the tool %.100q: `zanjir scopes %[1]s` lists its tools", m.Service.Name, m.Path))
 	default:
@@ -152,7 +154,8 @@ func (m *Message) callTool() {
 
 func (m *Message) usePrompt(in jsonValue) {
 	m.Path = m.name(m.param(in, "name"))
-	m.Scope, m.Fields = m.Service.MCP.prompt, permission.Fields{permission.Text("prompt", m.Path)}
+	m.Scope = m.Service.MCP.prompt
+	m.Fields = permission.Fields{permission.Text("prompt", m.Path)}
 }
 
 // parentSegment matches a ".." segment, however a reader of URIs might come to see one.
@@ -162,11 +165,14 @@ func (m *Message) useResources(values ...jsonValue) {
 	var uris []string
 	for _, v := range values {
 		uri := m.name(v)
-		if uris = append(uris, uri); parentSegment.MatchString(uri) {
+		uris = append(uris, uri)
+		if parentSegment.MatchString(uri) {
 			m.Refuse(mcp.InvalidParams, ambiguous("the URI has a .. segment, which servers resolve in different ways: name the resource directly"))
 		}
 	}
 	if len(uris) > 0 {
-		m.Scope, m.Path, m.Fields = m.Service.MCP.resource, uris[0], permission.Fields{permission.Text("uri", uris...)}
+		m.Scope = m.Service.MCP.resource
+		m.Path = uris[0]
+		m.Fields = permission.Fields{permission.Text("uri", uris...)}
 	}
 }

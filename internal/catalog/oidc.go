@@ -29,7 +29,8 @@ func (d *decoder) providers(c *Catalog, n *node) (all oidc.Providers) {
 
 func (d *decoder) provider(c *Catalog, n *node) *oidc.Provider {
 	d.keys(n, "issuer", "audience", "jwks", "console", "principals")
-	issuer, jwks := d.need(n, "issuer"), n.get("jwks")
+	issuer := d.need(n, "issuer")
+	jwks := n.get("jwks")
 	p := &oidc.Provider{Issuer: d.text(issuer), Audiences: d.texts(d.need(n, "audience"))}
 	switch place := d.text(jwks); {
 	case p.Issuer == "" || jwks == nil && (!oidc.Secure(p.Issuer) || strings.ContainsAny(p.Issuer, "?#") || strings.Contains(p.Issuer, "/.well-known/")):
@@ -50,7 +51,8 @@ func (d *decoder) provider(c *Catalog, n *node) *oidc.Provider {
 		d.check(jwks, err)
 	}
 	if console := n.get("console"); console != nil {
-		if d.keys(console, "client_id", "client_secret", "scopes"); jwks != nil {
+		d.keys(console, "client_id", "client_secret", "scopes")
+		if jwks != nil {
 			d.fail(console, "the console finds its issuer by discovery, so remove jwks")
 		}
 		p.Console = &oidc.Client{ID: d.text(d.need(console, "client_id")), Scopes: []string{"email", "profile"}}
@@ -72,7 +74,8 @@ func (d *decoder) provider(c *Catalog, n *node) *oidc.Provider {
 
 func (d *decoder) rule(c *Catalog, n *node) oidc.Rule {
 	d.keys(n, "match", "name", "role", "allow")
-	match, name := d.need(n, "match"), d.need(n, "name")
+	match := d.need(n, "match")
+	name := d.need(n, "name")
 	r := oidc.Rule{Principal: d.text(name), Role: task.Roles[0]}
 	for _, p := range d.pairs(match) {
 		if p.value.shape == mapping || strings.Contains(p.key.text, "=") {
@@ -94,7 +97,8 @@ func (d *decoder) rule(c *Catalog, n *node) oidc.Rule {
 		d.fail(name, `expected KIND:NAME in ASCII without spaces, where NAME may hold {CLAIM}, such as "user:{email}"`)
 	}
 	if role := n.get("role"); role != nil {
-		if r.Role = d.text(role); !slices.Contains(task.Roles, r.Role) {
+		r.Role = d.text(role)
+		if !slices.Contains(task.Roles, r.Role) {
 			d.fail(role, "expected one of the roles %s", strings.Join(task.Roles, ", "))
 		}
 	}

@@ -26,7 +26,8 @@ func unescape(text string, keep func(byte) bool) string {
 			continue
 		}
 		if decoded, ok := escapeAt(text, i); ok {
-			c, i = decoded, i+2
+			c = decoded
+			i = i + 2
 		}
 		if keep != nil && keep(c) {
 			const digits = "0123456789ABCDEF"
@@ -107,7 +108,8 @@ func segments(out []string, raw string, keep func(byte) bool) []string {
 		if end < 0 {
 			end = len(raw)
 		}
-		out, raw = append(out, unescape(raw[:end], keep)), raw[end:]
+		out = append(out, unescape(raw[:end], keep))
+		raw = raw[end:]
 	}
 	return out
 }
@@ -116,7 +118,8 @@ func segments(out []string, raw string, keep func(byte) bool) []string {
 // one letter case, and without parameters, padding or empty segments.
 func loosen(out, segments []string) []string {
 	for _, segment := range segments {
-		if segment = looseSegment(segment); segment != "" {
+		segment = looseSegment(segment)
+		if segment != "" {
 			out = append(out, segment)
 		}
 	}

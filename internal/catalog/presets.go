@@ -96,7 +96,8 @@ func (s *Service) normalizeNames(fields permission.Fields) *refusal.Error {
 			continue
 		}
 		v := &f.Values[0]
-		if v.Text = strings.TrimSuffix(lowerASCII(v.Text), s.preset.Optional[f.Name]); strings.ContainsAny(v.Text, `/\%`) {
+		v.Text = strings.TrimSuffix(lowerASCII(v.Text), s.preset.Optional[f.Name])
+		if strings.ContainsAny(v.Text, `/\%`) {
 			return ambiguous("the %s in this path holds an encoded slash or percent sign, which no name has: send the name as it is", f.Name)
 		}
 	}

@@ -137,7 +137,8 @@ func parseRoute(match string) (*route, error) {
 		if err != nil {
 			return nil, err
 		}
-		r.parts, r.literals = append(r.parts, p), r.literals+p.fixed()
+		r.parts = append(r.parts, p)
+		r.literals = r.literals + p.fixed()
 		if text != "" {
 			r.rank = append(r.rank, p.rank())
 		}

@@ -149,7 +149,8 @@ func (s *Service) below(path string) string {
 
 // within returns the reading of the path below a service's base.
 func (p reading) within(s *Service) reading {
-	p.exact, p.loose = p.exact[len(s.base):], p.loose[len(s.looseBase):]
+	p.exact = p.exact[len(s.base):]
+	p.loose = p.loose[len(s.looseBase):]
 	if hasPrefix(p.flat, s.looseBase) {
 		p.flat = p.flat[len(s.looseBase):]
 	}

@@ -32,9 +32,11 @@ func (r *route) declare(field, source string) error {
 	s := selector{field: field}
 	list := &r.body
 	if name, ok := strings.CutPrefix(source, "query."); ok && len(formKeys(name)) > 0 {
-		s.keys, list = formKeys(name), &r.query
+		s.keys = formKeys(name)
+		list = &r.query
 	} else if path, ok := strings.CutPrefix(source, "body"); ok && bodyPath.MatchString(path) {
-		s.steps, s.keys = bodyStep.FindAllString(path, -1), formKeys(path)
+		s.steps = bodyStep.FindAllString(path, -1)
+		s.keys = formKeys(path)
 	} else {
 		return errors.New("write query.NAME or body.NAME, with [] for every item of a list, as in body.attendees[].email")
 	}
@@ -76,7 +78,8 @@ func (f *finding) add(s *selector, v permission.Value) *refusal.Error {
 		return notText(s)
 	}
 	v.Text = strings.Clone(v.Text) // or whoever keeps the value would keep the whole body
-	if f.values = append(f.values, v); len(f.values) > permission.MaxCombinations {
+	f.values = append(f.values, v)
+	if len(f.values) > permission.MaxCombinations {
 		return tooManyValues()
 	}
 	return nil

@@ -16,7 +16,8 @@ var serviceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
 func (d *decoder) services(c *Catalog, n *node) {
 	for _, p := range d.pairs(n) {
 		definition, base := d.withPreset(p.key.text, p.value)
-		n.pair(p.key.text).value, p.value = definition, definition
+		n.pair(p.key.text).value = definition
+		p.value = definition
 		s := d.service(p.key, p.value)
 		if d.err != nil {
 			return
@@ -60,13 +61,15 @@ func (d *decoder) service(name, n *node) *Service {
 			d.fail(n.pair("tools").key, "tools are those of an MCP server: say where it is under mcp")
 		}
 		s.URL, s.origin = d.baseURL(d.need(n, "url"))
-		s.Upstream, s.upstreamOrigin = s.URL, s.origin
+		s.Upstream = s.URL
+		s.upstreamOrigin = s.origin
 		if upstream := n.get("upstream"); d.text(upstream) != "" {
 			s.Upstream, s.upstreamOrigin = d.baseURL(upstream)
 		}
 	}
 	if s.URL != nil {
-		s.Target, s.upstreamPath = s.URL.Host, s.Upstream.EscapedPath()
+		s.Target = s.URL.Host
+		s.upstreamPath = s.Upstream.EscapedPath()
 		s.base = segments(nil, s.URL.EscapedPath(), nil)
 		s.looseBase = loosen(nil, s.base)
 	}
@@ -118,10 +121,12 @@ func (d *decoder) routes(s *Service, n *node) []Scope {
 		}
 		for _, name := range r.scopes() {
 			if _, ok := index[name]; !ok {
-				index[name], scopes = len(scopes), append(scopes, Scope{Name: name, Service: s.Name})
+				index[name] = len(scopes)
+				scopes = append(scopes, Scope{Name: name, Service: s.Name})
 			}
 			scope := &scopes[index[name]]
-			scope.Routes, scope.Fields = append(scope.Routes, r.String()), append(scope.Fields, r.fields()...)
+			scope.Routes = append(scope.Routes, r.String())
+			scope.Fields = append(scope.Fields, r.fields()...)
 		}
 	}
 	for i := range scopes {
@@ -133,7 +138,8 @@ func (d *decoder) routes(s *Service, n *node) []Scope {
 
 func (d *decoder) route(s *Service, n *node) *route {
 	d.keys(n, "match", "scope", "fields")
-	match, scope := d.need(n, "match"), d.need(n, "scope")
+	match := d.need(n, "match")
+	scope := d.need(n, "scope")
 	r, err := parseRoute(d.text(match))
 	if !d.check(match, err) {
 		return nil

@@ -17,7 +17,8 @@ func (d *decoder) webhook(n *node) *Webhook {
 		return nil
 	}
 	d.keys(n, "url", "secret")
-	address, secret := d.need(n, "url"), d.need(n, "secret")
+	address := d.need(n, "url")
+	secret := d.need(n, "secret")
 	if u, err := url.Parse(d.text(address)); err != nil || u.Hostname() == "" || u.Scheme != "https" && u.Scheme != "http" {
 		d.fail(address, "expected a URL, such as https://hooks.example.com/zanjir")
 	}

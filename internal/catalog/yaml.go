@@ -156,7 +156,8 @@ func (c converter) convert(source ast.Node) *node {
 		}
 		c.fail(n, "YAML reads a leading ! as a tag: put quotes around the value")
 	case *ast.LiteralNode:
-		n.shape, n.text = scalar, source.Value.Value
+		n.shape = scalar
+		n.text = source.Value.Value
 	case *ast.SequenceNode:
 		n.shape = sequence
 		for _, item := range source.Values {
@@ -165,7 +166,8 @@ func (c converter) convert(source ast.Node) *node {
 	case *ast.MappingNode:
 		c.mapping(n, source)
 	default:
-		n.shape, n.text = scalar, source.GetToken().Value
+		n.shape = scalar
+		n.text = source.GetToken().Value
 	}
 	if strings.ContainsAny(n.text, "\uFFFD\x00") {
 		c.fail(n, "this text is not UTF-8: save the file as UTF-8")
@@ -177,7 +179,8 @@ func (c converter) mapping(n *node, source *ast.MappingNode) {
 	n.shape = mapping
 	var inherited []*node
 	for _, entry := range source.Values {
-		key, value := c.convert(entry.Key), c.convert(entry.Value)
+		key := c.convert(entry.Key)
+		value := c.convert(entry.Value)
 		switch {
 		case !entry.Key.IsMergeKey():
 			n.pairs = append(n.pairs, pair{key, value})

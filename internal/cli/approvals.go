@@ -24,7 +24,8 @@ and the chain of delegation behind it. Under a token, list its descendants'.`,
 		Args:    takes(),
 	}
 	cmd.Flags().StringVar(&q.Task, "task", "", "list all of this `TASK`'s approvals, answered or not")
-	w, out := &window{things: "approvals"}, jsonFlag(cmd)
+	w := &window{things: "approvals"}
+	out := jsonFlag(cmd)
 	cmd.RunE = withClient(existingHome, func(ctx context.Context, c *zanjir.Client, _ []string) error {
 		all := zanjir.Approvals{Approvals: []zanjir.Approval{}}
 		n, err := w.pages(func(p zanjir.Page) (int, string, error) {

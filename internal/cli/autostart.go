@@ -82,7 +82,9 @@ func tryStart(ctx context.Context, dir home.Dir) (string, error) {
 		return "", err
 	}
 	cmd := exec.Command(self, "serve", "--or-any-port")
-	cmd.Dir, cmd.Stdout, cmd.Stderr = string(dir), log, log
+	cmd.Dir = string(dir)
+	cmd.Stdout = log
+	cmd.Stderr = log
 	cmd.Env = append(launch.Outside(os.Environ()), "ZANJIR_HOME="+string(dir))
 	if os.Getenv("ZANJIR_MASTER_KEY_FILE") != "" {
 		key, err := filepath.Abs(dir.MasterKey())

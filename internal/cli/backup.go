@@ -94,7 +94,8 @@ All is then as it was at the backup, so whatever was revoked later is live again
 // databaseFlag adds --database. An empty one, as from an unset variable, must not mean the embedded database.
 func databaseFlag(cmd *cobra.Command, o *server.Options, usage string) {
 	cmd.Flags().Var(&parsedFlag{"URL", "", func(text string) error {
-		if o.Database = text; text == "" {
+		o.Database = text
+		if text == "" {
 			return errors.New("give a postgres:// URL, or leave the flag out")
 		}
 		return nil

@@ -198,7 +198,8 @@ func parent(name, short string, subcommands ...*cobra.Command) *cobra.Command {
 	var names, examples []string
 	for _, sub := range subcommands {
 		first, _, _ := strings.Cut(sub.Example, "\n")
-		names, examples = append(names, sub.Name()), append(examples, first)
+		names = append(names, sub.Name())
+		examples = append(examples, first)
 	}
 	cmd.Example = strings.Join(examples, "\n")
 	cmd.RunE = func(*cobra.Command, []string) error {

@@ -82,7 +82,8 @@ func connect(ctx context.Context, n need) (*zanjir.Client, error) {
 			return nil, err
 		}
 	}
-	if c.URL = running; strings.HasPrefix(running, "https:") {
+	c.URL = running
+	if strings.HasPrefix(running, "https:") {
 		config, err := dir.Trust()
 		if err != nil {
 			return nil, err

@@ -62,7 +62,8 @@ func checkInstallation(ctx context.Context) (checks []doctor.Check, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		checks, hasServer = doctor.Home(dir), hasServer || dir.Used()
+		checks = doctor.Home(dir)
+		hasServer = hasServer || dir.Used()
 	}
 	var serverFiles []string
 	if hasServer {

@@ -96,7 +96,8 @@ func (r *eventReader) resume() error {
 		// A place that cannot be written must fail before the first page is printed.
 		err = r.save()
 	} else if err == nil {
-		r.cursor, err = strings.TrimSpace(text), endLastLine()
+		r.cursor = strings.TrimSpace(text)
+		err = endLastLine()
 	}
 	return err
 }

@@ -34,7 +34,8 @@ but still the principal, the purpose, and every grant and step.`,
 	cmd.Flags().StringVar(&checkpoint, "checkpoint", "", "prove that history extends the checkpoint in `FILE`")
 	cmd.MarkFlagRequired("output")
 	cmd.RunE = withClient(existingHome, func(ctx context.Context, c *zanjir.Client, args []string) error {
-		if q.Task = args[0]; cmd.Flags().Changed("checkpoint") {
+		q.Task = args[0]
+		if cmd.Flags().Changed("checkpoint") {
 			_, earlier, err := readCheckpoint(checkpoint)
 			if err != nil {
 				return err

@@ -41,7 +41,8 @@ func choiceFlag(cmd *cobra.Command, p *string, name, usage string, choices ...st
 // textFlag adds a flag whose absence means something else, so that an unset variable must not stand for it.
 func textFlag(cmd *cobra.Command, p *string, name, usage string) {
 	cmd.Flags().Var(&parsedFlag{"string", "", func(text string) error {
-		if *p = text; strings.TrimSpace(text) == "" {
+		*p = text
+		if strings.TrimSpace(text) == "" {
 			return errors.New("it is empty, as when a variable is not set")
 		}
 		return nil
@@ -110,7 +111,8 @@ func (w *window) pages(fetch func(zanjir.Page) (n int, next string, err error)) 
 	if !w.until.IsZero() && !w.since.Before(w.until) {
 		return 0, usagef("--since must be earlier than --until")
 	}
-	page, total := zanjir.Page{Since: w.since, Until: w.until, Limit: 1000}, 0
+	page := zanjir.Page{Since: w.since, Until: w.until, Limit: 1000}
+	total := 0
 	for {
 		if w.limit > 0 {
 			page.Limit = int(min(1000, w.limit-uint(total)))

@@ -167,7 +167,8 @@ func (p *pruner) prepare(ctx context.Context) error {
 		lines = append(lines, key.Note)
 	}
 	keys, err := evidence.ParseKeys(strings.Join(lines, "\n"))
-	if p.keys = &keys; err != nil {
+	p.keys = &keys
+	if err != nil {
 		return err
 	}
 	path := filepath.Join(p.archive, "zanjir.pub")

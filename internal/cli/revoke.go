@@ -93,7 +93,8 @@ func printAffected(ctx context.Context, c *zanjir.Client, e *zanjir.Ended) error
 	if isGrant(e.Subject) || isTask(e.Subject) {
 		subjects = []string{e.Subject}
 	}
-	t, listed := table("GRANT", "ACTOR", "TASK", "PURPOSE"), 0
+	t := table("GRANT", "ACTOR", "TASK", "PURPOSE")
+	listed := 0
 	for i := 0; i < len(subjects) && listed < most; i++ {
 		trace, err := c.Trace(ctx, zanjir.TraceQuery{Subject: subjects[i]})
 		if err != nil || len(trace.Tasks) == 0 {

@@ -76,7 +76,8 @@ SIGHUP reloads the configuration and the certificate. SIGINT, SIGTERM and
 
 func serve(ctx context.Context, o server.Options, anyPort bool) error {
 	spareTheCollector()
-	stop, reload := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	stop := make(chan os.Signal, 1)
+	reload := make(chan os.Signal, 1)
 	signal.Notify(stop, os.Interrupt, syscall.SIGTERM)
 	signal.Notify(reload, syscall.SIGHUP)
 	start := func() (*server.Server, error) {

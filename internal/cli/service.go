@@ -47,13 +47,15 @@ func scopesCommand() *cobra.Command {
 	}, func(list *zanjir.Scopes) error {
 		t := table("SCOPE", "FIELDS", "ROUTES")
 		for _, s := range list.Scopes {
-			name, fields := s.Name, dash(strings.Join(s.Fields, ","))
+			name := s.Name
+			fields := dash(strings.Join(s.Fields, ","))
 			if len(s.Routes) == 0 {
 				t.Row(name, fields, "-")
 			}
 			for _, route := range s.Routes {
 				t.Row(name, fields, route)
-				name, fields = "", ""
+				name = ""
+				fields = ""
 			}
 		}
 		return t.Flush()

@@ -70,7 +70,8 @@ Unless its secret is stored already, it is asked for, or read from standard inpu
   zanjir service add github --name ghe --url https://git.example.com/api/v3`,
 		Args: takes("[PRESET]"),
 	}
-	s, out := newServiceFlags(cmd), jsonFlag(cmd)
+	s := newServiceFlags(cmd)
+	out := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			return listPresets(out)

@@ -28,7 +28,8 @@ It writes services/NAME.yaml in the server's home, and lists each operation that
   zanjir service import --name files --field path -- npx -y @modelcontextprotocol/server-filesystem /srv`,
 		Args: live.check,
 	}
-	s, out := newServiceFlags(cmd), jsonFlag(cmd)
+	s := newServiceFlags(cmd)
+	out := jsonFlag(cmd)
 	cmd.Flags().StringSliceVar(&s.Fields, "field", nil, "make a field of each query parameter, body parameter or tool's argument with this `NAME` (repeatable)")
 	live.add(cmd)
 	_ = cmd.MarkFlagRequired("name")

@@ -46,7 +46,8 @@ func (f *toolServerFlags) check(cmd *cobra.Command, args []string) error {
 
 func (f *toolServerFlags) importTools(ctx context.Context, c *zanjir.Client, s *newService, command []string) (_ *importer.Result, err error) {
 	server := importer.ToolServer{Options: s.Options, Env: map[string]string{}}
-	if server.URL = f.url; f.url == "" {
+	server.URL = f.url
+	if f.url == "" {
 		server.Command = command
 		// The server does not start it here.
 		for i, word := range command {

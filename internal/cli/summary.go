@@ -66,7 +66,8 @@ func denialLines(denied []zanjir.Action, rootGrant string) []string {
 		if a.GrantID != rootGrant {
 			d.what = strings.TrimSpace("to " + a.Actor + " " + d.what)
 		}
-		if counts[d]++; counts[d] == 1 {
+		counts[d]++
+		if counts[d] == 1 {
 			order = append(order, d)
 		}
 	}

@@ -24,7 +24,8 @@ func tasksCommand() *cobra.Command {
 	cmd.Flags().StringVar(&q.Principal, "principal", "", "only those of this `PRINCIPAL`")
 	choiceFlag(cmd, &q.State, "state", "only those in this state", "open", "closed", "expired", "revoked")
 	cmd.Flags().StringArrayVar(&q.Labels, "label", nil, "only those with this `KEY=VALUE` (repeatable)")
-	w, out := windowFlags(cmd, "tasks"), jsonFlag(cmd)
+	w := windowFlags(cmd, "tasks")
+	out := jsonFlag(cmd)
 	cmd.RunE = withClient(existingHome, func(ctx context.Context, c *zanjir.Client, _ []string) error {
 		all := zanjir.Tasks{Tasks: []zanjir.Task{}}
 		n, err := w.pages(func(p zanjir.Page) (int, string, error) {
@@ -33,7 +34,8 @@ func tasksCommand() *cobra.Command {
 			if err != nil {
 				return 0, "", err
 			}
-			all.Tasks, all.Next = append(all.Tasks, page.Tasks...), page.Next
+			all.Tasks = append(all.Tasks, page.Tasks...)
+			all.Next = page.Next
 			return len(page.Tasks), page.Next, nil
 		})
 		if err != nil {

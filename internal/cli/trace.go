@@ -41,7 +41,8 @@ Any task or grant id in the tree can be given to "zanjir revoke".`,
 		Args: takes("PRINCIPAL, TASK, GRANT or STEP"),
 	}
 	cmd.Flags().BoolVar(&q.Reach, "reach", false, "also show what each grant could have done: hosts and credentials")
-	w, v := windowFlags(cmd, "tasks"), viewFlags(cmd)
+	w := windowFlags(cmd, "tasks")
+	v := viewFlags(cmd)
 	cmd.RunE = withClient(existingHome, func(ctx context.Context, c *zanjir.Client, args []string) error {
 		q.Subject = args[0]
 		var all *zanjir.Trace

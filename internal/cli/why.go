@@ -31,9 +31,11 @@ them, and follow the Zanjir-Attribution among them.`,
   zanjir why - < headers.txt`,
 		Args: takes("HOST, URL, ACTION or -"),
 	}
-	w, v := windowFlags(cmd, "chains"), viewFlags(cmd)
+	w := windowFlags(cmd, "chains")
+	v := viewFlags(cmd)
 	cmd.RunE = withClient(existingHome, func(ctx context.Context, c *zanjir.Client, args []string) (err error) {
-		target, name := args[0], args[0]
+		target := args[0]
+		name := args[0]
 		if target == "-" {
 			if target, err = readAttribution(); err != nil {
 				return err
@@ -46,7 +48,8 @@ them, and follow the Zanjir-Attribution among them.`,
 			if err != nil {
 				return 0, "", err
 			}
-			all.Chains, all.Next = append(all.Chains, page.Chains...), page.Next
+			all.Chains = append(all.Chains, page.Chains...)
+			all.Next = page.Next
 			return len(page.Chains), page.Next, nil
 		})
 		if n == 0 && (err == nil || refusedAs(err, refusal.NotFound)) {
@@ -72,7 +75,9 @@ func tally(chains []zanjir.Chain) string {
 	var allowed, denied uint64
 	tasks := map[string]bool{}
 	for _, c := range chains {
-		allowed, denied, tasks[c.TaskID] = allowed+c.Allowed, denied+c.Denied, true
+		allowed = allowed + c.Allowed
+		denied = denied + c.Denied
+		tasks[c.TaskID] = true
 	}
 	return fmt.Sprintf("%d allowed, %d denied, from %s in %s", allowed, denied, render.Count(len(chains), "step"), render.Count(len(tasks), "task"))
 }
@@ -103,7 +108,8 @@ func findAttribution(text string) (string, error) {
 		for _, match := range header.FindAllStringSubmatch(text, -1) {
 			values = append(values, match[1])
 		}
-		if values = slices.Compact(values); len(values) == 1 {
+		values = slices.Compact(values)
+		if len(values) == 1 {
 			return values[0], nil
 		} else if len(values) > 1 {
 			return "", errors.New("standard input holds the headers of several requests: give those of one")

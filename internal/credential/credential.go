@@ -38,9 +38,11 @@ func newCredential(s *Spec, v values) (*Credential, error) {
 		if token := lastWord(value); len(token) >= minFragment {
 			secrets = append(secrets, token)
 		}
-		c.wire, c.masker = value, NewMasker(secrets...)
+		c.wire = value
+		c.masker = NewMasker(secrets...)
 	case query:
-		c.wire, c.masker = url.QueryEscape(s.place)+"="+url.QueryEscape(value), NewMasker(value)
+		c.wire = url.QueryEscape(s.place) + "=" + url.QueryEscape(value)
+		c.masker = NewMasker(value)
 	case basic:
 		if strings.Contains(v.user, ":") {
 			return nil, unavailable("the user of the credential %s has a colon, which Basic cannot carry: give the user and the password separately", s.Name())
@@ -61,13 +63,15 @@ func (c *Credential) carry(token string, others ...string) {
 	if c.spec.passwordOf != "" {
 		c.basic(c.spec.passwordOf, token, others...)
 	} else {
-		c.wire, c.masker = "Bearer "+token, NewMasker(append(others, token)...)
+		c.wire = "Bearer " + token
+		c.masker = NewMasker(append(others, token)...)
 	}
 }
 
 func (c *Credential) basic(user, password string, others ...string) {
 	pair := base64.StdEncoding.EncodeToString([]byte(user + ":" + password))
-	c.wire, c.masker = "Basic "+pair, NewMasker(append(others, password, pair)...)
+	c.wire = "Basic " + pair
+	c.masker = NewMasker(append(others, password, pair)...)
 }
 
 // Apply puts the credential on a request, in place of any that the client sent.

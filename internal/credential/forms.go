@@ -28,7 +28,8 @@ func echoes(secret string) []string {
 				text := jsonEncode(secret, escaped, format, ascii)
 				for _, text := range []string{text, strings.ReplaceAll(text, "/", `\/`)} {
 					// A tool's result is often JSON that is itself a text in a JSON message.
-					if forms = append(forms, text); text != secret {
+					forms = append(forms, text)
+					if text != secret {
 						again := jsonEncode(text, escaped, format, ascii)
 						forms = append(forms, again, strings.ReplaceAll(again, "/", `\/`))
 					}
@@ -48,7 +49,8 @@ func base64Echoes(secret string, encoding *base64.Encoding) []string {
 	var forms []string
 	for offset := range 3 {
 		text := encoding.EncodeToString([]byte("\x00\x00"[:offset] + secret))
-		start, end := (offset*8+5)/6, (offset+len(secret))*8/6
+		start := (offset*8 + 5) / 6
+		end := (offset + len(secret)) * 8 / 6
 		if end-start >= minFragment {
 			forms = append(forms, text[start:end])
 		}

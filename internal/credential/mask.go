@@ -132,7 +132,8 @@ func (r *MaskedReader) Read(p []byte) (int, error) {
 func (r *MaskedReader) fill(b []byte) []byte {
 	start := copy(b, r.held)
 	n, err := r.source.Read(b[start:])
-	b, r.err = b[:start+n], err
+	b = b[:start+n]
+	r.err = err
 	cut := len(b)
 	if err == nil {
 		cut = r.masker.undecided(b)

@@ -116,7 +116,8 @@ func (r *Resolver) read(ctx context.Context, s Source) (value string, err error)
 			return "", unavailable("the secret %s cannot be read: %v", s.name, err)
 		}
 	case fromEnv:
-		if value = r.env[envKey(s.name)]; value == "" {
+		value = r.env[envKey(s.name)]
+		if value == "" {
 			return "", unavailable("%s was not set when the server started: set it and restart the server, or use `zanjir secret set`", s.name)
 		}
 	case fromFile:
@@ -126,7 +127,8 @@ func (r *Resolver) read(ctx context.Context, s Source) (value string, err error)
 	default:
 		return s.name, nil
 	}
-	if value = strings.TrimRight(value, "\r\n"); strings.TrimSpace(value) == "" {
+	value = strings.TrimRight(value, "\r\n")
+	if strings.TrimSpace(value) == "" {
 		return "", unavailable("the credential %s is empty: give it a value", s.label)
 	}
 	if len(value) > maxValue {

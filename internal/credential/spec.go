@@ -171,7 +171,8 @@ func cutParameter(rawQuery, name string) (value, rest string) {
 	var kept []string
 	for pair := range strings.SplitSeq(rawQuery, "&") {
 		key, text, _ := strings.Cut(pair, "=")
-		if key, _ = url.QueryUnescape(key); !strings.EqualFold(key, name) {
+		key, _ = url.QueryUnescape(key)
+		if !strings.EqualFold(key, name) {
 			kept = append(kept, pair)
 		} else if value == "" {
 			value, _ = url.QueryUnescape(text)

@@ -115,8 +115,11 @@ func (n *renewer) finish(t stored, err error) {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.failure, n.failedAt = err, n.Now(); err == nil {
-		n.current, n.token = c, t
+	n.failure = err
+	n.failedAt = n.Now()
+	if err == nil {
+		n.current = c
+		n.token = t
 		c.reject = func() {
 			n.mu.Lock()
 			defer n.mu.Unlock()
@@ -134,8 +137,10 @@ func (n *renewer) renew(via http.RoundTripper, rejected string) (old stored, err
 	for leased := false; !leased; {
 		// A crash after this write leaves a lease, which others wait out.
 		err = n.update(func(t *stored) bool {
-			if leased = !n.good(*t, rejected) && (t.Lease == n.id || !n.Now().Before(t.LeaseUntil)); leased {
-				t.Lease, t.LeaseUntil = n.id, n.Now().Add(leaseLife)
+			leased = !n.good(*t, rejected) && (t.Lease == n.id || !n.Now().Before(t.LeaseUntil))
+			if leased {
+				t.Lease = n.id
+				t.LeaseUntil = n.Now().Add(leaseLife)
 			}
 			old = *t
 			return leased
@@ -159,7 +164,8 @@ func (n *renewer) renew(via http.RoundTripper, rejected string) (old stored, err
 		next = stored{Access: m.access, Refresh: m.refresh, Previous: old.Access, Minted: n.Now()}
 		next.RenewAt = next.Minted.Add(life - min(life/4, time.Minute))
 	}
-	next.Lease, next.LeaseUntil = "", time.Time{}
+	next.Lease = ""
+	next.LeaseUntil = time.Time{}
 	// A crash before this write loses a single-use refresh token, and the user must
 	// store another. A store that is down does not: the write is tried until it holds.
 	for last := false; ; last = !n.wait() {

@@ -37,7 +37,8 @@ func (v Variables) Name() string {
 // Environ returns, in the form of os.Environ, those of the server's variables
 // that inherit names, and then v. The Masker hides each value that is no literal.
 func (r *Resolver) Environ(ctx context.Context, inherit []string, v Variables) ([]string, *Masker, error) {
-	environ, secrets := []string{}, []string{}
+	environ := []string{}
+	secrets := []string{}
 	for _, name := range inherit {
 		if value, ok := r.env[envKey(name)]; ok {
 			environ = append(environ, name+"="+value)
@@ -48,7 +49,8 @@ func (r *Resolver) Environ(ctx context.Context, inherit []string, v Variables) (
 		if err != nil {
 			return nil, nil, err
 		}
-		if environ = append(environ, name+"="+value); !source.literal() {
+		environ = append(environ, name+"="+value)
+		if !source.literal() {
 			secrets = append(secrets, value)
 		}
 	}
@@ -62,7 +64,8 @@ func (m *Masker) With(secret string) *Masker {
 	}
 	more := NewMasker(secret)
 	if m != nil {
-		more.texts, more.forms = append(more.texts, m.texts...), append(more.forms, m.forms...)
+		more.texts = append(more.texts, m.texts...)
+		more.forms = append(more.forms, m.forms...)
 		more.longest = max(more.longest, m.longest)
 		for _, text := range m.texts {
 			more.starts[text[0]] = true

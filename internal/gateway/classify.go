@@ -38,7 +38,8 @@ func (g *Gateway) whileLive(w http.ResponseWriter, r *http.Request, a arrival, r
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		if stopped = ctx.Err() == nil; stopped {
+		stopped = ctx.Err() == nil
+		if stopped {
 			close(ended)
 			_ = http.NewResponseController(w).SetReadDeadline(longAgo)
 		}
@@ -56,7 +57,8 @@ func (g *Gateway) whileLive(w http.ResponseWriter, r *http.Request, a arrival, r
 func checkHopByHop(h http.Header) *refusal.Error {
 	for _, value := range h["Connection"] {
 		for name := range strings.SplitSeq(value, ",") {
-			if name = strings.TrimSpace(name); strings.EqualFold(name, "Content-Type") || strings.EqualFold(name, "Content-Encoding") {
+			name = strings.TrimSpace(name)
+			if strings.EqualFold(name, "Content-Type") || strings.EqualFold(name, "Content-Encoding") {
 				return refusal.New(refusal.AmbiguousRequest, "Connection names %s, so the upstream would read the body without it: leave it out of Connection", name)
 			}
 		}

@@ -31,9 +31,11 @@ func copyPatiently(to io.Writer, from io.Reader) (total int64, err error) {
 	small := make([]byte, 2<<10)
 	for buffer := small; err == nil; {
 		var n int
-		if n, err = from.Read(buffer); n > 0 {
+		n, err = from.Read(buffer)
+		if n > 0 {
 			written, failed := to.Write(buffer[:n])
-			total, err = total+int64(written), cmp.Or(failed, err)
+			total = total + int64(written)
+			err = cmp.Or(failed, err)
 		}
 		if busy := n >= len(small) && err == nil; busy && len(buffer) == len(small) {
 			buffer = buffers.Get()

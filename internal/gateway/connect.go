@@ -139,7 +139,8 @@ func splice(client *bufferedConn, e *egress, call catalog.Call, p *authority.Per
 	}
 	var sending sync.WaitGroup
 	sending.Go(func() { o.Sent = pass(upstream, client) })
-	o.Status, o.Received = http.StatusOK, pass(client, upstream)
+	o.Status = http.StatusOK
+	o.Received = pass(client, upstream)
 	sending.Wait()
 	if cut := asRefusal(context.Cause(p.Context())); cut != nil {
 		o.Error = string(cut.Code)

@@ -29,7 +29,8 @@ func proxyLogin(h http.Header) (token, step string) {
 func (g *Gateway) serveProxied(w http.ResponseWriter, r *http.Request, token, step string, doorRefusal *refusal.Error) {
 	if own := r.Header.Get(tokenHeader); own != "" && own != token {
 		// The proxy user's step belongs to the grant that is being replaced.
-		token, step = own, ""
+		token = own
+		step = ""
 	}
 	holder, err := g.Identity.Holder(r.Context(), token)
 	if err != nil {
@@ -60,6 +61,7 @@ func (g *Gateway) serveBase(w http.ResponseWriter, r *http.Request) {
 	u.RawPath = cmp.Or(strings.TrimSuffix(service.URL.EscapedPath(), "/")+path[len(name):], "/")
 	// Both parts have been unescaped before, so this cannot fail.
 	u.Path, _ = url.PathUnescape(u.RawPath)
-	r.URL, r.Host = u, u.Host
+	r.URL = u
+	r.Host = u.Host
 	g.serve(w, r, a)
 }

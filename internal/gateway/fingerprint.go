@@ -29,7 +29,8 @@ func fingerprint(r *http.Request, limit int64) (f authority.Fingerprint, _ *refu
 			io.Closer
 		}{io.MultiReader(bytes.NewReader(body), r.Body), r.Body}
 	}
-	if f.Size = len(body); int64(f.Size) <= limit {
+	f.Size = len(body)
+	if int64(f.Size) <= limit {
 		f.Hash = task.HashOf(fmt.Sprintf("%s %q %q %q %q %x", r.URL.Scheme, r.URL.RawQuery,
 			r.Header["Content-Type"], r.Header["Content-Encoding"], r.Header["Upgrade"], sha256.Sum256(body)))
 	}

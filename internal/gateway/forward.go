@@ -78,7 +78,8 @@ var silent = log.New(io.Discard, "", 0)
 
 func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 	out := pr.Out
-	out.URL, out.Host = x.call.Upstream, ""
+	out.URL = x.call.Upstream
+	out.Host = ""
 	if x.call.Service == nil {
 		out.Host = x.in.Host
 	}
@@ -120,7 +121,8 @@ func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if x.outcome.Status = uint64(resp.StatusCode); resp.StatusCode == http.StatusUnauthorized && x.credential != nil {
+	x.outcome.Status = uint64(resp.StatusCode)
+	if resp.StatusCode == http.StatusUnauthorized && x.credential != nil {
 		x.credential.Rejected()
 	}
 	answer, err := x.receive(out, resp)
@@ -191,7 +193,8 @@ func unanswered(live context.Context, target string, err error) refusal.Error {
 func (x *exchange) finish(whole bool) {
 	x.reply.done()
 	o := x.outcome
-	o.Sent, o.Received = x.sent.Load(), x.received.Load()
+	o.Sent = x.sent.Load()
+	o.Received = x.received.Load()
 	o.Masked = x.reply.masked.Load() || x.masked != nil && x.masked()
 	switch cut := asRefusal(context.Cause(x.permit.Context())); {
 	case whole && o.Error == "" && o.Status != http.StatusSwitchingProtocols:

@@ -164,7 +164,8 @@ func addressedToSelf(r *http.Request) bool {
 func (g *Gateway) refuse(w http.ResponseWriter, err error, atProxy bool) {
 	p := problem.From(err, g.Log)
 	if atProxy && p.Status == http.StatusUnauthorized {
-		p.Status, p.Title = http.StatusProxyAuthRequired, http.StatusText(http.StatusProxyAuthRequired)
+		p.Status = http.StatusProxyAuthRequired
+		p.Title = http.StatusText(http.StatusProxyAuthRequired)
 	}
 	problem.Write(w, p)
 }

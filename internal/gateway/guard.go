@@ -45,7 +45,8 @@ func within(ranges []netip.Prefix, ip netip.Addr) bool {
 
 func private(ip netip.Addr) bool {
 	// These two carry an IPv4 address, which is where the packets end up.
-	if b := ip.As16(); nat64.Contains(ip) {
+	b := ip.As16()
+	if nat64.Contains(ip) {
 		ip = netip.AddrFrom4([4]byte(b[12:]))
 	} else if sixToFour.Contains(ip) {
 		ip = netip.AddrFrom4([4]byte(b[2:]))
@@ -106,7 +107,8 @@ func (g *guard) inspect(ctx context.Context, u *url.URL) *refusal.Error {
 	ips, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", u.Hostname())
 	var why *refusal.Error
 	for _, ip := range ips {
-		if why = g.judge(netip.AddrPortFrom(ip, uint16(port))); why == nil {
+		why = g.judge(netip.AddrPortFrom(ip, uint16(port)))
+		if why == nil {
 			break
 		}
 	}

@@ -23,7 +23,8 @@ var errNoResponse = errors.New("what it sent holds no JSON-RPC response")
 
 // adapt makes a server's answer the client's. Secrets are masked already.
 func (x *toolExchange) adapt(resp *http.Response) error {
-	t, h := x.request, resp.Header
+	t := x.request
+	h := resp.Header
 	if x.permit != nil {
 		_ = x.stamp(resp)
 	}
@@ -41,17 +42,20 @@ func (x *toolExchange) adapt(resp *http.Response) error {
 		return fmt.Errorf("it redirects to %.200q: give the final address as mcp.url", h.Get("Location"))
 	case mcp.MediaType(h) == mcp.EventStream:
 		h.Del("Content-Length")
-		resp.ContentLength, resp.Body = -1, readCloser{&mcp.Reader{Next: x.events(resp.Body)}, resp.Body}
+		resp.ContentLength = -1
+		resp.Body = readCloser{&mcp.Reader{Next: x.events(resp.Body)}, resp.Body}
 	case t.message.Request(), status/100 != 2:
 		text, err := mcp.ReadAll(resp.Body)
 		if err != nil {
 			return err
 		}
-		if text = x.inspect(text); !x.answered && status/100 == 2 {
+		text = x.inspect(text)
+		if !x.answered && status/100 == 2 {
 			return errNoResponse
 		}
 		h.Set("Content-Length", strconv.Itoa(len(text)))
-		resp.ContentLength, resp.Body = int64(len(text)), readCloser{bytes.NewReader(text), resp.Body}
+		resp.ContentLength = int64(len(text))
+		resp.Body = readCloser{bytes.NewReader(text), resp.Body}
 	}
 	return nil
 }
@@ -64,7 +68,9 @@ type readCloser struct {
 // events passes on a stream. If that ends with a request unanswered, and cannot
 // be resumed, it adds the answer, for which the client would wait in vain.
 func (x *toolExchange) events(body io.Reader) func() ([]byte, error) {
-	t, events, resumable := x.request, mcp.NewEvents(body), false
+	t := x.request
+	events := mcp.NewEvents(body)
+	resumable := false
 	return func() ([]byte, error) {
 		e, err := events.Next()
 		switch {
@@ -80,8 +86,10 @@ func (x *toolExchange) events(body io.Reader) func() ([]byte, error) {
 		}
 		resumable = resumable || t.session != "" && e.Field("id") != ""
 		// Comments show that the connection is alive, but not that the tool is.
-		if timed := x.silence != nil && !x.answered; len(e.Data) > 0 {
-			if e.Data = x.inspect(e.Data); timed && x.answered {
+		timed := x.silence != nil && !x.answered
+		if len(e.Data) > 0 {
+			e.Data = x.inspect(e.Data)
+			if timed && x.answered {
 				x.silence.Reset(afterAnswer)
 			} else if timed {
 				x.silence.Reset(t.service.MCP.Timeout)
@@ -101,7 +109,9 @@ func (x *toolExchange) inspect(text []byte) []byte {
 	}
 	result := m.Object.Object("result")
 	if x.request.message.Request() && !x.answered {
-		if x.answered, x.succeeded = true, m.Get("result") != nil; !x.succeeded {
+		x.answered = true
+		x.succeeded = m.Get("result") != nil
+		if !x.succeeded {
 			x.outcome.Error = "rpc_error"
 		} else if string(result.Get("isError")) == "true" {
 			x.outcome.Error = "tool_error"
@@ -146,7 +156,8 @@ func (t *toolRequest) filter(result mcp.Object) (_ mcp.Object, isList bool) {
 			item := mcp.ParseObject(text)
 			return !offers(item)
 		})
-		result, isList = result.With(mcp.Marshal(items), key), true
+		result = result.With(mcp.Marshal(items), key)
+		isList = true
 	}
 	if isList && (t.stateless || result.Get("cacheScope") != nil) {
 		// A cache that grants share would undo the filter.

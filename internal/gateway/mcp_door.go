@@ -97,7 +97,8 @@ func (g *Gateway) serveMCP(w http.ResponseWriter, r *http.Request, a arrival, se
 				return
 			}
 		}
-		if req.Refusal = t.denial(err); err != nil && req.Refusal == nil {
+		req.Refusal = t.denial(err)
+		if err != nil && req.Refusal == nil {
 			t.refuse(w, err)
 			return
 		}
@@ -111,7 +112,8 @@ func (g *Gateway) serveMCP(w http.ResponseWriter, r *http.Request, a arrival, se
 }
 
 func (t *toolRequest) read() {
-	c, r := t.egress.catalog, t.in
+	c := t.egress.catalog
+	r := t.in
 	if r.Method != http.MethodPost {
 		t.message = &catalog.Message{Call: catalog.Call{Service: t.service, Target: t.service.Target}}
 		return

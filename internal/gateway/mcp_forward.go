@@ -34,7 +34,8 @@ type toolExchange struct {
 }
 
 func (t *toolRequest) forward(live context.Context, w http.ResponseWriter, p *authority.Permit) {
-	g, server := t.gateway, t.service.MCP
+	g := t.gateway
+	server := t.service.MCP
 	ctx, cancel := context.WithCancelCause(live)
 	defer cancel(nil)
 	x := &toolExchange{request: t, ctx: ctx, exchange: &exchange{
@@ -78,15 +79,20 @@ func (x *toolExchange) connect() error {
 		if err := t.findProcess(x.ctx); err != nil {
 			return err
 		}
-		x.transport, x.reply.masker = t.process, t.process.Masker
+		x.transport = t.process
+		x.reply.masker = t.process.Masker
 	}
 	return x.resolve(x.ctx, x.request.egress)
 }
 
 // rewrite sends the message as it was read, and no header by which it could be read otherwise.
 func (x *toolExchange) rewrite(pr *httputil.ProxyRequest) {
-	out, t := pr.Out, x.request
-	out.Body, out.ContentLength, out.TransferEncoding, out.Trailer = nil, int64(len(t.body)), nil, nil
+	out := pr.Out
+	t := x.request
+	out.Body = nil
+	out.ContentLength = int64(len(t.body))
+	out.TransferEncoding = nil
+	out.Trailer = nil
 	x.exchange.rewrite(pr)
 	for name := range out.Header {
 		// Some servers read an underscore as a dash.
@@ -135,7 +141,8 @@ func (x *toolExchange) explain(err error) *refusal.Error {
 		why.ActionID = x.permit.ID()
 	}
 	why.Detail, _ = x.reply.masker.String(why.Detail)
-	x.outcome.Error, x.broken = string(why.Code), true
+	x.outcome.Error = string(why.Code)
+	x.broken = true
 	return &why
 }
 

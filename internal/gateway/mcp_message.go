@@ -32,12 +32,14 @@ func (t *toolRequest) checkMirrors() *refusal.Error {
 		mirrors = append(mirrors, [2]string{mcp.VersionHeader, version})
 	}
 	for _, mirror := range mirrors {
-		name, want := mirror[0], mirror[1]
+		name := mirror[0]
+		want := mirror[1]
 		values := t.in.Header[name]
 		if values == nil && (!t.stateless || !m.Request()) {
 			continue
 		}
-		got, ok := strings.Join(values, ","), len(values) == 1
+		got := strings.Join(values, ",")
+		ok := len(values) == 1
 		if ok && name == mcp.NameHeader {
 			got, ok = mcp.DecodeHeader(got)
 		}

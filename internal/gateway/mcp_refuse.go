@@ -16,7 +16,8 @@ const refusalPrefix = "zanjir: "
 // refuse answers one message in the protocol's own way. A sound request gets
 // HTTP 200, since many clients take any other status for the end of the session.
 func (t *toolRequest) refuse(w http.ResponseWriter, err error) {
-	m, p := t.message, problem.From(err, t.gateway.Log)
+	m := t.message
+	p := problem.From(err, t.gateway.Log)
 	status := p.Status
 	switch {
 	case m.Code == mcp.MethodNotFound && m.Request() && t.stateless:

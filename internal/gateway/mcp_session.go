@@ -39,10 +39,12 @@ func (t *toolRequest) findSession() error {
 	} else if !hmac.Equal([]byte(sealed), []byte(t.sealSession(upstream))) {
 		return refusal.New(refusal.Forbidden, "the session is not one of this grant with the service %s: send initialize for a new one", t.service.Name)
 	}
-	if t.session = upstream; t.service.MCP.Command == nil {
+	t.session = upstream
+	if t.service.MCP.Command == nil {
 		return nil
 	}
-	if t.process = t.gateway.commands.Find(t.owner(), upstream); t.process != nil {
+	t.process = t.gateway.commands.Find(t.owner(), upstream)
+	if t.process != nil {
 		return nil
 	}
 	// If the process went with the grant, that is the answer, and the attempt is recorded.
@@ -79,9 +81,12 @@ func (t *toolRequest) prepareProcess(ctx context.Context) (command.Spec, error) 
 // commandOf says how to start a service's command, but not how long it may live.
 func (g *Gateway) commandOf(ctx context.Context, s *catalog.Service) (spec command.Spec, err error) {
 	// Not the server's working folder, where an agent may have left a package for npx to find.
-	spec.Command, spec.Dir = s.MCP.Command, cmp.Or(s.MCP.Dir, string(filepath.Separator))
-	spec.NoRoots, spec.Log = s.MCP.NoRoots, g.Log.With("service", s.Name)
-	if spec.Environ, spec.Masker, err = g.Credentials.Environ(ctx, command.Inherited, s.MCP.Env); s.Hop != nil {
+	spec.Command = s.MCP.Command
+	spec.Dir = cmp.Or(s.MCP.Dir, string(filepath.Separator))
+	spec.NoRoots = s.MCP.NoRoots
+	spec.Log = g.Log.With("service", s.Name)
+	spec.Environ, spec.Masker, err = g.Credentials.Environ(ctx, command.Inherited, s.MCP.Env)
+	if s.Hop != nil {
 		// First, so that the configuration can name another.
 		spec.Environ = append([]string{"ZANJIR_URL=" + g.URL}, spec.Environ...)
 	}

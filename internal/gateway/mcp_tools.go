@@ -28,15 +28,18 @@ func (g *Gateway) Tools(ctx context.Context, s *catalog.Service) ([]json.RawMess
 	var tools []json.RawMessage
 	var err error
 	if s.MCP.Command != nil {
-		owner, session := command.Owner{Service: s.Name}, ""
+		owner := command.Owner{Service: s.Name}
+		session := ""
 		var p *command.Process
 		if p, session, err = g.commands.Begin(owner, func() (command.Spec, error) {
 			spec, err := g.commandOf(ctx, s)
-			spec.Life, spec.Release = ctx, func() {}
+			spec.Life = ctx
+			spec.Release = func() {}
 			return spec, err
 		}); err == nil {
 			defer g.commands.End(owner, session)
-			l.transport, l.masker = p, p.Masker
+			l.transport = p
+			l.masker = p.Masker
 		}
 	} else if s.Credential != nil {
 		if l.credential, err = g.Credentials.Resolve(ctx, s.Credential, e.services); err == nil {
@@ -60,7 +63,8 @@ type lister struct {
 }
 
 func (l *lister) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r = r.Clone(r.Context()); l.credential != nil {
+	r = r.Clone(r.Context())
+	if l.credential != nil {
 		if err := l.credential.Apply(r); err != nil {
 			return nil, err
 		}

@@ -52,7 +52,8 @@ func (t *turns) take(id task.ID, cut <-chan struct{}) (leave func(), ok bool) {
 		}
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if s.users--; s.users == 0 {
+		s.users--
+		if s.users == 0 {
 			delete(t.byTask, id)
 		}
 	}, ok
@@ -72,7 +73,8 @@ type pacedBody struct {
 func (b *pacedBody) Read(p []byte) (n int, err error) {
 	if b.read >= largeBody && b.leave == nil && b.turns != nil {
 		var ok bool
-		if b.leave, ok = b.turns.take(b.task, b.cut); !ok {
+		b.leave, ok = b.turns.take(b.task, b.cut)
+		if !ok {
 			return 0, os.ErrDeadlineExceeded
 		}
 	}
@@ -86,7 +88,8 @@ func (t *turns) pace(r *http.Request, id task.ID, cut <-chan struct{}) (done fun
 	b := &pacedBody{ReadCloser: r.Body, turns: t, task: id, cut: cut}
 	r.Body = b
 	return func() {
-		if b.turns = nil; b.leave != nil {
+		b.turns = nil
+		if b.leave != nil {
 			b.leave()
 		}
 		// net/http knows its own kinds of body, as one that waits for 100 Continue.

@@ -76,7 +76,8 @@ func (g *Gateway) serveUnrouted(w http.ResponseWriter, r *http.Request, a arriva
 // request describes a call to the authority, and removes the headers that were meant for the gateway.
 func (a arrival) request(r *http.Request, call catalog.Call) *authority.Request {
 	req := authority.Describe(a.egress.catalog, r.Method, call)
-	req.Holder, req.StepID = a.holder, a.step
+	req.Holder = a.holder
+	req.StepID = a.step
 	req.Action.TraceID = traceID(r.Header.Get("Traceparent"))
 	if step := r.Header.Get(stepHeader); strings.HasPrefix(step, string(task.StepPrefix)) {
 		req.StepID = step

@@ -63,7 +63,8 @@ func (t *tunnel) begin() {
 func (t *tunnel) end() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.active--; t.orphaned {
+	t.active--
+	if t.orphaned {
 		// The last answer is flushed only after its handler returns.
 		time.AfterFunc(grace, t.closeIfIdle)
 	}
@@ -103,9 +104,11 @@ func (g *Gateway) serveIntercepted(w http.ResponseWriter, r *http.Request) {
 	t := r.Context().Value(tunnelKey{}).(*tunnel)
 	t.begin()
 	defer t.end()
-	scheme, names := "http", []string{r.Host}
+	scheme := "http"
+	names := []string{r.Host}
 	if r.TLS != nil {
-		if scheme = "https"; r.TLS.ServerName != "" {
+		scheme = "https"
+		if r.TLS.ServerName != "" {
 			_, port, _ := net.SplitHostPort(t.host)
 			names = append(names, net.JoinHostPort(r.TLS.ServerName, port))
 		}
@@ -120,7 +123,8 @@ func (g *Gateway) serveIntercepted(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodConnect {
 		doorRefusal = refusal.New(refusal.AmbiguousRequest, "a tunnel cannot be opened inside a tunnel")
 	}
-	r.URL.Scheme, r.URL.Host = scheme, t.host
+	r.URL.Scheme = scheme
+	r.URL.Host = t.host
 	g.serveProxied(w, r, t.token, t.step, doorRefusal)
 }
 

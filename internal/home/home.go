@@ -64,7 +64,8 @@ func (d Dir) Private() []string {
 		if notLink != nil || err != nil {
 			continue
 		}
-		if paths = append(paths, path); link == d.Database() {
+		paths = append(paths, path)
+		if link == d.Database() {
 			paths = append(paths, path+"-wal", path+"-shm") // SQLite keeps these beside the real file.
 		}
 	}

@@ -47,7 +47,8 @@ func New(l *ledger.Ledger, log *slog.Logger) *Authenticator {
 // Authorization returns the credential in that header, of the scheme Bearer or, if proved, DPoP.
 func Authorization(h http.Header) (credential string, proved bool) {
 	scheme, credential, _ := strings.Cut(h.Get("Authorization"), " ")
-	if proved = strings.EqualFold(scheme, "DPoP"); !proved && !strings.EqualFold(scheme, "Bearer") {
+	proved = strings.EqualFold(scheme, "DPoP")
+	if !proved && !strings.EqualFold(scheme, "Bearer") {
 		return "", false
 	}
 	return strings.TrimSpace(credential), proved
@@ -148,8 +149,11 @@ func (a *Authenticator) Holder(ctx context.Context, bearer string) (Holder, erro
 	}
 	h := Holder{Task: id, Token: task.HashOf(bearer)}
 	find := func(s *task.State) {
-		if h.Grant = s.Tokens[h.Token]; h.Grant != 0 {
-			h.Principal, h.Pseudonym, h.Key = s.Task.Principal, s.Task.Pseudonym, s.Grant(h.Grant).Key
+		h.Grant = s.Tokens[h.Token]
+		if h.Grant != 0 {
+			h.Principal = s.Task.Principal
+			h.Pseudonym = s.Task.Pseudonym
+			h.Key = s.Grant(h.Grant).Key
 		}
 	}
 	err := a.ledger.ReadCached(ctx, id, find)

@@ -59,7 +59,8 @@ func (h *Holder) PresentFor(r *http.Request, token string, target *url.URL) {
 	h.Proof = ReadProof(r, target, h.Key, token)
 	r.Header.Del(ProofHeader)
 	if credential, proved := Authorization(r.Header); credential == token {
-		if r.Header.Del("Authorization"); !proved {
+		r.Header.Del("Authorization")
+		if !proved {
 			h.Proof = faulty("this grant is bound to a key, so its token is no bearer token: send it as Authorization: DPoP, with a proof in the DPoP header")
 		}
 	}

@@ -63,7 +63,8 @@ func cellPort(server *url.URL) int {
 func (e *environ) hideOtherTokens(own string, notice func(string, ...any)) {
 	*e = slices.DeleteFunc(*e, func(entry string) bool {
 		found := token.In(strings.ReplaceAll(entry, own, ""))
-		if name, _, _ := strings.Cut(entry, "="); found {
+		name, _, _ := strings.Cut(entry, "=")
+		if found {
 			notice("%s holds a key or another grant's token, so the confined command does not get it", token.Mask(name))
 		}
 		return found

@@ -87,7 +87,8 @@ func (c *Command) Run(ctx context.Context, grant *zanjir.Client, step string) (i
 		defer c.cell.Close()
 		go relay(c.cell.Gateway, server, tlsConfig(grant))
 		port = cellPort(server)
-		server, proxy.Host = &url.URL{Scheme: "http", Host: confine.GatewayAddress(port)}, confine.ProxyAddress(port)
+		server = &url.URL{Scheme: "http", Host: confine.GatewayAddress(port)}
+		proxy.Host = confine.ProxyAddress(port)
 	case port != 0 && server.Host == confine.GatewayAddress(port):
 		proxy.Host = confine.ProxyAddress(port)
 	case server.Scheme == "https":

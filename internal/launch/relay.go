@@ -15,11 +15,13 @@ import (
 // so another local user gains nothing by connecting.
 func relay(listener net.Listener, server *url.URL, config *tls.Config) {
 	dialer := &net.Dialer{Timeout: 30 * time.Second}
-	dial, port := dialer.Dial, "80"
+	dial := dialer.Dial
+	port := "80"
 	if server.Scheme == "https" {
 		config = cmp.Or(config, &tls.Config{}).Clone()
 		config.NextProtos = []string{"http/1.1"}
-		dial, port = (&tls.Dialer{NetDialer: dialer, Config: config}).Dial, "443"
+		dial = (&tls.Dialer{NetDialer: dialer, Config: config}).Dial
+		port = "443"
 	}
 	address := net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), port))
 	for {

@@ -49,7 +49,8 @@ func (e *environ) trust(dir, gatewayCA string, notice func(string, ...any)) erro
 		}
 		e.set(abs, "ZANJIR_CA")
 	}
-	bundle, wgetrc := filepath.Join(dir, bundleFile), filepath.Join(dir, wgetFile)
+	bundle := filepath.Join(dir, bundleFile)
+	wgetrc := filepath.Join(dir, wgetFile)
 	err := errors.Join(
 		os.WriteFile(bundle, merge(append(sources, []byte(gatewayCA))), 0o600),
 		os.WriteFile(wgetrc, e.wgetSettings(bundle), 0o600),

@@ -81,7 +81,8 @@ func applyAll(tx *Tx, changes []*change) error {
 		}
 		// A task that cannot be read fails its own changes only.
 		var w *Writer
-		if w, c.err = tx.Task(c.task); c.err == nil {
+		w, c.err = tx.Task(c.task)
+		if c.err == nil {
 			c.err = c.apply(w)
 		}
 	}

@@ -76,7 +76,8 @@ func (l *Ledger) readAt(ctx context.Context, id task.ID, head task.Head, look fu
 	for {
 		var shown bool
 		if err := l.readCached(ctx, id, func(r *cachedState) {
-			if shown = r.includes(head); shown {
+			shown = r.includes(head)
+			if shown {
 				look(r.state)
 			}
 		}); err != nil || shown {
@@ -130,7 +131,9 @@ func (l *Ledger) admit(ctx context.Context, id task.ID) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.state == nil {
-		r.state, r.stored, r.snapshot = state, head.Seq, snapshot
+		r.state = state
+		r.stored = head.Seq
+		r.snapshot = snapshot
 	}
 	return nil
 }

@@ -94,7 +94,8 @@ func (r *cachedState) advance(run Run, head task.Head) {
 	if s == nil || s.Head.Seq >= head.Seq || run.First > s.Head.Seq+1 || run.Last < head.Seq {
 		return
 	}
-	if r.stored = head.Seq; follow(s, run.Entries(), head) != nil {
+	r.stored = head.Seq
+	if follow(s, run.Entries(), head) != nil {
 		r.state = nil
 	}
 }

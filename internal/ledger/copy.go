@@ -101,7 +101,8 @@ func (c *copier) begin(ctx context.Context) error {
 // added commits the batch once it is large enough.
 func (c *copier) added(ctx context.Context, bytes int) error {
 	const perRow = 256
-	if c.size += bytes + perRow; c.size < copySize {
+	c.size += bytes + perRow
+	if c.size < copySize {
 		return nil
 	}
 	return c.commit(ctx)
@@ -127,7 +128,8 @@ func (c *copier) commit(ctx context.Context) error {
 	if err := tx.Commit(ctx, &c.batch); err != nil {
 		return err
 	}
-	c.batch, c.size = Batch{}, 0
+	c.batch = Batch{}
+	c.size = 0
 	return c.to.Compact(ctx, false)
 }
 
@@ -142,7 +144,8 @@ func (c *copier) log(ctx context.Context, cut *Cut) error {
 			return err
 		}
 		for i, leaf := range leaves {
-			c.heads[leaf.Task], c.marks[leaf.Task] = leaf.Head, Mark{seal.First + int64(i), leaf.Head.Seq}
+			c.heads[leaf.Task] = leaf.Head
+			c.marks[leaf.Task] = Mark{seal.First + int64(i), leaf.Head.Seq}
 		}
 		c.batch.Seals = append(c.batch.Seals, seal)
 		if err := c.added(ctx, len(seal.Data)); err != nil {
@@ -165,7 +168,8 @@ func (c *copier) sequences(ctx context.Context) error {
 			summaries = append(summaries, summary)
 		}
 	}
-	if summaries = append(summaries, task.Summary{ID: task.SystemID}); len(summaries) != len(c.heads) {
+	summaries = append(summaries, task.Summary{ID: task.SystemID})
+	if len(summaries) != len(c.heads) {
 		return fmt.Errorf("%w: a task is missing from the list of tasks", task.ErrDamaged)
 	}
 	// The system's entries come first, since they say which tasks were pruned by then.
@@ -188,7 +192,8 @@ func (c *copier) sequences(ctx context.Context) error {
 
 // sequence copies entries up to the cut. The summary may be from after it.
 func (c *copier) sequence(ctx context.Context, summary task.Summary) error {
-	id, end := summary.ID, c.heads[summary.ID]
+	id := summary.ID
+	end := c.heads[summary.ID]
 	a := Append{Task: id, Principal: summary.Principal, Head: task.Genesis(id)}
 	var listed []task.Summary
 	for raw, err := range c.from.Entries(ctx, id, 0) {
@@ -205,21 +210,25 @@ func (c *copier) sequence(ctx context.Context, summary task.Summary) error {
 			c.pruned[task.ID(e.Body.(*task.TaskPruned).Task)] = true
 		case kind == task.KindOpened:
 			listed = []task.Summary{summary}
-			listed[0].Ended, listed[0].How = 0, ""
+			listed[0].Ended = 0
+			listed[0].How = ""
 		case e != nil && task.ChangesSummary(e.Body):
 			listed = []task.Summary{summary}
 		}
-		a.Head, a.Data = a.Head.Extend(kind, raw.Digest()), raw.AppendTo(a.Data)
+		a.Head = a.Head.Extend(kind, raw.Digest())
+		a.Data = raw.AppendTo(a.Data)
 		if a.Head.Seq < end.Seq && c.size+len(a.Data) < copySize {
 			continue
 		}
-		c.batch.Appends, c.batch.Tasks = append(c.batch.Appends, a), append(c.batch.Tasks, listed...)
+		c.batch.Appends = append(c.batch.Appends, a)
+		c.batch.Tasks = append(c.batch.Tasks, listed...)
 		if err := c.added(ctx, len(a.Data)); err != nil || a.Head == end {
 			return err
 		} else if a.Head.Seq >= end.Seq {
 			break
 		}
-		a.Data, listed = nil, nil
+		a.Data = nil
+		listed = nil
 	}
 	return fmt.Errorf("%w: the entries of %s do not lead to its head at entry %d", task.ErrDamaged, id, end.Seq)
 }

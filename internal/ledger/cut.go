@@ -53,7 +53,8 @@ func (l *Ledger) Cut(ctx context.Context) (*Cut, error) {
 		return nil, fmt.Errorf("%w: the checkpoint cannot be read", task.ErrDamaged)
 	}
 	beyond, err := l.store.Seals(ctx, c.Checkpoint.Tree.N, 1)
-	if c.Uncovered = len(beyond) > 0; err == nil {
+	c.Uncovered = len(beyond) > 0
+	if err == nil {
 		c.Unsealed, err = l.store.Unsealed(ctx)
 	}
 	return c, err

@@ -92,7 +92,8 @@ func (l *Ledger) Now() task.Time { return task.At(l.now()) }
 // is set back by more than a second: a clock that was wrong must not be held to.
 func (l *Ledger) stamp(s *task.State) task.Time {
 	for {
-		now, last := l.Now(), task.Time(l.lastStamp.Load())
+		now := l.Now()
+		last := task.Time(l.lastStamp.Load())
 		if now <= last && last.Sub(now) < time.Second {
 			now = last + 1
 		}

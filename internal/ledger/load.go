@@ -155,7 +155,9 @@ func (l *Ledger) Tasks(ctx context.Context, f TaskFilter) iter.Seq2[task.Summary
 				return
 			}
 			for _, summary := range page {
-				if f.Before, f.BeforeID = summary.Opened, summary.ID; !yield(summary, nil) {
+				f.Before = summary.Opened
+				f.BeforeID = summary.ID
+				if !yield(summary, nil) {
 					return
 				}
 			}

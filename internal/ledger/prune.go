@@ -82,7 +82,8 @@ func (tx *Tx) Prune(id task.ID, archived task.Ref, by string) error {
 	summary.Pruned = true
 	tx.batch.Tombstones = append(tx.batch.Tombstones, Tombstone{summary, w.State.Head})
 	tx.Put(SnapshotKey(id), nil)
-	w.cachedState.state, w.err = nil, &PrunedError{summary}
+	w.cachedState.state = nil
+	w.err = &PrunedError{summary}
 	return nil
 }
 

@@ -66,7 +66,8 @@ func (q *queue) take() []*change {
 	}
 	q.asyncDue.Stop()
 	changes := q.changes
-	q.changes, q.due = make([]*change, 0, len(changes)), false
+	q.changes = make([]*change, 0, len(changes))
+	q.due = false
 	return changes
 }
 

@@ -52,7 +52,9 @@ type Index struct {
 func (x *Index) Add(raw task.Raw) {
 	_, x.Last, x.To = raw.Peek()
 	if x.First == 0 {
-		x.First, x.From, x.Targets = x.Last, x.To, map[string]struct{}{}
+		x.First = x.Last
+		x.From = x.To
+		x.Targets = map[string]struct{}{}
 	}
 	target := raw.Target()
 	if _, known := x.Targets[target]; !known && target != "" {
@@ -77,8 +79,10 @@ func SpanOf(data []byte) (s Span, _ error) {
 		if err != nil {
 			return s, err
 		}
-		if _, s.Last, s.To = raw.Peek(); s.First == 0 {
-			s.First, s.From = s.Last, s.To
+		_, s.Last, s.To = raw.Peek()
+		if s.First == 0 {
+			s.First = s.Last
+			s.From = s.To
 		}
 	}
 	return s, nil
@@ -113,14 +117,16 @@ func Segments(id task.ID, data []byte) ([]Segment, error) {
 	var pending []byte
 	cut := func() {
 		segments = append(segments, Segment{id, index, pack(pending)})
-		index, pending = Index{}, pending[:0]
+		index = Index{}
+		pending = pending[:0]
 	}
 	for raw, err := range task.Split(string(data)) {
 		if err != nil {
 			return nil, err
 		}
 		index.Add(raw)
-		if pending = raw.AppendTo(pending); len(pending) >= segmentSize {
+		pending = raw.AppendTo(pending)
+		if len(pending) >= segmentSize {
 			cut()
 		}
 	}

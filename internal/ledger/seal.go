@@ -76,7 +76,8 @@ const sealSize = 256
 
 // extend adds leaves to tx, and returns the tree that they make.
 func (l *Ledger) extend(tx *Tx, old tlog.Tree, leaves []Leaf) (tlog.Tree, error) {
-	stored, base := l.Hashes(tx.ctx), tlog.StoredHashCount(old.N)
+	stored := l.Hashes(tx.ctx)
+	base := tlog.StoredHashCount(old.N)
 	var added []tlog.Hash
 	hashes := tlog.HashReaderFunc(func(indexes []int64) ([]tlog.Hash, error) {
 		found := make([]tlog.Hash, len(indexes))
@@ -100,13 +101,15 @@ func (l *Ledger) extend(tx *Tx, old tlog.Tree, leaves []Leaf) (tlog.Tree, error)
 	n := old.N
 	tx.batch.Marks = make(map[task.ID]Mark, len(leaves))
 	for part := range slices.Chunk(leaves, sealSize) {
-		first, from := n, len(added)
+		first := n
+		from := len(added)
 		for _, leaf := range part {
 			more, err := tlog.StoredHashes(n, leaf.Head.Leaf(leaf.Task), hashes)
 			if err != nil {
 				return old, err
 			}
-			added, tx.batch.Marks[leaf.Task] = append(added, more...), Mark{n, leaf.Head.Seq}
+			added = append(added, more...)
+			tx.batch.Marks[leaf.Task] = Mark{n, leaf.Head.Seq}
 			n++
 		}
 		tx.batch.Seals = append(tx.batch.Seals, newSeal(first, part, added[from:]))

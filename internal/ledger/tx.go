@@ -156,7 +156,8 @@ func (l *Ledger) write(ctx context.Context, change func(*Tx) error) error {
 	}
 	// A crash here leaves all of the batch or none, and no caller has been answered.
 	err = store.Commit(ctx, &tx.batch)
-	if l.committed(time.Since(began), err); err != nil {
+	l.committed(time.Since(began), err)
+	if err != nil {
 		for _, a := range tx.batch.Appends {
 			l.forget(a.Task)
 		}

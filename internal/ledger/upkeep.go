@@ -39,7 +39,8 @@ func (l *Ledger) upkeepLoop(ctx context.Context) {
 func (l *Ledger) snapshotAndEvict(ctx context.Context) (err error) {
 	var small, large []task.ID
 	l.cache.Range(func(key, value any) bool {
-		id, r := key.(task.ID), value.(*cachedState)
+		id := key.(task.ID)
+		r := value.(*cachedState)
 		idle := r.idle.Add(1)
 		if idle > leaveRounds && id != task.SystemID {
 			l.cache.CompareAndDelete(id, r)
@@ -47,7 +48,8 @@ func (l *Ledger) snapshotAndEvict(ctx context.Context) (err error) {
 		}
 		r.show(func(s *task.State) {
 			// While a task is busy, a snapshot waits until it saves far more than it costs.
-			behind, cost := s.Head.Seq-min(r.snapshot, s.Head.Seq), snapshotAfter+min(s.Size(), 16*snapshotAfter)
+			behind := s.Head.Seq - min(r.snapshot, s.Head.Seq)
+			cost := snapshotAfter + min(s.Size(), 16*snapshotAfter)
 			switch {
 			case behind <= cost || idle < restRounds && behind <= 8*(16*snapshotAfter+s.Size()):
 			case s.Size() <= smallState && id != task.SystemID:

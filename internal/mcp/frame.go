@@ -24,7 +24,8 @@ func ReadLine(r *bufio.Reader) ([]byte, error) {
 		} else if len(line) > MaxMessage {
 			return line, ErrTooLong
 		}
-		if line = bytes.TrimSpace(bytes.TrimPrefix(line, bom)); len(line) > 0 {
+		line = bytes.TrimSpace(bytes.TrimPrefix(line, bom))
+		if len(line) > 0 {
 			return line, nil
 		} else if err != nil {
 			return nil, err
@@ -108,7 +109,8 @@ func (s *Events) Next() (Event, error) {
 			}
 			room = MaxMessage
 		case string(name) != "data":
-			if e.Lines = append(e.Lines, string(line)); len(name) == 0 && len(e.Lines) == 1 && e.Data == nil {
+			e.Lines = append(e.Lines, string(line))
+			if len(name) == 0 && len(e.Lines) == 1 && e.Data == nil {
 				return e, nil
 			}
 		case e.Data == nil:
@@ -127,13 +129,15 @@ func (s *Events) line(room int) (line []byte, _ error) {
 			return nil, err
 		}
 		skip := s.afterCR && next[0] == '\n'
-		if s.afterCR = false; skip {
+		s.afterCR = false
+		if skip {
 			_, _ = s.source.Discard(1)
 			continue
 		}
 		part, _ := s.source.Peek(s.source.Buffered())
 		if end := bytes.IndexAny(part, "\r\n"); end >= 0 {
-			line, s.afterCR = append(line, part[:end]...), part[end] == '\r'
+			line = append(line, part[:end]...)
+			s.afterCR = part[end] == '\r'
 			_, _ = s.source.Discard(end + 1)
 			return bytes.TrimPrefix(line, bom), nil
 		}

@@ -29,7 +29,8 @@ func ParseObject(text []byte) (o Object) {
 		var key []byte
 		key, rest = cutValue(rest)
 		m.Value, rest = cutValue(rest)
-		if ok = json.Unmarshal(key, &m.Key) == nil && len(m.Value) > 0; ok {
+		ok = json.Unmarshal(key, &m.Key) == nil && len(m.Value) > 0
+		if ok {
 			o = append(o, m)
 		}
 	}

@@ -135,7 +135,8 @@ func (b *Bundle) survey(ctx context.Context) error {
 		switch body := e.Body.(type) {
 		case *task.Action:
 			if body.Target == b.Target {
-				b.shown[head.Seq], b.shown[body.Approval] = true, true
+				b.shown[head.Seq] = true
+				b.shown[body.Approval] = true
 				shown++
 			}
 		case *task.Asked:

@@ -41,11 +41,13 @@ func (r *Reader) readActionQuery(ctx context.Context, c identity.Caller, q zanji
 	f.page.since = max(f.page.since, f.page.cursor.time)
 	f.runs = ledger.RunFilter{Target: f.at.target, Since: f.page.since, Until: f.page.until}
 	var ok bool
-	if f.runs.Task, _, ok = task.Parse(task.TaskPrefix, q.Task); !ok && q.Task != "" {
+	f.runs.Task, _, ok = task.Parse(task.TaskPrefix, q.Task)
+	if !ok && q.Task != "" {
 		return f, refusal.New(refusal.InvalidRequest, "%.60q is not a task's id, which begins tsk_", q.Task)
 	}
 	if q.Grant != "" {
-		if f.runs.Task, f.grant, ok = task.Parse(task.GrantPrefix, q.Grant); !ok || q.Task != "" && q.Task != string(f.runs.Task) {
+		f.runs.Task, f.grant, ok = task.Parse(task.GrantPrefix, q.Grant)
+		if !ok || q.Task != "" && q.Task != string(f.runs.Task) {
 			return f, refusal.New(refusal.InvalidRequest, "%.60q is not the id of a grant, or not of one in that task", q.Grant)
 		}
 	}
@@ -112,12 +114,14 @@ func (r *Reader) findActions(ctx context.Context, f *actionFilter, owners owners
 			if f.runs.Principal != "" {
 				// The store may have narrowed its search by something else.
 				var owner string
-				if owner, failed = owners.of(ctx, run.Task); owner != f.runs.Principal {
+				owner, failed = owners.of(ctx, run.Task)
+				if owner != f.runs.Principal {
 					return false
 				}
 			}
 			i, _ := slices.BinarySearchFunc(hits, h.position, func(h hit, p position) int { return h.compare(p) })
-			if hits = slices.Insert(hits, i, h); len(hits) > span.limit {
+			hits = slices.Insert(hits, i, h)
+			if len(hits) > span.limit {
 				hits = hits[:span.limit+1]
 				span.until = hits[span.limit].time + 1
 			}

@@ -70,7 +70,8 @@ func (r *Reader) Activity(ctx context.Context, c identity.Caller, span time.Dura
 	// Entries are stamped apart, so a burst can run a little ahead of the clock.
 	// The bars keep their places from one call to the next.
 	to := task.At(r.ledger.Now().UTC().Add(time.Second + span/bars).Truncate(span / bars))
-	since, from := to.Add(-span), to
+	since := to.Add(-span)
+	from := to
 	for width := 10 * time.Second; from > since; width *= 4 {
 		start := max(min(from, r.ledger.Now()).Add(-width), since)
 		if from, err = s.window(ctx, start, from); err != nil {
@@ -89,15 +90,21 @@ func (r *Reader) Activity(ctx context.Context, c identity.Caller, span time.Dura
 		host := seen[b.target]
 		if host == nil {
 			host = &Sighting{Edge{Target: strings.Clone(b.target)}, b.time.Shown()}
-			seen[b.target], hosts = host, append(hosts, host)
+			seen[b.target] = host
+			hosts = append(hosts, host)
 		}
 		if t := b.time.Shown(); t.Before(host.First) {
 			host.First = t
 		}
-		if bar := &a.Bars[(b.time-from)*bars/(to-from)]; b.denied {
-			a.Denied, bar.Denied, host.Denied = a.Denied+1, bar.Denied+1, host.Denied+1
+		bar := &a.Bars[(b.time-from)*bars/(to-from)]
+		if b.denied {
+			a.Denied = a.Denied + 1
+			bar.Denied = bar.Denied + 1
+			host.Denied = host.Denied + 1
 		} else {
-			a.Allowed, bar.Allowed, host.Allowed = a.Allowed+1, bar.Allowed+1, host.Allowed+1
+			a.Allowed = a.Allowed + 1
+			bar.Allowed = bar.Allowed + 1
+			host.Allowed = host.Allowed + 1
 		}
 	}
 	hosts = slices.DeleteFunc(hosts, func(h *Sighting) bool { return h.Target == "" })
@@ -122,7 +129,8 @@ func (r *Reader) Activity(ctx context.Context, c identity.Caller, span time.Dura
 
 // mine reports whether the survey covers a run. The store may have narrowed its search by something else.
 func (s *survey) mine(ctx context.Context, run ledger.Run) (bool, error) {
-	if s.work += runWork; s.principal == "" {
+	s.work += runWork
+	if s.principal == "" {
 		return true, nil
 	}
 	owner, err := s.owners.of(ctx, run.Task)
@@ -134,7 +142,8 @@ func (s *survey) window(ctx context.Context, since, until task.Time) (task.Time,
 	var runs []ledger.Run
 	listed := 0
 	for run, err := range s.ledger.Store().Find(ctx, ledger.RunFilter{Principal: s.principal, Since: since, Until: until}) {
-		if listed += 4*runWork + int(run.Last-run.First); err != nil || listed > listedWork {
+		listed += 4*runWork + int(run.Last-run.First)
+		if err != nil || listed > listedWork {
 			return until, err
 		}
 		runs = append(runs, run)
@@ -152,7 +161,8 @@ func (s *survey) window(ctx context.Context, since, until task.Time) (task.Time,
 		} else if !mine {
 			continue
 		}
-		s.unread[run.Task], s.work = run.First, s.work+int(run.Last-run.First)
+		s.unread[run.Task] = run.First
+		s.work = s.work + int(run.Last-run.First)
 		if err := scan(run, page{until: task.Forever}, place{}, func(e *task.Entry) bool {
 			if a, ok := e.Body.(*task.Action); ok && e.Seq < unread {
 				s.actions = append(s.actions, blip{e.Time, a.Target, !a.Allowed()})

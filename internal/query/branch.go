@@ -66,17 +66,23 @@ func outline(set permission.Set) (sum uint64) {
 
 // branches returns a branch for each step, by its Ref.
 func (v *View) branches(chosen task.Ref, target string) map[task.Ref]*branch {
-	all, byRef := make([]branch, len(v.Steps)), make(map[task.Ref]*branch, len(v.Steps))
+	all := make([]branch, len(v.Steps))
+	byRef := make(map[task.Ref]*branch, len(v.Steps))
 	for i, step := range v.Steps {
 		b := &all[i]
-		if b.Step, b.parent, byRef[step.Ref] = step, byRef[step.Parent], b; b.parent != nil {
+		b.Step, b.parent, byRef[step.Ref] = step, byRef[step.Parent], b
+		if b.parent != nil {
 			b.parent.children = append(b.parent.children, b)
 		}
 	}
 	for _, t := range v.Tallies.Rows {
-		b, like := byRef[t.Like.Step], t.Like
-		like.Step, like.Actor, like.Detail = 0, unnumbered(like.Actor), ""
-		if b.traits = append(b.traits, maphash.Comparable(shapeSeed, like)); !like.Allowed() {
+		b := byRef[t.Like.Step]
+		like := t.Like
+		like.Step = 0
+		like.Actor = unnumbered(like.Actor)
+		like.Detail = ""
+		b.traits = append(b.traits, maphash.Comparable(shapeSeed, like))
+		if !like.Allowed() {
 			b.interest |= hasDenial
 		}
 		if target != "" && like.Target == target {
@@ -99,12 +105,16 @@ func (v *View) branches(chosen task.Ref, target string) map[task.Ref]*branch {
 			b.interest |= hasChosen
 		}
 		if g := v.Grant(b.Ref); g != nil {
-			own.status, own.allow, own.ask = g.Status(v.Now), outlines[g.AllowSet], outlines[g.AskSet]
-			if own.full = g.FullAuthority; own.full != "" {
+			own.status = g.Status(v.Now)
+			own.allow = outlines[g.AllowSet]
+			own.ask = outlines[g.AskSet]
+			own.full = g.FullAuthority
+			if own.full != "" {
 				b.interest |= hasFullAuthority
 			}
 			if own.status == task.StatusRevoked && g.End.Grant == g.Ref {
-				own.revokedFor, b.interest = g.End.Reason, b.interest|hasRevocation
+				own.revokedFor = g.End.Reason
+				b.interest = b.interest | hasRevocation
 			}
 		}
 		b.shape = maphash.Comparable(shapeSeed, own)
@@ -113,7 +123,8 @@ func (v *View) branches(chosen task.Ref, target string) map[task.Ref]*branch {
 			b.shape = maphash.Comparable(shapeSeed, [2]uint64{b.shape, trait})
 		}
 		if b.parent != nil {
-			b.parent.traits, b.parent.interest = append(b.parent.traits, b.shape), b.parent.interest|b.interest
+			b.parent.traits = append(b.parent.traits, b.shape)
+			b.parent.interest = b.parent.interest | b.interest
 		}
 	}
 	return byRef

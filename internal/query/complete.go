@@ -20,7 +20,8 @@ type owners struct {
 func (o owners) of(ctx context.Context, id task.ID) (string, error) {
 	if o.known[id] == "" {
 		for t, err := range o.ledger.Tasks(ctx, ledger.TaskFilter{ID: id}) {
-			if o.known[id] = t.Principal; err != nil {
+			o.known[id] = t.Principal
+			if err != nil {
 				return "", err
 			}
 		}
@@ -49,7 +50,8 @@ func (r *Reader) complete(ctx context.Context, id task.ID, owners owners, action
 	}
 	for ref, p := range actions {
 		a := p.entry.Body.(*task.Action)
-		if *p.record = view.Action(id, principal, actors[a.Grant], p.entry); !a.Allowed() {
+		*p.record = view.Action(id, principal, actors[a.Grant], p.entry)
+		if !a.Allowed() {
 			delete(actions, ref)
 		}
 	}
@@ -57,7 +59,8 @@ func (r *Reader) complete(ctx context.Context, id task.ID, owners owners, action
 		return nil
 	}
 	for raw, err := range r.ledger.Entries(ctx, id, slices.Min(slices.Collect(maps.Keys(actions)))) {
-		if kind, _, _ := raw.Peek(); err != nil {
+		kind, _, _ := raw.Peek()
+		if err != nil {
 			return err
 		} else if kind != task.KindOutcome {
 			continue
@@ -69,7 +72,8 @@ func (r *Reader) complete(ctx context.Context, id task.ID, owners owners, action
 		o := e.Body.(*task.Outcome)
 		if p, ok := actions[o.Action]; ok {
 			p.record.Outcome = view.Outcome(o)
-			if delete(actions, o.Action); len(actions) == 0 {
+			delete(actions, o.Action)
+			if len(actions) == 0 {
 				break
 			}
 		}

@@ -33,7 +33,8 @@ func (r *Reader) fill(ctx context.Context, id task.ID, s *stretch, events []zanj
 		} else if grant != 0 {
 			actors[grant] = ""
 		}
-		if grants = append(grants, grant); len(grants) == len(s.places) {
+		grants = append(grants, grant)
+		if len(grants) == len(s.places) {
 			break
 		}
 	}
@@ -61,13 +62,22 @@ func describe(out *zanjir.Event, id task.ID, principal string, e *task.Entry) (g
 	case *task.Opened, *task.Suspended, *task.Resumed:
 		grant = task.Root
 	case *task.Granted:
-		grant, step, action = e.Seq, b.Step, b.ForAction
+		grant = e.Seq
+		step = b.Step
+		action = b.ForAction
 	case *task.SpawnRefused:
-		grant, step, out.Decision = b.Grant, b.Step, view.Decision(false)
+		grant = b.Grant
+		step = b.Step
+		out.Decision = view.Decision(false)
 	case *task.StepDeclared:
-		grant, step = b.Grant, b.Parent
+		grant = b.Grant
+		step = b.Parent
 	case *task.Action:
-		grant, step, action, approval, out.Decision = b.Grant, b.Step, e.Seq, b.Approval, view.Decision(b.Allowed())
+		grant = b.Grant
+		step = b.Step
+		action = e.Seq
+		approval = b.Approval
+		out.Decision = view.Decision(b.Allowed())
 	case *task.Outcome:
 		action = b.Action
 	case *task.Closed:
@@ -75,16 +85,22 @@ func describe(out *zanjir.Event, id task.ID, principal string, e *task.Entry) (g
 	case *task.Revoked:
 		grant = b.Grant
 	case *task.Unlisted:
-		grant, out.Decision = b.Grant, view.Decision(false)
+		grant = b.Grant
+		out.Decision = view.Decision(false)
 	case *task.Proved:
 		grant = b.Grant
 	case *task.Asked:
-		grant, step, approval = b.Grant, b.Step, e.Seq
+		grant = b.Grant
+		step = b.Step
+		approval = e.Seq
 	case *task.Answered:
-		approval, out.Decision = b.Approval, view.Decision(b.Approve)
+		approval = b.Approval
+		out.Decision = view.Decision(b.Approve)
 	}
-	out.GrantID, out.ParentStep = id.Name(task.GrantPrefix, grant), id.Name(task.StepPrefix, step)
-	out.ActionID, out.ApprovalID = id.Name(task.ActionPrefix, action), id.Name(task.ApprovalPrefix, approval)
+	out.GrantID = id.Name(task.GrantPrefix, grant)
+	out.ParentStep = id.Name(task.StepPrefix, step)
+	out.ActionID = id.Name(task.ActionPrefix, action)
+	out.ApprovalID = id.Name(task.ApprovalPrefix, approval)
 	out.Body, err = json.Marshal(e.Body)
 	return grant, err
 }

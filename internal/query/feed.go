@@ -96,7 +96,8 @@ func (f *feed) begin(ctx context.Context, cursor string) error {
 		b.began = heads[task.SystemID].Seq
 		return err
 	}
-	if _, _ = fmt.Sscanf(cursor, bookmarkFormat, &b.leaves, &b.seq, &b.began, &b.check); b.String() != cursor || b.leaves < 0 {
+	_, _ = fmt.Sscanf(cursor, bookmarkFormat, &b.leaves, &b.seq, &b.began, &b.check)
+	if b.String() != cursor || b.leaves < 0 {
 		return refusal.New(refusal.InvalidRequest, "the cursor is not one that the feed gave: pass next as it came")
 	} else if b.leaves == 0 {
 		return nil
@@ -139,7 +140,10 @@ func (f *feed) plan(ctx context.Context) (more bool, err error) {
 				f.size++
 			}
 		}
-		if f.at.leaves, f.at.seq, f.at.check = leaf.Index+1, through, checkOf(leaf.Leaf); through < leaf.Head.Seq {
+		f.at.leaves = leaf.Index + 1
+		f.at.seq = through
+		f.at.check = checkOf(leaf.Leaf)
+		if through < leaf.Head.Seq {
 			return true, nil
 		}
 	}
@@ -179,7 +183,8 @@ func (f *feed) awaitSeal(ctx context.Context) error {
 	waiting, err := store.Unsealed(ctx)
 	for deadline := time.Now().Add(sealWait); err == nil && len(waiting) > 0 && time.Now().Before(deadline); {
 		var mark ledger.Mark
-		if mark, err = store.Mark(ctx, waiting[0].Task); mark.Seq >= waiting[0].Head.Seq {
+		mark, err = store.Mark(ctx, waiting[0].Task)
+		if mark.Seq >= waiting[0].Head.Seq {
 			waiting = waiting[1:]
 		} else {
 			time.Sleep(50 * time.Millisecond)

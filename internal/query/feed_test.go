@@ -33,7 +33,7 @@ func (f feed) must(_ any, err error) {
 
 // seal spares a test the wait for the next one.
 func (f feed) seal() {
-	f.Node.Ledger().Settle()
+	f.Node.Ledger().Flush()
 	f.must(f.Owner.Checkpoint(f.Context()))
 }
 
@@ -60,7 +60,7 @@ func (f feed) refuses(c *zanjir.Client, cursor, code, detail string) {
 func (f feed) prune(id string) {
 	f.must(f.Owner.CloseTask(f.Context(), id))
 	f.seal()
-	s, err := f.Node.Ledger().Load(f.Context(), task.ID(id))
+	s, err := f.Node.Ledger().LoadCopy(f.Context(), task.ID(id))
 	f.must(nil, err)
 	f.must(f.Owner.Prune(f.Context(), zanjir.PruneRequest{Tasks: []zanjir.Archived{{ID: id, Entries: s.Head.Seq}}}))
 	f.seal()

@@ -82,7 +82,8 @@ type Edge struct {
 }
 
 func (e *Edge) add(t task.Tally) {
-	if e.Target = t.Like.Target; t.Like.Allowed() {
+	e.Target = t.Like.Target
+	if t.Like.Allowed() {
 		e.Allowed += t.Count
 	} else {
 		e.Denied += t.Count
@@ -92,10 +93,12 @@ func (e *Edge) add(t task.Tally) {
 // Graph folds the task. It reads no entries, so its cost does not grow with the actions.
 func (v *View) Graph(q GraphQuery) *Graph {
 	branches := v.branches(q.Chosen, q.Target)
-	g, top := &Graph{}, branches[task.Root]
+	g := &Graph{}
+	top := branches[task.Root]
 	open := branches[q.Open]
 	if open != nil {
-		if top = open; q.Like && open.parent != nil {
+		top = open
+		if q.Like && open.parent != nil {
 			top = open.parent
 		}
 	}
@@ -106,7 +109,8 @@ func (v *View) Graph(q GraphQuery) *Graph {
 		for _, b := range pageOf(members, q.Page) {
 			v.node(g.Top, []*branch{b})
 		}
-		g.Members, queue = len(members), slices.Clone(g.Top.Children)
+		g.Members = len(members)
+		queue = slices.Clone(g.Top.Children)
 	}
 	for i := 0; i < len(queue); i++ {
 		queue = append(queue, v.branchOut(queue[i], mostNodes-len(queue))...)
@@ -130,17 +134,21 @@ func (v *View) node(parent *Node, members []*branch) *Node {
 	first := members[0]
 	n := &Node{Kind: StepNode, Count: uint64(len(members)), Step: v.ShowStep(first.Step), members: members}
 	if parent != nil {
-		parent.Children, n.Fold, n.depth = append(parent.Children, n), parent.Fold, parent.depth+1
+		parent.Children = append(parent.Children, n)
+		n.Fold = parent.Fold
+		n.depth = parent.depth + 1
 	}
 	if n.Fold == "" && n.Count > 1 {
 		n.Fold = n.Step.ID
 	}
 	g := v.Grant(first.Ref)
 	if g != nil {
-		n.Kind, n.Grant = GrantNode, v.ShowGrant(g)
+		n.Kind = GrantNode
+		n.Grant = v.ShowGrant(g)
 	}
 	for _, b := range members {
-		b.node, n.OnPath = n, n.OnPath || b.interest&hasTarget != 0
+		b.node = n
+		n.OnPath = n.OnPath || b.interest&hasTarget != 0
 		if other := v.Grant(b.Ref); g != nil && other != nil {
 			n.Varied = n.Varied || other.AllowSet != g.AllowSet || other.AskSet != g.AskSet
 		}
@@ -179,7 +187,10 @@ func (v *View) branchOut(n *Node, room int) []*Node {
 	}
 	if rest := slices.Concat(all[room:]...); len(rest) > 0 {
 		more := v.node(n, rest)
-		more.Kind, more.Step, more.Grant, more.Fold = RestNode, n.Step, zanjir.Grant{}, n.Fold
+		more.Kind = RestNode
+		more.Step = n.Step
+		more.Grant = zanjir.Grant{}
+		more.Fold = n.Fold
 	}
 	return n.Children[:room]
 }
@@ -190,7 +201,9 @@ func (v *View) count(g *Graph, branches map[task.Ref]*branch, q GraphQuery) {
 		node *Node
 		text string
 	}
-	edges, refused, targets := map[key]int{}, map[key]*Node{}, map[string]int{}
+	edges := map[key]int{}
+	refused := map[key]*Node{}
+	targets := map[string]int{}
 	for _, t := range v.Tallies.Rows {
 		n := branches[t.Like.Step].node
 		if n == nil {
@@ -206,10 +219,12 @@ func (v *View) count(g *Graph, branches map[task.Ref]*branch, q GraphQuery) {
 		}
 		k := key{n, t.Like.Target}
 		if _, known := edges[k]; !known {
-			edges[k], n.Edges = len(n.Edges), append(n.Edges, Edge{})
+			edges[k] = len(n.Edges)
+			n.Edges = append(n.Edges, Edge{})
 		}
 		if _, known := targets[k.text]; !known {
-			targets[k.text], g.Targets = len(g.Targets), append(g.Targets, Edge{})
+			targets[k.text] = len(g.Targets)
+			g.Targets = append(g.Targets, Edge{})
 		}
 		n.Edges[edges[k]].add(t)
 		g.Targets[targets[k.text]].add(t)
@@ -223,5 +238,6 @@ func (v *View) count(g *Graph, branches map[task.Ref]*branch, q GraphQuery) {
 	slices.SortStableFunc(g.Targets, func(a, b Edge) int {
 		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(b.Allowed+b.Denied, a.Allowed+a.Denied))
 	})
-	g.AllTargets, g.Targets = len(g.Targets), pageOf(g.Targets, q.TargetPage)
+	g.AllTargets = len(g.Targets)
+	g.Targets = pageOf(g.Targets, q.TargetPage)
 }

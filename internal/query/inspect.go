@@ -74,7 +74,8 @@ func (r *Reader) Record(ctx context.Context, c identity.Caller, text string) (*z
 	} else if e == nil {
 		return nil, nil, ledger.NoTask(id)
 	}
-	action, chain := &zanjir.Action{}, &found.Chains[0]
+	action := &zanjir.Action{}
+	chain := &found.Chains[0]
 	known := owners{r.ledger, map[task.ID]string{id: chain.Principal}}
 	return action, chain, r.ledger.Unavailable(r.complete(ctx, id, known, map[task.Ref]pending{ref: {e, action}}))
 }
@@ -146,12 +147,14 @@ func (v *View) Split(top task.Ref) (stopped, left []Crowd) {
 		if g.Status(v.Now) != task.StatusLive {
 			continue
 		}
-		k, list := key{g.Under(top), unnumbered(g.Actor)}, &left
+		k := key{g.Under(top), unnumbered(g.Actor)}
+		list := &left
 		if k.stopped {
 			list = &stopped
 		}
 		if _, known := places[k]; !known {
-			places[k], *list = len(*list), append(*list, Crowd{Grant: v.ShowGrant(g)})
+			places[k] = len(*list)
+			*list = append(*list, Crowd{Grant: v.ShowGrant(g)})
 		}
 		(*list)[places[k]].Count++
 	}
@@ -170,7 +173,8 @@ func (v *View) DeniedSince(end *task.End) (n uint64, exact bool) {
 			n += t.Count
 		default:
 			// This branch was revoked earlier, and its tally spans both times.
-			n, exact = n+1, false
+			n = n + 1
+			exact = false
 		}
 	}
 	return n, exact

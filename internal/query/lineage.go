@@ -20,8 +20,10 @@ func (r *Reader) Lineage(ctx context.Context, token string) (*zanjir.Chain, erro
 	err := r.ledger.ReadCurrent(ctx, id, func(s *task.State) {
 		v := NewView(s, r.ledger.Now())
 		var g *task.Grant
-		if g, dead = s.Holder(task.HashOf(token), v.Now); dead == nil {
-			chain.Principal, chain.TaskID = s.Task.Principal, string(id)
+		g, dead = s.Holder(task.HashOf(token), v.Now)
+		if dead == nil {
+			chain.Principal = s.Task.Principal
+			chain.TaskID = string(id)
 			chain.Grants, chain.Steps = v.Path(g.Ref)
 		}
 	})

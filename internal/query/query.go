@@ -72,7 +72,8 @@ func readPage(p zanjir.Page) (page, error) {
 	if out.since > out.until {
 		return out, refusal.New(refusal.InvalidRequest, "since is later than until")
 	}
-	if c := &out.cursor; p.Cursor != "" {
+	c := &out.cursor
+	if p.Cursor != "" {
 		if _, err := fmt.Sscanf(p.Cursor, "%d-%d-%s", &c.time, &c.seq, &c.task); err != nil || c.time <= 0 {
 			return out, refusal.New(refusal.InvalidRequest, "the cursor is not one that this server gave: pass next as it came")
 		}
@@ -94,7 +95,8 @@ func (r *Reader) Load(ctx context.Context, c identity.Caller, id task.ID) (*task
 // whose returns the principal to filter by, given a name, a pseudonym or "".
 // Only for a caller who reads everything can it be "".
 func (r *Reader) whose(ctx context.Context, c identity.Caller, name string) (string, error) {
-	if name = strings.TrimSpace(name); name == "" {
+	name = strings.TrimSpace(name)
+	if name == "" {
 		if c.Is(identity.Auditor) {
 			return "", nil
 		}

@@ -17,7 +17,8 @@ func (r *Reader) tallies(ctx context.Context, s *task.State, p page, at place) (
 		if at.target != "" && row.Like.Target != at.target || row.Last < p.since || row.First >= p.until {
 			continue
 		}
-		rows, exact = append(rows, row), exact && p.holds(row.First) && p.holds(row.Last)
+		rows = append(rows, row)
+		exact = exact && p.holds(row.First) && p.holds(row.Last)
 	}
 	if exact {
 		return rows, nil

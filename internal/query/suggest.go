@@ -21,7 +21,8 @@ func (r *Reader) Suggest(ctx context.Context, c identity.Caller, ids []string) (
 		ids[i] = strings.TrimSpace(id)
 	}
 	slices.Sort(ids)
-	if ids = slices.Compact(ids); len(ids) == 0 || len(ids) > maxSuggested {
+	ids = slices.Compact(ids)
+	if len(ids) == 0 || len(ids) > maxSuggested {
 		return nil, refusal.New(refusal.InvalidRequest, "give from 1 to %d tasks", maxSuggested)
 	}
 	history := suggest.NewHistory(r.catalog(), drawsOn)

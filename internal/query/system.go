@@ -48,7 +48,8 @@ func (r *Reader) Scopes(service string) (*zanjir.Scopes, error) {
 	answer := &zanjir.Scopes{}
 	var services []string
 	for _, s := range r.catalog().Scopes() {
-		if services = append(services, s.Service); service == "" || service == s.Service {
+		services = append(services, s.Service)
+		if service == "" || service == s.Service {
 			answer.Scopes = append(answer.Scopes, zanjir.Scope{
 				Name: s.Name, Service: s.Service, Fields: append([]string{}, s.Fields...), Routes: append([]string{}, s.Routes...),
 			})
@@ -62,7 +63,8 @@ func (r *Reader) Scopes(service string) (*zanjir.Scopes, error) {
 
 // Services lists the configured services.
 func (r *Reader) Services() *zanjir.Services {
-	answer, c := &zanjir.Services{Services: []zanjir.Service{}}, r.catalog()
+	answer := &zanjir.Services{Services: []zanjir.Service{}}
+	c := r.catalog()
 	for _, s := range c.Services() {
 		answer.Services = append(answer.Services, Service(c, s))
 	}

@@ -70,7 +70,8 @@ func (r *Reader) summaries(ctx context.Context, c identity.Caller, principal str
 		return nil, "", err
 	}
 	if p.cursor.time != 0 {
-		f.Before, f.BeforeID = p.cursor.time, p.cursor.task
+		f.Before = p.cursor.time
+		f.BeforeID = p.cursor.task
 	}
 	for t, err := range r.ledger.Tasks(ctx, f) {
 		if err != nil {
@@ -114,8 +115,10 @@ func (r *Reader) Self(ctx context.Context, c identity.Caller) (*zanjir.Self, err
 	err := r.ledger.ReadCurrent(ctx, c.Holder.Task, func(s *task.State) {
 		v := NewView(s, r.ledger.Now())
 		var g *task.Grant
-		if g, dead = s.Holder(c.Holder.Token, v.Now); dead == nil {
-			self.Task, self.Grant = new(v.ShowTask()), new(v.ShowGrant(g))
+		g, dead = s.Holder(c.Holder.Token, v.Now)
+		if dead == nil {
+			self.Task = new(v.ShowTask())
+			self.Grant = new(v.ShowGrant(g))
 		}
 	})
 	if dead != nil {

@@ -64,11 +64,14 @@ func (r *Reader) Timeline(ctx context.Context, v *View, q TimelineQuery) (*Timel
 	if w.filter.at, err = readPlace(q.Target); err != nil {
 		return nil, err
 	}
-	if w.filter.Scope, w.filter.Decision = q.Scope, q.Decision; !slices.Contains([]string{"", "allow", "deny"}, q.Decision) {
+	w.filter.Scope = q.Scope
+	w.filter.Decision = q.Decision
+	if !slices.Contains([]string{"", "allow", "deny"}, q.Decision) {
 		return nil, refusal.New(refusal.InvalidRequest, "the decision is allow or deny, not %.40q", q.Decision)
 	}
 	first, last := w.span()
-	low, high := task.Ref(0), v.Head.Seq
+	low := task.Ref(0)
+	high := v.Head.Seq
 	if first > last {
 		return &Timeline{}, nil
 	}
@@ -95,7 +98,8 @@ func (r *Reader) Timeline(ctx context.Context, v *View, q TimelineQuery) (*Timel
 			return nil, r.ledger.Unavailable(err)
 		}
 		slices.Reverse(more)
-		found, high = append(found, more...), from
+		found = append(found, more...)
+		high = from
 	}
 	t := &Timeline{}
 	if len(found) > timelinePage {
@@ -115,7 +119,10 @@ func (w *rewind) span() (first, last task.Time) {
 		return w.under.Time, w.Time
 	}
 	first = task.Forever
-	widen := func(from, to task.Time) { first, last = min(first, from), max(last, to) }
+	widen := func(from, to task.Time) {
+		first = min(first, from)
+		last = max(last, to)
+	}
 	for _, t := range w.Tallies.Rows {
 		var body task.Body = &task.SpawnRefused{Step: t.Like.Step}
 		if !t.Spawn() {
@@ -188,7 +195,8 @@ func (w *rewind) moment(e *task.Entry) Moment {
 			m.Action.Outcome = view.Outcome(o)
 		}
 	case *task.SpawnRefused:
-		m.Grant, m.Refused = w.ShowGrant(w.Grant(b.Grant)), b
+		m.Grant = w.ShowGrant(w.Grant(b.Grant))
+		m.Refused = b
 	case *task.Revoked:
 		m.Grant = w.ShowGrant(w.Grant(b.Grant))
 	default:

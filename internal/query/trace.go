@@ -59,14 +59,16 @@ func (r *Reader) traceBelow(ctx context.Context, t *zanjir.Trace, s *task.State,
 	v := NewView(s, r.ledger.Now())
 	t.Tasks = append(t.Tasks, v.ShowTask())
 	grants, steps := v.Path(s.Step(top).Parent)
-	t.Grants, t.Steps = append(t.Grants, grants...), append(t.Steps, steps...)
+	t.Grants = append(t.Grants, grants...)
+	t.Steps = append(t.Steps, steps...)
 
 	below := map[task.Ref]bool{}
 	for _, step := range s.Steps {
 		if step.Ref != top && !below[step.Parent] {
 			continue
 		}
-		below[step.Ref], t.Steps = true, append(t.Steps, v.ShowStep(step))
+		below[step.Ref] = true
+		t.Steps = append(t.Steps, v.ShowStep(step))
 		if step.Ref == step.Grant {
 			t.Grants = append(t.Grants, v.ShowGrant(s.Grant(step.Grant)))
 		}
@@ -92,7 +94,8 @@ func appendReach(all []zanjir.Reach, c *catalog.Catalog, id task.ID, g *task.Gra
 		reach := zanjir.Reach{GrantID: id.Name(task.GrantPrefix, g.Ref), Permission: p.String(), Ask: i >= len(g.Allow())}
 		name, _, _ := strings.Cut(p.Scope, ".")
 		if service, ok := c.Service(name); ok {
-			reach.Host, reach.Credential = service.Target, credentialName(service)
+			reach.Host = service.Target
+			reach.Credential = credentialName(service)
 		} else if name == "web" {
 			reach.Host = "*"
 			if i := slices.IndexFunc(p.Patterns, func(p permission.Pattern) bool { return p.Field == "host" }); i >= 0 {

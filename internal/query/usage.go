@@ -37,7 +37,8 @@ type Use struct {
 // Usage counts an action under each permission that it drew on.
 func (r *Reader) Usage(ctx context.Context, v *View, g *task.Grant) (*Usage, error) {
 	below := v.below(g.Ref)
-	used, wanted := map[string]uint64{}, map[string]uint64{}
+	used := map[string]uint64{}
+	wanted := map[string]uint64{}
 	for _, t := range v.Tallies.Rows {
 		switch {
 		case !below(t.Like.Step):
@@ -47,7 +48,9 @@ func (r *Reader) Usage(ctx context.Context, v *View, g *task.Grant) (*Usage, err
 			wanted[t.Like.Scope] += t.Count
 		}
 	}
-	u, held, inScope := &Usage{}, slices.Concat(g.Allow(), g.Ask()), map[string]int{}
+	u := &Usage{}
+	held := slices.Concat(g.Allow(), g.Ask())
+	inScope := map[string]int{}
 	for _, p := range held {
 		inScope[p.Scope]++
 	}
@@ -58,7 +61,8 @@ func (r *Reader) Usage(ctx context.Context, v *View, g *task.Grant) (*Usage, err
 	for i, p := range held {
 		use := Use{Permission: p.String(), Ask: i >= len(g.Allow()), Count: used[p.Scope], Partial: v.Tallies.Partial}
 		use.Shared = use.Count > 0 && inScope[p.Scope] > 1
-		if u.Held = append(u.Held, use); use.Shared {
+		u.Held = append(u.Held, use)
+		if use.Shared {
 			shared = append(shared, i)
 		}
 	}
@@ -66,7 +70,9 @@ func (r *Reader) Usage(ctx context.Context, v *View, g *task.Grant) (*Usage, err
 		return u, nil
 	}
 	for _, i := range shared {
-		u.Held[i].Count, u.Held[i].Shared, u.Held[i].Partial = 0, false, false
+		u.Held[i].Count = 0
+		u.Held[i].Shared = false
+		u.Held[i].Partial = false
 	}
 	for raw, err := range r.ledger.Entries(ctx, v.ID, g.Ref) {
 		if kind, seq, _ := raw.Peek(); err != nil || seq > v.Head.Seq {

@@ -43,7 +43,8 @@ func (r *Reader) Visits(ctx context.Context, c identity.Caller, target, cursor s
 	full := func(latest task.Time) bool { return len(found) > visitsPage && found[visitsPage].at.time > latest }
 	seen := map[task.ID]bool{}
 	for until, width := before.time+1, task.Time(0).Add(time.Minute); until > 0 && !full(until); width *= 8 {
-		since, ends := max(min(until, r.ledger.Now())-width, 0), map[task.ID]task.Time{}
+		since := max(min(until, r.ledger.Now())-width, 0)
+		ends := map[task.ID]task.Time{}
 		for run, err := range r.ledger.Store().Find(ctx, ledger.RunFilter{Principal: principal, Target: at.target, Since: since, Until: until}) {
 			if err != nil {
 				return nil, "", r.ledger.Unavailable(err)
@@ -83,11 +84,15 @@ func (r *Reader) visit(ctx context.Context, c identity.Caller, id task.ID, at pl
 	}
 	view := NewView(s, r.ledger.Now())
 	v := Visit{Task: view.ShowTask(), First: tallies[0].First.Shown(), at: position{task: id}}
-	byStep, last := map[task.Ref][]task.Tally{}, map[task.Ref]task.Time{}
+	byStep := map[task.Ref][]task.Tally{}
+	last := map[task.Ref]task.Time{}
 	for _, t := range tallies {
 		step := t.Like.Step
-		byStep[step], last[step], v.at.time = append(byStep[step], t), max(last[step], t.Last), max(v.at.time, t.Last)
-		if v.add(t); t.Like.Credential != "" && !slices.Contains(v.Credentials, t.Like.Credential) {
+		byStep[step] = append(byStep[step], t)
+		last[step] = max(last[step], t.Last)
+		v.at.time = max(v.at.time, t.Last)
+		v.add(t)
+		if t.Like.Credential != "" && !slices.Contains(v.Credentials, t.Like.Credential) {
 			v.Credentials = append(v.Credentials, t.Like.Credential)
 		}
 	}
@@ -95,11 +100,15 @@ func (r *Reader) visit(ctx context.Context, c identity.Caller, id task.ID, at pl
 	shown := map[task.Like]bool{}
 	for _, step := range steps {
 		like := byStep[step][0].Like
-		like.Step, like.Actor, like.Detail = 0, unnumbered(s.Grant(s.Step(step).Grant).Actor), unnumbered(s.Step(step).Name)
+		like.Step = 0
+		like.Actor = unnumbered(s.Grant(s.Step(step).Grant).Actor)
+		like.Detail = unnumbered(s.Step(step).Name)
 		if !shown[like] && len(v.Chains) < visitChains {
-			shown[like], v.Chains = true, append(v.Chains, view.chain(byStep[step]))
+			shown[like] = true
+			v.Chains = append(v.Chains, view.chain(byStep[step]))
 		}
 	}
-	v.Steps, v.Last = len(steps), v.at.time.Shown()
+	v.Steps = len(steps)
+	v.Last = v.at.time.Shown()
 	return v, nil
 }

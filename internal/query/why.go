@@ -58,7 +58,9 @@ func (v *View) chain(tallies []task.Tally) zanjir.Chain {
 	c.Grants, c.Steps = v.Path(tallies[0].Like.Step)
 	var last task.Time
 	for _, t := range tallies {
-		if c.Targets, last = append(c.Targets, v.ShowTarget(t)), max(last, t.Last); t.Like.Allowed() {
+		c.Targets = append(c.Targets, v.ShowTarget(t))
+		last = max(last, t.Last)
+		if t.Like.Allowed() {
 			c.Allowed += t.Count
 		} else {
 			c.Denied += t.Count
@@ -134,7 +136,8 @@ func (s *search) follow(ctx context.Context, before task.Time) error {
 			s.answer.Next = s.last.String()
 			return nil
 		default:
-			s.answer.Chains, s.last = append(s.answer.Chains, l.view.chain(l.tallies)), l.position
+			s.answer.Chains = append(s.answer.Chains, l.view.chain(l.tallies))
+			s.last = l.position
 		}
 	}
 	return nil

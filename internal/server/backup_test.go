@@ -58,7 +58,7 @@ func publicKeys(t *testing.T, s *servertest.Server) evidence.Keys {
 }
 
 func archived(t *testing.T, s *servertest.Server, id string) zanjir.PruneRequest {
-	s.Node.Ledger().Settle()
+	s.Node.Ledger().Flush()
 	verdict := got(evidence.Verify(bytes.NewReader(readAll(s.Owner.Evidence(t.Context(), zanjir.EvidenceQuery{Task: id}))), evidence.Options{Keys: publicKeys(t, s)}))
 	return zanjir.PruneRequest{Tasks: []zanjir.Archived{{ID: id, Entries: verdict.Entries}}}
 }

@@ -92,7 +92,8 @@ func (s *Server) describeNodes(ctx context.Context, status *zanjir.Status) error
 		return s.ledger.Unavailable(err)
 	}
 	reports, err := cluster.Reports(ctx)
-	catalogs, skew := map[string]bool{}, time.Duration(0)
+	catalogs := map[string]bool{}
+	skew := time.Duration(0)
 	for _, report := range reports {
 		var node zanjir.Node
 		if err := json.Unmarshal(report.About, &node); err != nil {
@@ -101,7 +102,8 @@ func (s *Server) describeNodes(ctx context.Context, status *zanjir.Status) error
 		if report.Age > silentAfter {
 			node.State = "silent"
 		} else {
-			catalogs[node.Catalog], skew = true, max(skew, node.SeenAt.Sub(report.Received).Abs())
+			catalogs[node.Catalog] = true
+			skew = max(skew, node.SeenAt.Sub(report.Received).Abs())
 		}
 		status.Nodes = append(status.Nodes, node)
 	}

@@ -10,7 +10,8 @@ import (
 
 func (s *Server) exposeMetrics(context.Context) error {
 	m := s.metrics
-	s.authority.Decided, s.authority.Finished = m.Decided, m.Finished
+	s.authority.Decided = m.Decided
+	s.authority.Finished = m.Finished
 	m.Gauge("streams", "Requests and tunnels that are open.", func() float64 { return float64(s.authority.Streams()) })
 	m.Counter("strangers_total", "Requests with no known key or token.", func() float64 { return float64(s.identity.Strangers()) })
 	m.Gauge("ready", "1 if /readyz would answer 200.", func() float64 {

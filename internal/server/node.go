@@ -68,7 +68,8 @@ func (s *Server) Environment() *zanjir.Environment {
 	}
 	files := []string{s.options.TLSKey}
 	if s.options.Database != "" {
-		if files = append(files, os.Getenv("PGPASSFILE")); os.Getenv("PGPASSWORD") != "" {
+		files = append(files, os.Getenv("PGPASSFILE"))
+		if os.Getenv("PGPASSWORD") != "" {
 			env.Hidden = append(env.Hidden, "PGPASSWORD")
 		}
 	}
@@ -78,23 +79,28 @@ func (s *Server) Environment() *zanjir.Environment {
 		}
 	}
 	for _, service := range s.catalog.Load().Services() {
-		if env.Placeholders = append(env.Placeholders, service.PlaceholderEnv...); service.Credential != nil {
+		env.Placeholders = append(env.Placeholders, service.PlaceholderEnv...)
+		if service.Credential != nil {
 			variables, files := service.Credential.Sources()
-			env.Hidden, env.HiddenFiles = append(env.Hidden, variables...), append(env.HiddenFiles, files...)
+			env.Hidden = append(env.Hidden, variables...)
+			env.HiddenFiles = append(env.HiddenFiles, files...)
 		}
 		if service.MCP != nil {
 			variables, files := service.MCP.Env.Sources()
-			env.Hidden, env.HiddenFiles = append(env.Hidden, variables...), append(env.HiddenFiles, files...)
+			env.Hidden = append(env.Hidden, variables...)
+			env.HiddenFiles = append(env.HiddenFiles, files...)
 		}
 	}
 	if hook := s.catalog.Load().Webhook; hook != nil {
 		variables, files := hook.Secret.Sources()
-		env.Hidden, env.HiddenFiles = append(env.Hidden, variables...), append(env.HiddenFiles, files...)
+		env.Hidden = append(env.Hidden, variables...)
+		env.HiddenFiles = append(env.HiddenFiles, files...)
 	}
 	for _, p := range s.catalog.Load().OIDC {
 		if p.Console != nil && p.Console.Secret != nil {
 			variables, files := p.Console.Secret.Sources()
-			env.Hidden, env.HiddenFiles = append(env.Hidden, variables...), append(env.HiddenFiles, files...)
+			env.Hidden = append(env.Hidden, variables...)
+			env.HiddenFiles = append(env.HiddenFiles, files...)
 		}
 	}
 	// These are no secrets, and hardly any command runs without them.

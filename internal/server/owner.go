@@ -25,7 +25,8 @@ func ownerName() string {
 		// On Windows it is DOMAIN\name.
 		login = u.Username[strings.LastIndexByte(u.Username, '\\')+1:]
 	}
-	if login = strings.Trim(unfitForName.ReplaceAllString(login, "-"), "-.@"); login == "" {
+	login = strings.Trim(unfitForName.ReplaceAllString(login, "-"), "-.@")
+	if login == "" {
 		login = "owner"
 	}
 	return "user:" + login

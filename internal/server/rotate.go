@@ -105,7 +105,8 @@ func (c *storedCA) open(ctx context.Context, s *Server) error {
 // Load returns the CA or, if the store cannot be read, the one last seen.
 func (c *storedCA) Load() *intercept.CA {
 	c.mu.Lock()
-	last, current := c.ca, c.fresh && c.asOf == c.server.ledger.SystemSeq()
+	last := c.ca
+	current := c.fresh && c.asOf == c.server.ledger.SystemSeq()
 	c.mu.Unlock()
 	if current {
 		return last
@@ -127,9 +128,11 @@ func (c *storedCA) read(ctx context.Context) (*intercept.CA, error) {
 		if err != nil {
 			return nil, fmt.Errorf("the stored CA: %w", err)
 		}
-		c.ca, c.pem = ca, pem
+		c.ca = ca
+		c.pem = pem
 	}
-	c.fresh, c.asOf = true, asOf
+	c.fresh = true
+	c.asOf = asOf
 	return c.ca, nil
 }
 

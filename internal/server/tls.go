@@ -11,7 +11,8 @@ import (
 
 // loadCertificate reads the listeners' certificate, if they have one.
 func (s *Server) loadCertificate() error {
-	certFile, keyFile := s.options.TLSCert, s.options.TLSKey
+	certFile := s.options.TLSCert
+	keyFile := s.options.TLSKey
 	if certFile == "" && keyFile == "" {
 		return nil
 	} else if certFile == "" || keyFile == "" {

@@ -18,7 +18,8 @@ func (s *State) Apply(e *Entry, raw Raw) error {
 	if err := s.fold(e); err != nil {
 		return fmt.Errorf("entry %d: %w", e.Seq, err)
 	}
-	s.Head, s.Time = s.Head.Extend(e.Body.Kind(), raw.Digest()), e.Time
+	s.Head = s.Head.Extend(e.Body.Kind(), raw.Digest())
+	s.Time = e.Time
 	return nil
 }
 
@@ -50,6 +51,9 @@ func (s *State) fold(e *Entry) error {
 		if b.Action <= Root || b.Action >= e.Seq {
 			return errors.New("it is the outcome of no earlier action")
 		}
+		if g := s.grants[b.Grant]; g != nil {
+			g.Usage.Add(b.Usage)
+		}
 	case *Opened:
 		if err := s.issue(e, &b.Terms, &Grant{Depth: 1}); err != nil {
 			return err
@@ -62,6 +66,7 @@ func (s *State) fold(e *Entry) error {
 		return s.issue(e, &b.Terms, &Grant{
 			Parent: b.Parent, ParentStep: b.Step, ForAction: b.ForAction,
 			Depth: s.grants[b.Parent].Depth + 1, FullAuthority: b.FullAuthority,
+			AgentID: b.AgentID, AgentType: b.AgentType, Host: b.Host,
 		})
 	case *SpawnRefused:
 		if !s.owns(b.Grant, b.Step) {
@@ -73,7 +78,7 @@ func (s *State) fold(e *Entry) error {
 		if !s.owns(b.Grant, b.Parent) {
 			return errNoGrant
 		}
-		s.addStep(&Step{e.Seq, b.Grant, b.Parent, b.Name, e.Time})
+		s.addStep(&Step{Ref: e.Seq, Grant: b.Grant, Parent: b.Parent, Name: b.Name, Time: e.Time, ToolCall: b.ToolCall})
 	case *Closed:
 		return s.end(&End{b.Ending, e.Seq, e.Time, StatusClosed})
 	case *Revoked:
@@ -83,9 +88,12 @@ func (s *State) fold(e *Entry) error {
 		s.closeChildren(e, b.By, "the task's process exited")
 	case *Resumed:
 		root := s.grants[Root]
-		s.Suspended, s.Tokens[b.Token], root.Token = false, Root, b.Token
+		s.Suspended = false
+		s.Tokens[b.Token] = Root
+		root.Token = b.Token
 		// The root is shown as confined only if every process that held it was.
-		root.Confined, root.Key = root.Confined && b.Confined, cmp.Or(b.Key, root.Key)
+		root.Confined = root.Confined && b.Confined
+		root.Key = cmp.Or(b.Key, root.Key)
 		s.closeChildren(e, s.Task.Principal, "the task was resumed")
 	case *Proved:
 		return s.foldProved(e, b)
@@ -109,7 +117,8 @@ func (s *State) foldAction(e *Entry, a *Action) error {
 	if !s.owns(a.Grant, a.Step) {
 		return errNoGrant
 	}
-	if g := s.grants[a.Grant]; a.Allowed() {
+	g := s.grants[a.Grant]
+	if a.Allowed() {
 		s.Allowed++
 		g.charge(a.Scope, e.Time)
 		if approval := s.approvals[a.Approval]; approval != nil && approval.Standing == nil {
@@ -124,8 +133,13 @@ func (s *State) foldAction(e *Entry, a *Action) error {
 }
 
 func (s *State) issue(e *Entry, t *Terms, g *Grant) (err error) {
-	g.Ref, g.Issued = e.Seq, e.Time
-	g.Actor, g.Expires, g.Token, g.Confined, g.Key = t.Actor, t.Expires, t.Token, t.Confined, t.Key
+	g.Ref = e.Seq
+	g.Issued = e.Time
+	g.Actor = t.Actor
+	g.Expires = t.Expires
+	g.Token = t.Token
+	g.Confined = t.Confined
+	g.Key = t.Key
 	if g.AllowSet, err = s.intern(t.Allow); err != nil {
 		return err
 	}
@@ -139,9 +153,10 @@ func (s *State) issue(e *Entry, t *Terms, g *Grant) (err error) {
 		}
 		g.Meters = append(g.Meters, &Meter{Budget: b})
 	}
-	s.Grants, s.Tokens[t.Token] = append(s.Grants, g), g.Ref
+	s.Grants = append(s.Grants, g)
+	s.Tokens[t.Token] = g.Ref
 	s.linkGrant(g)
-	s.addStep(&Step{g.Ref, g.Ref, g.ParentStep, g.Actor, e.Time})
+	s.addStep(&Step{Ref: g.Ref, Grant: g.Ref, Parent: g.ParentStep, Name: g.Actor, Time: e.Time})
 	return nil
 }
 
@@ -154,7 +169,8 @@ func (s *State) intern(texts []string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	s.sets[key], s.Sets = len(s.Sets), append(s.Sets, set)
+	s.sets[key] = len(s.Sets)
+	s.Sets = append(s.Sets, set)
 	return len(s.Sets) - 1, nil
 }
 
@@ -168,7 +184,8 @@ func (s *State) end(end *End) error {
 	if g == nil {
 		return errNoGrant
 	}
-	if s.endBelow(g, end); g.Ref == Root {
+	s.endBelow(g, end)
+	if g.Ref == Root {
 		s.Proofs = Proofs{}
 	}
 	return nil
@@ -176,7 +193,8 @@ func (s *State) end(end *End) error {
 
 func (s *State) endBelow(top *Grant, end *End) {
 	top.EachLive(end.Time, func(g *Grant) {
-		if g.End = end; g.ForAction != 0 {
+		g.End = end
+		if g.ForAction != 0 {
 			s.FinishedHops++
 		}
 	})

@@ -121,7 +121,8 @@ func (g *Grant) ApprovalFor(action *Action, now Time) (found *Approval, pending 
 		case a.serves(g, action, now):
 			return a, 0
 		case a.Pending(now):
-			if pending++; found == nil && a.resembles(action) {
+			pending++
+			if found == nil && a.resembles(action) {
 				found = a
 			}
 		case a.Answer != nil && !a.Answer.Approve && !a.spent(now) && a.isFor(action):
@@ -135,7 +136,8 @@ func (s *State) foldAsked(e *Entry, q *Asked) error {
 	if !s.owns(q.Grant, q.Step) {
 		return errNoGrant
 	}
-	g, a := s.grants[q.Grant], &Approval{Ref: e.Seq, Time: e.Time, Asked: *q}
+	g := s.grants[q.Grant]
+	a := &Approval{Ref: e.Seq, Time: e.Time, Asked: *q}
 	g.approvals = slices.DeleteFunc(g.approvals, func(a *Approval) bool { return a.spent(e.Time) })
 	s.Approvals = append(s.Approvals, a)
 	s.linkApproval(a)
@@ -144,7 +146,8 @@ func (s *State) foldAsked(e *Entry, q *Asked) error {
 
 func (s *State) linkApproval(a *Approval) {
 	s.approvals[a.Ref] = a
-	if g := s.grants[a.Asked.Grant]; !a.spent(s.Time) {
+	g := s.grants[a.Asked.Grant]
+	if !a.spent(s.Time) {
 		g.approvals = append(g.approvals, a)
 	}
 }
@@ -155,6 +158,7 @@ func (s *State) foldAnswered(answer *Answered) error {
 	if a == nil || err != nil {
 		return cmp.Or(err, errors.New("it answers no approval"))
 	}
-	a.Answer, a.Standing = answer, standing
+	a.Answer = answer
+	a.Standing = standing
 	return nil
 }

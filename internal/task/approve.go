@@ -18,7 +18,8 @@ func (s *State) checkApproved(g *Grant, action *Action, now Time) *refusal.Error
 	switch {
 	case a == nil:
 	case a.Answer != nil && !a.Answer.Approve:
-		r.Code, r.ApprovalID = refusal.ApprovalRefused, s.ID.Name(ApprovalPrefix, a.Ref)
+		r.Code = refusal.ApprovalRefused
+		r.ApprovalID = s.ID.Name(ApprovalPrefix, a.Ref)
 		r.Detail = a.Answer.By + " refused this request: do not repeat it"
 	case !a.isFor(action) || action.Request == Hash{}:
 		r.ApprovalID = s.ID.Name(ApprovalPrefix, a.Ref)

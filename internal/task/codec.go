@@ -37,7 +37,8 @@ func (c *codec) uvarint(n *uint64) {
 		return
 	}
 	var size int
-	if *n, size = uvarint(c.in); size == 0 {
+	*n, size = uvarint(c.in)
+	if size == 0 {
 		c.damaged = true
 	}
 	c.in = c.in[size:]
@@ -46,7 +47,8 @@ func (c *codec) uvarint(n *uint64) {
 // uvarint is binary.Uvarint for a string. The size is 0 if there is none.
 func uvarint(s string) (n uint64, size int) {
 	for i := range min(len(s), binary.MaxVarintLen64) {
-		if n |= uint64(s[i]&0x7f) << (7 * i); s[i] < 0x80 {
+		n |= uint64(s[i]&0x7f) << (7 * i)
+		if s[i] < 0x80 {
 			return n, i + 1
 		}
 	}
@@ -56,7 +58,8 @@ func uvarint(s string) (n uint64, size int) {
 // length codes a count of things that take a byte or more each.
 func (c *codec) length(n int) int {
 	count := uint64(n)
-	if c.uvarint(&count); c.reading && count > uint64(len(c.in)) {
+	c.uvarint(&count)
+	if c.reading && count > uint64(len(c.in)) {
 		c.damaged = true
 		return 0
 	}
@@ -64,8 +67,10 @@ func (c *codec) length(n int) int {
 }
 
 func (c *codec) bytes(s *string) {
-	if n := c.length(len(*s)); c.reading {
-		*s, c.in = c.in[:n], c.in[n:]
+	n := c.length(len(*s))
+	if c.reading {
+		*s = c.in[:n]
+		c.in = c.in[n:]
 	} else {
 		c.out = append(c.out, *s...)
 	}
@@ -95,9 +100,16 @@ func (c *codec) number(number byte, n *uint64) {
 	}
 }
 
+func (c *codec) numbers(number byte, s *[]uint64) {
+	if c.has(number, len(*s) > 0) {
+		list(c, s, (*codec).uvarint)
+	}
+}
+
 func (c *codec) time(number byte, t *Time) {
 	n := uint64(*t)
-	if c.number(number, &n); c.reading {
+	c.number(number, &n)
+	if c.reading {
 		*t = Time(n)
 	}
 }
@@ -123,7 +135,8 @@ func (c *codec) texts(number byte, s *[]string) {
 func (c *codec) hash(number byte, h *Hash) {
 	if c.has(number, *h != Hash{}) {
 		s := string(h[:])
-		if c.bytes(&s); c.reading {
+		c.bytes(&s)
+		if c.reading {
 			c.damaged = c.damaged || len(s) != len(h)
 			copy(h[:], s)
 		}

@@ -73,7 +73,8 @@ func (r Raw) Decode() (*Entry, error) {
 	c.uvarint(&e.Seq)
 	c.uvarint(&time)
 	e.Time = Time(time)
-	if e.Body.fields(&c); c.damaged || c.in != "" {
+	e.Body.fields(&c)
+	if c.damaged || c.in != "" {
 		return nil, fmt.Errorf("%w, or is from a newer version: entry %d cannot be read", ErrDamaged, seq)
 	}
 	return e, nil
@@ -94,7 +95,8 @@ func Split(run string) iter.Seq2[Raw, error] {
 				return
 			}
 			raw := Raw(rest[size:][:n])
-			if rest = rest[size+len(raw):]; !yield(raw, nil) {
+			rest = rest[size+len(raw):]
+			if !yield(raw, nil) {
 				return
 			}
 		}

@@ -18,7 +18,6 @@ package task
 
 import (
 	"github.com/zanjir/zanjir/internal/refusal"
-	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // An Entry is one thing that happened.
@@ -47,6 +46,10 @@ type Terms struct {
 	Confined bool     `json:"confined,omitempty"`
 	// Key is the thumbprint of the key that the grant is bound to, if it is.
 	Key string `json:"dpop_jkt,omitempty"`
+	// Subagents are TYPE=PROFILE, sorted: what the holder's own sub-agents hold.
+	Subagents []string `json:"subagents,omitempty"`
+	// Launcher is the hash of the key by which the holder's launcher reports its processes.
+	Launcher Hash `json:"launcher_sha256,omitzero"`
 }
 
 // Terms take the numbers below 16.
@@ -59,6 +62,8 @@ func (t *Terms) fields(c *codec) {
 	c.hash(6, &t.Token)
 	c.flag(7, &t.Confined)
 	c.text(8, &t.Key)
+	c.texts(9, &t.Subagents)
+	c.hash(10, &t.Launcher)
 }
 
 // Opened begins a task and issues its root grant.
@@ -99,6 +104,11 @@ type Granted struct {
 	FullAuthority string `json:"full_authority,omitempty"`
 	// ForAction is the call that a tool proxy's grant serves.
 	ForAction Ref `json:"for_action,omitempty"`
+	// AgentID is set for an agent's own sub-agent, which has no token. It is that agent's
+	// id for it. AgentType is its type, and Host is the grant that the agent runs under.
+	AgentID   string `json:"agent_id,omitempty"`
+	AgentType string `json:"agent_type,omitempty"`
+	Host      Ref    `json:"host,omitempty"`
 }
 
 func (g *Granted) fields(c *codec) {
@@ -107,6 +117,9 @@ func (g *Granted) fields(c *codec) {
 	c.number(17, &g.Step)
 	c.text(18, &g.FullAuthority)
 	c.number(19, &g.ForAction)
+	c.text(20, &g.AgentID)
+	c.text(21, &g.AgentType)
+	c.number(22, &g.Host)
 }
 
 // SpawnRefused records a child that was asked for and not issued.
@@ -131,78 +144,24 @@ type StepDeclared struct {
 	Grant  Ref    `json:"grant,omitempty"`
 	Parent Ref    `json:"parent,omitempty"`
 	Name   string `json:"name,omitempty"`
+	ToolCall
+}
+
+// A ToolCall is what a step stands for, if a model asked for it.
+type ToolCall struct {
+	Tool   string `json:"tool,omitempty"`
+	CallID string `json:"call_id,omitempty"`
+	// ModelAction is the model call whose answer asked for it.
+	ModelAction Ref `json:"model_action,omitempty"`
 }
 
 func (s *StepDeclared) fields(c *codec) {
 	c.number(1, &s.Grant)
 	c.number(2, &s.Parent)
 	c.text(3, &s.Name)
-}
-
-// Action is one request, allowed or denied.
-type Action struct {
-	Grant      Ref               `json:"grant,omitempty"`
-	Step       Ref               `json:"step,omitempty"`
-	Target     string            `json:"target,omitempty"`
-	Scope      string            `json:"scope,omitempty"`
-	Credential string            `json:"credential,omitempty"`
-	Catalog    string            `json:"catalog,omitempty"`
-	Method     string            `json:"method,omitempty"`
-	Path       string            `json:"path,omitempty"`
-	Fields     permission.Fields `json:"fields,omitempty"`
-	Reason     refusal.Code      `json:"reason,omitempty"`
-	Needed     string            `json:"needed,omitempty"`
-	TraceID    string            `json:"trace_id,omitempty"`
-	// Approval is the one that served the request, or that it waited for, and
-	// Request is then the hash of its query and body.
-	Approval Ref  `json:"approval,omitempty"`
-	Request  Hash `json:"request_sha256,omitzero"`
-}
-
-// Allowed reports whether the action was allowed. A denial has a Reason.
-func (a *Action) Allowed() bool { return a.Reason == "" }
-
-// leadingFields are those that an index reads without the rest.
-func (a *Action) leadingFields(c *codec) {
-	c.number(1, &a.Grant)
-	c.number(2, &a.Step)
-	c.text(3, &a.Target)
-}
-
-func (a *Action) fields(c *codec) {
-	a.leadingFields(c)
-	c.text(4, &a.Scope)
-	c.text(5, &a.Credential)
-	c.text(6, &a.Catalog)
-	c.text(7, &a.Method)
-	c.text(8, &a.Path)
-	c.values(9, &a.Fields)
-	c.text(10, (*string)(&a.Reason))
-	c.text(11, &a.Needed)
-	c.text(12, &a.TraceID)
-	c.number(13, &a.Approval)
-	c.hash(14, &a.Request)
-}
-
-// Outcome says how an allowed action ended.
-type Outcome struct {
-	Action   Ref    `json:"action,omitempty"`
-	Status   uint64 `json:"status,omitempty"`
-	Sent     uint64 `json:"sent,omitempty"`
-	Received uint64 `json:"received,omitempty"`
-	MS       uint64 `json:"ms,omitempty"`
-	Error    string `json:"error,omitempty"`
-	Masked   bool   `json:"masked,omitempty"`
-}
-
-func (o *Outcome) fields(c *codec) {
-	c.number(1, &o.Action)
-	c.number(2, &o.Status)
-	c.number(3, &o.Sent)
-	c.number(4, &o.Received)
-	c.number(5, &o.MS)
-	c.text(6, &o.Error)
-	c.flag(7, &o.Masked)
+	c.text(4, &s.Tool)
+	c.text(5, &s.CallID)
+	c.number(6, &s.ModelAction)
 }
 
 // Ending names a grant that ends with its descendants. The root's end is the task's.
@@ -242,6 +201,9 @@ type Resumed struct {
 	// Issuer and Subject are set if a JWT proved the principal.
 	Issuer  string `json:"issuer,omitempty"`
 	Subject string `json:"subject,omitempty"`
+	// Subagents and Launcher replace those of the root's Terms.
+	Subagents []string `json:"subagents,omitempty"`
+	Launcher  Hash     `json:"launcher_sha256,omitzero"`
 }
 
 func (r *Resumed) fields(c *codec) {
@@ -250,6 +212,8 @@ func (r *Resumed) fields(c *codec) {
 	c.text(3, &r.Key)
 	c.text(4, &r.Issuer)
 	c.text(5, &r.Subject)
+	c.texts(6, &r.Subagents)
+	c.hash(7, &r.Launcher)
 }
 
 // Unlisted counts a grant's refusals past RefusalsPerSecond.

@@ -20,6 +20,14 @@ type Grant struct {
 	Confined             bool
 	// Key is the thumbprint of the key that it is bound to, if it is.
 	Key string
+	// Subagents and Launcher are as in Terms, and AgentID, AgentType and Host as in Granted.
+	Subagents          []string
+	Launcher           Hash
+	AgentID, AgentType string
+	Host               Ref
+	// Usage is that of the grant's own model calls, and Turns counts those marked as turns.
+	Usage Usage
+	Turns uint64
 	// End is set on every grant that a close or revocation found live, so that
 	// a decision need not walk up the chain.
 	End *End
@@ -147,7 +155,8 @@ func (g *Grant) Noisy(now Time) bool {
 
 func (g *Grant) countRefusal(now Time) {
 	if now.Sub(g.RefusalsSince) >= time.Second {
-		g.Refusals, g.RefusalsSince = 0, now
+		g.Refusals = 0
+		g.RefusalsSince = now
 	}
 	g.Refusals++
 }

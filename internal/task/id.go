@@ -72,7 +72,8 @@ func Parse(p Prefix, text string) (ID, Ref, bool) {
 	if !ok || len(rest) < token.HintLength || !token.Plain(rest[:token.HintLength]) {
 		return "", 0, false
 	}
-	id, position := ID(string(TaskPrefix)+rest[:token.HintLength]), rest[token.HintLength:]
+	id := ID(string(TaskPrefix) + rest[:token.HintLength])
+	position := rest[token.HintLength:]
 	if p == TaskPrefix {
 		return id, Root, position == ""
 	}

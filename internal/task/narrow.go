@@ -22,7 +22,8 @@ func (t *Terms) Sets() (allow, ask permission.Set, err error) {
 	if i := slices.IndexFunc(all, permission.Permission.Wildcard); i >= 0 {
 		return nil, nil, refusal.New(refusal.InvalidRequest, "%s was not expanded", all[i])
 	}
-	allow, ask = slices.Clip(all[:len(t.Allow)]), all[len(t.Allow):]
+	allow = slices.Clip(all[:len(t.Allow)])
+	ask = all[len(t.Allow):]
 	if i := slices.IndexFunc(ask, allow.Covers); i >= 0 {
 		return nil, nil, refusal.New(refusal.InvalidRequest, "ask holds %s, which allow already covers, so nobody would ever be asked: narrow allow, or drop it from ask", ask[i])
 	}

@@ -83,7 +83,8 @@ func (s *State) foldProved(e *Entry, proved *Proved) error {
 		return errNoGrant
 	}
 	if e.Time.Sub(g.ProofsSince) >= time.Second {
-		g.Proofs, g.ProofsSince = 0, e.Time
+		g.Proofs = 0
+		g.ProofsSince = e.Time
 	}
 	g.Proofs++
 	// A proof that was signed a window ahead is good for two. Entry times never go

@@ -49,7 +49,8 @@ func (r *Replay) Next(e *Entry, raw Raw) error {
 	switch b := e.Body.(type) {
 	case *Action:
 		if b.Allowed() {
-			call, m = b, allowedAction
+			call = b
+			m = allowedAction
 		}
 	case *Outcome:
 		if r.markAt(b.Action) != allowedAction {
@@ -72,7 +73,8 @@ func (r *Replay) Next(e *Entry, raw Raw) error {
 	if err := r.Apply(e, raw); err != nil {
 		return err
 	}
-	r.marks, r.call = append(r.marks, m), call
+	r.marks = append(r.marks, m)
+	r.call = call
 	return nil
 }
 
@@ -110,5 +112,7 @@ func (r *Replay) Withhold(kind Kind, digest Hash) error {
 }
 
 func (r *Replay) skip(kind Kind, digest Hash, m mark) {
-	r.Head, r.marks, r.call = r.Head.Extend(kind, digest), append(r.marks, m), nil
+	r.Head = r.Head.Extend(kind, digest)
+	r.marks = append(r.marks, m)
+	r.call = nil
 }

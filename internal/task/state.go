@@ -47,6 +47,7 @@ type Step struct {
 	Ref, Grant, Parent Ref
 	Name               string
 	Time               Time
+	ToolCall
 }
 
 type stepName struct {
@@ -66,8 +67,10 @@ func NewState(id ID) *State {
 
 // derive builds the unexported fields from the exported ones.
 func (s *State) derive() {
-	s.grants, s.steps = map[Ref]*Grant{}, map[Ref]*Step{}
-	s.stepNames, s.sets = map[stepName]Ref{}, map[string]int{}
+	s.grants = map[Ref]*Grant{}
+	s.steps = map[Ref]*Step{}
+	s.stepNames = map[stepName]Ref{}
+	s.sets = map[string]int{}
 	if s.Tokens == nil {
 		s.Tokens = map[Hash]Ref{}
 	}
@@ -149,8 +152,10 @@ func (s *State) Subject(ref Ref) string {
 
 func (s *State) linkGrant(g *Grant) {
 	s.grants[g.Ref] = g
-	g.allow, g.ask = s.Sets[g.AllowSet], s.Sets[g.AskSet]
-	if g.parent = s.grants[g.Parent]; g.parent != nil {
+	g.allow = s.Sets[g.AllowSet]
+	g.ask = s.Sets[g.AskSet]
+	g.parent = s.grants[g.Parent]
+	if g.parent != nil {
 		g.parent.children = append(g.parent.children, g)
 		g.charged = g.parent.charged
 	}

@@ -20,7 +20,8 @@ func (s *State) Summary() Summary {
 	root := s.grants[Root]
 	sum := Summary{ID: s.ID, Principal: s.Task.Principal, Resume: s.Task.Resume, Labels: s.Task.Labels, Opened: root.Issued, Expires: root.Expires}
 	if root.End != nil {
-		sum.Ended, sum.How = root.End.Time, root.End.Status
+		sum.Ended = root.End.Time
+		sum.How = root.End.Status
 	}
 	return sum
 }

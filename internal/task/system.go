@@ -127,7 +127,8 @@ func (s *System) fold(e *Entry) error {
 		if old := s.Principals[b.Name]; old != nil {
 			p.Created = old.Created
 		}
-		if s.Principals[b.Name] = p; s.Owner == "" {
+		s.Principals[b.Name] = p
+		if s.Owner == "" {
 			s.Owner = b.Name
 		}
 	case *KeyIssued:
@@ -141,7 +142,8 @@ func (s *System) fold(e *Entry) error {
 		}
 		s.Keys[b.Key] = Key{b.Principal, Forever}
 	case *SecretChanged:
-		if s.Secrets[b.Name] = e.Time; b.Removed {
+		s.Secrets[b.Name] = e.Time
+		if b.Removed {
 			delete(s.Secrets, b.Name)
 		}
 	case *CatalogLoaded:

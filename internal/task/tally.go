@@ -29,6 +29,8 @@ type Like struct {
 	// Reason is empty for allowed actions.
 	Reason                    refusal.Code
 	Target, Scope, Credential string
+	Basis                     Basis
+	Program                   string
 	// Actor and Detail are set for refused spawns only.
 	Actor, Detail string
 }
@@ -48,7 +50,7 @@ func (t *Tallies) Add(e *Entry) {
 	var like Like
 	switch b := e.Body.(type) {
 	case *Action:
-		like = Like{Step: b.Step, Reason: b.Reason, Target: b.Target, Scope: b.Scope, Credential: b.Credential}
+		like = Like{Step: b.Step, Reason: b.Reason, Target: b.Target, Scope: b.Scope, Credential: b.Credential, Basis: b.Basis, Program: b.Program}
 	case *SpawnRefused:
 		like = Like{Step: b.Step, Reason: b.Reason, Actor: b.Actor, Detail: b.Detail}
 	default:
@@ -71,8 +73,13 @@ func (t *Tallies) Add(e *Entry) {
 	}
 	// These may share the memory of a whole segment.
 	like.Reason = refusal.Code(strings.Clone(string(like.Reason)))
-	like.Target, like.Scope, like.Credential = strings.Clone(like.Target), strings.Clone(like.Scope), strings.Clone(like.Credential)
-	t.index[like], t.Rows = len(t.Rows), append(t.Rows, Tally{like, 1, e.Time, e.Time})
+	like.Basis = Basis(strings.Clone(string(like.Basis)))
+	like.Program = strings.Clone(like.Program)
+	like.Target = strings.Clone(like.Target)
+	like.Scope = strings.Clone(like.Scope)
+	like.Credential = strings.Clone(like.Credential)
+	t.index[like] = len(t.Rows)
+	t.Rows = append(t.Rows, Tally{like, 1, e.Time, e.Time})
 }
 
 // Allowed reports whether these are allowed actions, and not denials or refused spawns.

@@ -76,7 +76,8 @@ func index(text string, n int) int {
 		if i < 0 {
 			return -1
 		}
-		if at += i; starts(text[at:], n) {
+		at += i
+		if starts(text[at:], n) {
 			return at
 		}
 	}

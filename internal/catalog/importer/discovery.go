@@ -17,7 +17,8 @@ func readDiscovery(root value) *description {
 	}
 	// place reads a path as relative to the base or, with a leading slash, to the host.
 	place := func(op *operation, path string) {
-		if op.path = "/" + path; strings.HasPrefix(path, "/") {
+		op.path = "/" + path
+		if strings.HasPrefix(path, "/") {
 			op.moveBelow(d.base, origin+path)
 		}
 		d.operations = append(d.operations, op)

@@ -84,7 +84,8 @@ func Import(file string, data []byte, o Options) (*Result, error) {
 	nameScopes(o.Name, d.operations)
 	route(d.operations)
 
-	r, inputs := &Result{}, map[string]bool{}
+	r := &Result{}
+	inputs := map[string]bool{}
 	for _, op := range d.operations {
 		if op.why != "" {
 			r.LeftOut = append(r.LeftOut, Omission{op.String(), op.why})

@@ -54,7 +54,9 @@ var (
 // Import gives each of a server's tools a scope of its own. That is under
 // NAME.read if the server says that the tool only reads, and else under NAME.write.
 func (s ToolServer) Import(tools []json.RawMessage) (*Result, error) {
-	r, inputs, taken := &Result{}, map[string]bool{}, map[string]string{}
+	r := &Result{}
+	inputs := map[string]bool{}
+	taken := map[string]string{}
 	var lines []string
 	for i, text := range tools {
 		tool := mcp.ParseObject(text)
@@ -66,7 +68,8 @@ func (s ToolServer) Import(tools []json.RawMessage) (*Result, error) {
 		word := strings.Trim(notInScope.ReplaceAllString(op.id, "_"), "_")
 		switch op.scope = s.Name + "." + access + "." + word; {
 		case op.id == "":
-			op.id, op.why = fmt.Sprint("tool ", i+1), "it has no name"
+			op.id = fmt.Sprint("tool ", i+1)
+			op.why = "it has no name"
 		case word == "" || !permission.ValidScope(op.scope):
 			op.why = "no scope can be made of its name: give it one under tools"
 		case taken[word] != "":
@@ -78,16 +81,19 @@ func (s ToolServer) Import(tools []json.RawMessage) (*Result, error) {
 		}
 		for _, property := range tool.Object("inputSchema", "properties") {
 			if argumentKey.MatchString(property.Key) {
-				op.inputs[property.Key], inputs[property.Key] = "args."+property.Key, true
+				op.inputs[property.Key] = "args." + property.Key
+				inputs[property.Key] = true
 			}
 		}
 		line := fmt.Sprintf("      %q: {scope: %s%s}", op.id, op.scope, op.fields(s.Fields))
 		if len(op.inputs) > 0 {
 			line += "  " + comment("takes "+strings.Join(sortedKeys(op.inputs), ", "))
 		}
-		taken[word], lines = op.id, append(lines, line)
+		taken[word] = op.id
+		lines = append(lines, line)
 	}
-	if r.Routed = len(lines); r.Routed == 0 {
+	r.Routed = len(lines)
+	if r.Routed == 0 {
 		return nil, errors.New("the server lists no tool that can have a scope: for its resources and prompts alone, write the service with mcp and without tools")
 	}
 	for _, name := range s.Fields {

@@ -41,7 +41,8 @@ func server(v value) string {
 	if len(servers) == 0 {
 		return ""
 	}
-	url, variables := servers[0].get("url").text(), servers[0].get("variables")
+	url := servers[0].get("url").text()
+	variables := servers[0].get("variables")
 	for _, name := range variables.keys() {
 		url = strings.ReplaceAll(url, "{"+name+"}", variables.get(name).get("default").text())
 	}
@@ -49,7 +50,8 @@ func server(v value) string {
 }
 
 func (d *description) readPaths(root, schemes value) {
-	d.title, d.auth = root.lenient().get("info").get("title").text(), authOf(schemes.lenient())
+	d.title = root.lenient().get("info").get("title").text()
+	d.auth = authOf(schemes.lenient())
 	paths := root.get("paths")
 	for _, path := range paths.keys() {
 		if strings.HasPrefix(path, "x-") {
@@ -135,7 +137,8 @@ func (op *operation) moveBelow(base, url string) {
 		op.path = "/" + path
 		return
 	}
-	op.path, op.elsewhere = url, true
+	op.path = url
+	op.elsewhere = true
 	op.why = cmp.Or(op.why, "it is not below the service's url: give it a service of its own")
 }
 

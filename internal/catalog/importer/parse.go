@@ -37,7 +37,8 @@ func parse(file string, data []byte) (value, error) {
 		return value{}, fmt.Errorf("%s: %w", file, err)
 	}
 	doc := &document{file: file}
-	if text = plainSpace.Replace(text); jsonStart.MatchString(text) {
+	text = plainSpace.Replace(text)
+	if jsonStart.MatchString(text) {
 		err = doc.readJSON([]byte(text))
 	} else {
 		err = doc.readYAML(text)
@@ -80,7 +81,8 @@ func repeated(decoder *json.Decoder, levels int) (key json.Token, found bool) {
 	}
 	for seen := map[json.Token]bool{}; decoder.More(); seen[key] = true {
 		if open == json.Delim('{') {
-			if key, _ = decoder.Token(); seen[key] {
+			key, _ = decoder.Token()
+			if seen[key] {
 				return key, true
 			}
 		}
@@ -93,13 +95,15 @@ func repeated(decoder *json.Decoder, levels int) (key json.Token, found bool) {
 }
 
 func (d *document) readYAML(text string) error {
-	tokens, depth := lexer.Tokenize(text), 0
+	tokens := lexer.Tokenize(text)
+	depth := 0
 	for _, t := range tokens {
 		switch t.Type {
 		case token.SequenceEndType, token.MappingEndType:
 			depth--
 		case token.SequenceStartType, token.MappingStartType:
-			if depth++; depth > maxBrackets {
+			depth++
+			if depth > maxBrackets {
 				return fmt.Errorf("%s:%d:%d: brackets nest at most %d deep", d.file, t.Position.Line, t.Position.Column, maxBrackets)
 			}
 		}
@@ -108,7 +112,8 @@ func (d *document) readYAML(text string) error {
 	var bodies []ast.Node
 	for i := 0; err == nil && i < len(file.Docs); i++ {
 		if body := file.Docs[i].Body; body != nil && body.Type() != ast.DirectiveType {
-			bodies, err = append(bodies, body), yaml.NodeToValue(body, &d.root)
+			bodies = append(bodies, body)
+			err = yaml.NodeToValue(body, &d.root)
 		}
 	}
 	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {

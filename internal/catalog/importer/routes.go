@@ -42,7 +42,8 @@ func route(operations []*operation) {
 		first := alike[0]
 		agree := !slices.ContainsFunc(alike, func(op *operation) bool { return op.scope != first.scope || op.why != first.why })
 		for _, op := range alike[1:] {
-			if op.match = ""; agree {
+			op.match = ""
+			if agree {
 				op.why = cmp.Or(op.why, "the route of "+first.String()+" serves it, with the same scope")
 			} else {
 				op.why = cmp.Or(op.why, "it cannot be told apart from "+first.String()+", and the scopes differ")
@@ -81,7 +82,8 @@ func (op *operation) pattern() string {
 }
 
 func fieldName(name string) string {
-	if name = strings.Trim(notInName.ReplaceAllString(name, "_"), "."); !permission.ValidField(name) {
+	name = strings.Trim(notInName.ReplaceAllString(name, "_"), ".")
+	if !permission.ValidField(name) {
 		return "_" + name
 	}
 	return name

@@ -31,12 +31,14 @@ func nameScopes(service string, operations []*operation) {
 			reach[key(op.needs[i])]++
 		}
 	}
-	names, taken := map[string]string{}, map[string]bool{}
+	names := map[string]string{}
+	taken := map[string]bool{}
 	name := func(op *operation, meaning, wanted string) {
 		wanted = service + "." + strings.TrimPrefix(wanted, service+".")
 		for n := 1; names[meaning] == ""; n++ {
 			if candidate := numbered(wanted, n); !taken[candidate] {
-				names[meaning], taken[candidate] = candidate, true
+				names[meaning] = candidate
+				taken[candidate] = true
 			}
 		}
 		op.scope = names[meaning]

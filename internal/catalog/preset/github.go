@@ -125,19 +125,22 @@ func under(root string, families []family) (routes []Route) {
 	index := map[string]int{}
 	add := func(match, scope string, named bool) {
 		if i, ok := index[match]; !ok {
-			index[match], routes = len(routes), append(routes, Route{Match: match, Scope: scope})
+			index[match] = len(routes)
+			routes = append(routes, Route{Match: match, Scope: scope})
 		} else if named {
 			routes[i].Scope = scope
 		}
 	}
 	for _, f := range families {
-		read, write := f.permission+".read", f.permission+".write"
+		read := f.permission + ".read"
+		write := f.permission + ".write"
 		for rule := range strings.FieldsSeq(f.paths) {
 			method, path, named := strings.Cut(rule, ":")
 			if !named {
 				path = rule
 			}
-			if path = root + "/" + strings.Replace(path, "+", "/{rest...}", 1); path == "/." {
+			path = root + "/" + strings.Replace(path, "+", "/{rest...}", 1)
+			if path == "/." {
 				path = "/"
 			}
 			path = " " + strings.TrimSuffix(path, "/.")

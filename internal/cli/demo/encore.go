@@ -25,7 +25,8 @@ func (s *stage) encore(ctx context.Context, dir home.Dir, stopped <-chan struct{
 	spawn := func(r zanjir.GrantRequest) string {
 		r.TTL = "12h"
 		child, failed := s.owner.As(root.Token).Spawn(ctx, r)
-		if err = errors.Join(err, failed); failed != nil {
+		err = errors.Join(err, failed)
+		if failed != nil {
 			return ""
 		}
 		return child.Token

@@ -35,7 +35,10 @@ func underGrant(self, verb, role string, flags []string) (args []string, shown s
 func (s *stage) run(ctx context.Context, input string, args ...string) error {
 	fmt.Fprintf(s.out, "\n%s\n", commandLine(args))
 	cmd := exec.CommandContext(ctx, s.self, args...)
-	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = s.env, strings.NewReader(input), s.out, s.out
+	cmd.Env = s.env
+	cmd.Stdin = strings.NewReader(input)
+	cmd.Stdout = s.out
+	cmd.Stderr = s.out
 	cmd.Dir = s.dir
 	return cmd.Run()
 }
@@ -64,7 +67,8 @@ func (s *stage) startAgent(ctx context.Context, role string, flags ...string) (*
 	}
 	// The agent's own children hold the pipe too, so its end would not end a read.
 	context.AfterFunc(ctx, func() { _ = output.Close() })
-	p.cmd.Stderr, p.lines = p.cmd.Stdout, bufio.NewScanner(output)
+	p.cmd.Stderr = p.cmd.Stdout
+	p.lines = bufio.NewScanner(output)
 	return p, p.cmd.Start()
 }
 
@@ -105,6 +109,7 @@ func (a *agent) spawn(role string, flags ...string) error {
 	args, shown := underGrant(self, "spawn", role, flags)
 	a.say("%s", shown)
 	cmd := exec.Command(self, args...)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	return cmd.Run()
 }

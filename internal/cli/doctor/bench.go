@@ -107,7 +107,9 @@ func (b *bench) close() {
 // command runs in the scratch folder, so that no project's settings or modules take part.
 func (b *bench) command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = b.dir, b.env, 2*time.Second
+	cmd.Dir = b.dir
+	cmd.Env = b.env
+	cmd.WaitDelay = 2 * time.Second
 	cmd.Cancel = func() error { return launch.Terminate(cmd.Process) }
 	return cmd
 }

@@ -65,9 +65,11 @@ func From(e zanjir.Event) (Object, error) {
 	if err := json.Unmarshal(e.Body, &b); err != nil {
 		return nil, err
 	}
-	what, operation := e.Kind, e.Kind
+	what := e.Kind
+	operation := e.Kind
 	if e.Kind == "action" {
-		what, operation = b.Method, cmp.Or(b.Scope, b.Method, e.Kind)
+		what = b.Method
+		operation = cmp.Or(b.Scope, b.Method, e.Kind)
 	}
 	activity := cmp.Or(activities[what], other)
 	out := Object{
@@ -111,14 +113,22 @@ func result(out Object, e zanjir.Event, b body) {
 	const success, failure = 1, 2
 	switch out["status_id"] = success; {
 	case e.Decision == "deny":
-		out["action_id"], out["disposition_id"], out["severity_id"] = 2, 2, 2 // Denied, Blocked, Low.
-		out["status_id"], out["status_code"] = failure, b.Reason
+		out["action_id"] = 2
+		out["disposition_id"] = 2
+		out["severity_id"] = 2 // Denied, Blocked, Low.
+		out["status_id"] = failure
+		out["status_code"] = b.Reason
 	case e.Decision == "allow":
-		out["action_id"], out["disposition_id"] = 1, 1 // Allowed.
+		out["action_id"] = 1
+		out["disposition_id"] = 1 // Allowed.
 	case e.Kind == "revoked":
-		out["disposition_id"], out["severity_id"], out["status_detail"] = 24, 3, b.Reason // Access Revoked, Medium.
+		out["disposition_id"] = 24
+		out["severity_id"] = 3
+		out["status_detail"] = b.Reason // Access Revoked, Medium.
 	case e.Kind == "outcome":
-		if out["duration"], out["status_detail"] = b.MS, b.Error; b.Status != 0 {
+		out["duration"] = b.MS
+		out["status_detail"] = b.Error
+		if b.Status != 0 {
 			out["http_response"] = Object{"code": b.Status, "length": b.Received, "latency": b.MS}
 		}
 		if b.Error != "" || b.Status >= 400 {

@@ -42,7 +42,8 @@ func (n *node) lines() []string {
 		title = fmt.Sprintf("DENIED ×%d  %s  %s", n.count, n.name, span(n.first, n.last))
 	default:
 		// Our own word comes first, so that no name can pass for another kind of line.
-		word, name := [...]string{taskNode: "task of", grantNode: "grant to", stepNode: "step"}[n.kind], n.name
+		word := [...]string{taskNode: "task of", grantNode: "grant to", stepNode: "step"}[n.kind]
+		name := n.name
 		if len(n.ids) > 1 {
 			name += fmt.Sprintf(" and %d like it", len(n.ids)-1)
 		}

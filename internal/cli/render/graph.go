@@ -48,12 +48,15 @@ func FromTrace(t *zanjir.Trace, all bool) *Graph {
 	nodes := map[string]*node{}      // by id; an opening step's id gives its grant's node
 	ends := map[string]*zanjir.End{} // by task or grant
 	for _, task := range t.Tasks {
-		nodes[task.ID], ends[task.ID] = fromTask(task), task.End
+		nodes[task.ID] = fromTask(task)
+		ends[task.ID] = task.End
 		g.tasks = append(g.tasks, nodes[task.ID])
 	}
 	for _, grant := range t.Grants {
 		n := fromGrant(grant, ends[cmp.Or(grant.Parent, grant.TaskID)], all)
-		nodes[grant.ID], nodes[grant.StepID], ends[grant.ID] = n, n, grant.End
+		nodes[grant.ID] = n
+		nodes[grant.StepID] = n
+		ends[grant.ID] = grant.End
 	}
 	// attach hangs n under the nearest of its ancestors that the answer holds.
 	attach := func(n *node, ancestors ...string) {

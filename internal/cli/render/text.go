@@ -19,7 +19,8 @@ func Time(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // span writes the times of the first and the last of some events.
 func span(first, last time.Time) string {
-	from, to := Time(first), Time(last)
+	from := Time(first)
+	to := Time(last)
 	if from == to {
 		return from
 	}

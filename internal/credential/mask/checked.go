@@ -36,7 +36,8 @@ type checked struct {
 }
 
 func (c *checked) take(p piece) {
-	if c.err = p.err; len(p.clean) > 0 {
+	c.err = p.err
+	if len(p.clean) > 0 {
 		c.ready = append(c.ready, p.clean)
 	}
 }
@@ -58,7 +59,8 @@ func (c *checked) Read(p []byte) (int, error) {
 
 // lookAhead chooses between the body as it is and the body decoded and masked.
 func (b *body) lookAhead(c *coding) error {
-	pieces, stopped := make(chan piece), make(chan struct{})
+	pieces := make(chan piece)
+	stopped := make(chan struct{})
 	s := &scanner{source: b.source, pieces: pieces, stopped: stopped}
 	go s.run(c, b.masker)
 	b.checked = &checked{pieces: pieces, stop: sync.OnceFunc(func() { close(stopped) })}

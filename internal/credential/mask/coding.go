@@ -68,7 +68,8 @@ func codingOf(h http.Header) (*coding, error) {
 	var names []string
 	for _, value := range h["Content-Encoding"] {
 		for name := range strings.SplitSeq(strings.ToLower(value), ",") {
-			if name = strings.TrimSpace(name); name != "" && name != "identity" {
+			name = strings.TrimSpace(name)
+			if name != "" && name != "identity" {
 				names = append(names, name)
 			}
 		}
@@ -126,7 +127,8 @@ func (d *decoder) Read(p []byte) (n int, err error) {
 	}
 	if err == nil {
 		if n, err = d.stream.Read(p); err == io.EOF {
-			d.stream, err = nil, nil
+			d.stream = nil
+			err = nil
 		}
 	}
 	if err != nil {

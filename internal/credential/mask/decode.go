@@ -14,7 +14,8 @@ func Decode(resp *http.Response) error {
 	}
 	resp.Header.Del("Content-Encoding")
 	resp.Header.Del("Content-Length")
-	resp.ContentLength, resp.Body = -1, struct {
+	resp.ContentLength = -1
+	resp.Body = struct {
 		io.Reader
 		io.Closer
 	}{&decoder{coding: coding, in: bufio.NewReader(resp.Body)}, resp.Body}

@@ -18,7 +18,8 @@ func Header(h http.Header, m *credential.Masker) bool {
 	for _, values := range h {
 		for i, value := range values {
 			if masked, ok := m.String(value); ok {
-				values[i], found = masked, true
+				values[i] = masked
+				found = true
 			}
 		}
 	}
@@ -75,7 +76,8 @@ type body struct {
 
 func (b *body) Read(p []byte) (n int, err error) {
 	if b.plain != nil {
-		if n, err = b.plain.Read(p); b.plain.Masked() {
+		n, err = b.plain.Read(p)
+		if b.plain.Masked() {
 			b.found.Store(true)
 		}
 	} else if n, err = b.checked.Read(p); err == ErrEchoed { //nolint:errorlint // never wrapped here

@@ -113,7 +113,8 @@ func (s *scanner) fill(oneByte bool) error {
 	}
 	n := 0
 	for len(s.marks) > 0 && s.marks[0].out <= s.clean {
-		n, s.marks = max(n, int(s.marks[0].in-s.sent)), s.marks[1:]
+		n = max(n, int(s.marks[0].in-s.sent))
+		s.marks = s.marks[1:]
 	}
 	// With nothing to wait for, the rest goes with the verdict on the whole.
 	if s.sourceErr == io.EOF {
@@ -123,7 +124,9 @@ func (s *scanner) fill(oneByte bool) error {
 		if !s.send(piece{clean: s.held[:n]}) {
 			return http.ErrBodyReadAfterClose
 		}
-		s.held, s.next, s.sent = s.held[n:], s.next-n, s.sent+int64(n)
+		s.held = s.held[n:]
+		s.next = s.next - n
+		s.sent = s.sent + int64(n)
 	}
 	if len(s.held) > maxHeld {
 		s.sourceErr = errors.New("more than 4 MiB in a row of the compressed answer decode to nothing")
@@ -132,7 +135,8 @@ func (s *scanner) fill(oneByte bool) error {
 		s.held = slices.Grow(s.held, readSize)
 	}
 	n, err := s.readSource(s.held[len(s.held):cap(s.held)])
-	if s.held = s.held[:len(s.held)+n]; n > 0 {
+	s.held = s.held[:len(s.held)+n]
+	if n > 0 {
 		return nil
 	}
 	return err

@@ -41,7 +41,8 @@ func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	i.calls++
 	id, secret, _ := r.BasicAuth()
 	if i.InBody {
-		id, secret = r.PostFormValue("client_id"), r.PostFormValue("client_secret")
+		id = r.PostFormValue("client_id")
+		secret = r.PostFormValue("client_secret")
 	}
 	var refused string
 	switch grant := r.PostFormValue("grant_type"); {
@@ -54,7 +55,9 @@ func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case grant != "refresh_token":
 		refused = "unsupported_grant_type"
 	case i.revoked || r.PostFormValue("refresh_token") != i.latest():
-		i.revoked, i.access, refused = true, "", "invalid_grant"
+		i.revoked = true
+		i.access = ""
+		refused = "invalid_grant"
 	}
 	w.Header().Set("Content-Type", "application/json")
 	if refused != "" {
@@ -62,7 +65,8 @@ func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewEncoder(w).Encode(map[string]string{"error": refused, "error_description": secret + " " + r.PostForm.Encode()})
 		return
 	}
-	i.access, i.refresh = "planted-access-"+rand.Text(), append(i.refresh, "planted-refresh-"+rand.Text())
+	i.access = "planted-access-" + rand.Text()
+	i.refresh = append(i.refresh, "planted-refresh-"+rand.Text())
 	_ = json.NewEncoder(w).Encode(map[string]any{"access_token": i.access, "refresh_token": i.latest(), "token_type": "Bearer", "expires_in": 3600})
 }
 

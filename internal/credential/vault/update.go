@@ -14,7 +14,8 @@ func (v *Vault) Update(ctx context.Context, name string, change func(old []byte)
 		if err != nil {
 			return v.ledger.Unavailable(err)
 		}
-		if value, err = change(value); value != nil {
+		value, err = change(value)
+		if value != nil {
 			v.Put(tx, name, value)
 		}
 		return err

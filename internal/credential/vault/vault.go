@@ -163,7 +163,8 @@ func (v *Vault) Secret(ctx context.Context, name string) (string, error) {
 	// The lock keeps a read that began before a change from being cached after it.
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if c = v.cache[name]; c.current(seq) {
+	c = v.cache[name]
+	if c.current(seq) {
 		return c.value, nil
 	}
 	value, err := v.Get(ctx, SecretName(name))

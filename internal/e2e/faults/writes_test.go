@@ -158,7 +158,7 @@ func TestWritesInTheBackgroundFailBothWays(t *testing.T) {
 		s = newScene(t, func(http.ResponseWriter, *http.Request) { s.Faults.Set(fault) })
 		first := got(s.Owner.Checkpoint(s.ctx))
 		got(s.request(s.child.Token, "a/x"))
-		s.Node.Ledger().Settle()
+		s.Node.Ledger().Flush()
 		_, _ = s.Owner.Checkpoint(s.ctx)
 		if _, err := s.Node.Ledger().Snapshot(s.ctx, task.ID(s.root.TaskID)); err == nil {
 			t.Errorf("fault %d: the snapshot did not fail", fault)

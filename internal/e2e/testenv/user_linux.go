@@ -48,7 +48,8 @@ func Unprivileged(t *testing.T, body func()) {
 	check(err)
 	check(os.Chown(cmd.Path, nobody, nobody))
 	check(os.Chown(dir, nobody, nobody))
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "HOME="+dir, "TMPDIR="+dir, "GOCOVERDIR="+dir)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "HOME="+dir, "TMPDIR="+dir, "GOCOVERDIR="+dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	switch out, err := cmd.CombinedOutput(); {
 	case err == nil && bytes.Contains(out, []byte("--- SKIP: "+t.Name()+" ")):

@@ -14,11 +14,13 @@ const previousBlock, untilHeader = "PREVIOUS CA", "Signs-Until"
 // A running agent trusts only what PEM held at its start. So through the overlap
 // the present CA goes on signing, while PEM hands both to agents that start.
 func (c *CA) Rotate(overlap time.Duration) (next []byte, handover time.Time, err error) {
-	now, signer := c.now(), c.signer()
+	now := c.now()
+	signer := c.signer()
 	if next, err = Generate(now); err != nil {
 		return nil, now, err
 	}
-	if handover = now.Add(min(overlap, signer.root.Leaf.NotAfter.Sub(now))); !handover.After(now) {
+	handover = now.Add(min(overlap, signer.root.Leaf.NotAfter.Sub(now)))
+	if !handover.After(now) {
 		return next, now, nil
 	}
 	private, err := x509.MarshalPKCS8PrivateKey(signer.root.PrivateKey)

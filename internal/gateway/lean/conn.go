@@ -49,7 +49,8 @@ func (c *conn) exchange(r *http.Request) (_ *http.Response, retry bool, _ error)
 		b.end(false)
 		return nil, c.limit.N == c.owner.MaxResponseHeaderBytes && b.ctx.Err() == nil, cmp.Or(context.Cause(b.ctx), err)
 	}
-	c.limit.N, b.reusable = math.MaxInt64, !resp.Close && !r.Close && resp.StatusCode != http.StatusSwitchingProtocols
+	c.limit.N = math.MaxInt64
+	b.reusable = !resp.Close && !r.Close && resp.StatusCode != http.StatusSwitchingProtocols
 	if resp.Body == http.NoBody {
 		b.end(true)
 	} else {
@@ -104,8 +105,10 @@ func (b *body) Read(p []byte) (n int, _ error) {
 	if b.err != nil {
 		return 0, b.err
 	}
-	if n, b.err = b.from.Read(p); b.err != nil {
-		if b.end(b.err == io.EOF); b.err != io.EOF {
+	n, b.err = b.from.Read(p)
+	if b.err != nil {
+		b.end(b.err == io.EOF)
+		if b.err != io.EOF {
 			b.err = cmp.Or(context.Cause(b.ctx), b.err)
 		}
 	}

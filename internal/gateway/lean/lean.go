@@ -85,7 +85,8 @@ func (t *Transport) take(at origin) (_ *conn, http1 bool) {
 		}
 		c := list[len(list)-1]
 		t.remove(c, len(list)-1)
-		if t.mu.Unlock(); c.expiry.Stop() && quiet(c.socket) {
+		t.mu.Unlock()
+		if c.expiry.Stop() && quiet(c.socket) {
 			return c, true
 		}
 		c.close()
@@ -94,7 +95,8 @@ func (t *Transport) take(at origin) (_ *conn, http1 bool) {
 
 func (t *Transport) remove(c *conn, i int) {
 	t.count--
-	if t.idle[c.at] = slices.Delete(t.idle[c.at], i, i+1); len(t.idle[c.at]) == 0 {
+	t.idle[c.at] = slices.Delete(t.idle[c.at], i, i+1)
+	if len(t.idle[c.at]) == 0 {
 		delete(t.idle, c.at)
 	}
 }
@@ -106,7 +108,8 @@ func (t *Transport) keep(c *conn) {
 		c.close()
 		return
 	}
-	t.idle[c.at], t.count = append(t.idle[c.at], c), t.count+1
+	t.idle[c.at] = append(t.idle[c.at], c)
+	t.count = t.count + 1
 	if c.expiry == nil {
 		c.expiry = time.AfterFunc(t.IdleConnTimeout, func() { t.drop(c) })
 	} else {
@@ -134,7 +137,8 @@ func (t *Transport) CloseIdleConnections() {
 			c.close()
 		}
 	}
-	t.idle, t.count = map[origin][]*conn{}, 0
+	t.idle = map[origin][]*conn{}
+	t.count = 0
 }
 
 func (t *Transport) dial(r *http.Request, at origin) (*conn, error) {

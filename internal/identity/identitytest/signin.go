@@ -16,7 +16,8 @@ import (
 func (i *Issuer) SignsIn(secret string, who func() Claims) {
 	var codes sync.Map
 	i.Mux.HandleFunc("GET /authorize", func(w http.ResponseWriter, r *http.Request) {
-		asked, code := r.URL.Query(), rand.Text()
+		asked := r.URL.Query()
+		code := rand.Text()
 		back := url.Values{"state": asked["state"], "error": {"access_denied"}}
 		if who() != nil && asked.Get("response_type") == "code" && asked.Get("code_challenge_method") == "S256" {
 			codes.Store(code, asked)
@@ -32,7 +33,8 @@ func (i *Issuer) SignsIn(secret string, who func() Claims) {
 		}
 		id, given, basic := r.BasicAuth()
 		if !basic {
-			id, given = r.FormValue("client_id"), r.FormValue("client_secret")
+			id = r.FormValue("client_id")
+			given = r.FormValue("client_secret")
 		}
 		if id != "console" || given != secret {
 			answer(http.StatusUnauthorized, Claims{"error": "invalid_client"})

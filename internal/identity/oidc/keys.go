@@ -118,8 +118,12 @@ func (v *Verifier) published(ctx context.Context, p *Provider, enough func(*publ
 	got := *r.last.Load()
 	if v.Now().Sub(got.tried).Abs() >= retryAfter {
 		found, keys, err := v.fetch(context.WithoutCancel(ctx), from)
-		if got.tried, got.err = v.Now(), err; err == nil {
-			got.discovery, got.keys, got.fetched = found, keys, got.tried
+		got.tried = v.Now()
+		got.err = err
+		if err == nil {
+			got.discovery = found
+			got.keys = keys
+			got.fetched = got.tried
 		} else {
 			v.Log.Error("an issuer's keys cannot be fetched", "issuer", p.Issuer, "cause", err)
 		}

@@ -101,7 +101,8 @@ func noNamespaces(err error) error {
 	}
 	next := "check the sysctl kernel.unprivileged_userns_clone, on Ubuntu give zanjir an AppArmor profile with `userns`, and in a container allow them in its seccomp profile"
 	if errors.Is(err, unix.ENOSPC) {
-		err, next = errors.New("a limit is reached"), "raise the sysctl user.max_user_namespaces"
+		err = errors.New("a limit is reached")
+		next = "raise the sysctl user.max_user_namespaces"
 	}
 	return fmt.Errorf("this system does not allow user namespaces (%w): %s", err, next)
 }
@@ -117,7 +118,8 @@ func unixConn(fd int) (*net.UnixConn, error) {
 }
 
 func (c *Cell) receiveListener() (net.Listener, error) {
-	first, control := make([]byte, 1), make([]byte, unix.CmsgSpace(4))
+	first := make([]byte, 1)
+	control := make([]byte, unix.CmsgSpace(4))
 	_, n, _, _, err := c.line.ReadMsgUnix(first, control)
 	if err != nil {
 		return nil, fmt.Errorf("the process that confines ended early: %w", err)

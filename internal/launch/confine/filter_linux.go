@@ -34,7 +34,8 @@ func (p plan) filter() error {
 	// Of a pair, only a datagram socket can be turned to another address.
 	pairs := slices.Concat(load(secondArg), mask(0xf), when(allow, unix.SOCK_STREAM, unix.SOCK_SEQPACKET), fail(unix.EACCES))
 	if p.Landlock {
-		families, pairs = append(families, unix.AF_UNIX), allow
+		families = append(families, unix.AF_UNIX)
+		pairs = allow
 	}
 	const x32, unshareEmptyMounts = 1 << 30, 0x100000
 	calls := slices.Concat(

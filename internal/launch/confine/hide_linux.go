@@ -81,9 +81,11 @@ func aliases(path string, info fs.FileInfo) (found []string, err error) {
 			case m.device != own.device:
 				continue
 			case within(inner, m.root):
-				alias, original = m.point+inner[len(m.root):], path
+				alias = m.point + inner[len(m.root):]
+				original = path
 			case info.IsDir() && within(m.root, inner):
-				alias, original = m.point, path+m.root[len(inner):]
+				alias = m.point
+				original = path + m.root[len(inner):]
 			default:
 				continue
 			}

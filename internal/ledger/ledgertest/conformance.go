@@ -59,7 +59,8 @@ func readsAgree(f *fixture) {
 	}
 	for round := range 7 {
 		for range 30 {
-			id, target := ids[random.IntN(len(ids))], fmt.Sprint("host", random.IntN(3+round))
+			id := ids[random.IntN(len(ids))]
+			target := fmt.Sprint("host", random.IntN(3+round))
 			f.must(f.ledger.Append(f.ctx, id, func(w *ledger.Writer) error {
 				all = append(all, action{id, w.State.Head.Seq + 1, principals[id], target, w.Now})
 				return w.Add(Action(target))
@@ -82,9 +83,11 @@ func readsAgree(f *fixture) {
 			case 2:
 				filter.Target = like.target
 			case 3:
-				filter.Since, filter.Until = 0, like.time
+				filter.Since = 0
+				filter.Until = like.time
 			}
-			found, from := map[action]int{}, task.Time(0)
+			found := map[action]int{}
+			from := task.Time(0)
 			for run, err := range f.ledger.Store().Find(f.ctx, filter) {
 				f.must(err)
 				if run.From < from || run.Task == task.SystemID {
@@ -164,7 +167,8 @@ func failedCommits(f *fixture) {
 		f.equal("the failure", refusal.CodeOf(act()), refusal.LedgerUnavailable)
 		f.faults.Set(None)
 		f.must(act())
-		if want++; fault == Stored {
+		want++
+		if fault == Stored {
 			want++
 		}
 		f.must(f.ledger.ReadCurrent(f.ctx, id, func(s *task.State) { f.equal("allowed in memory", s.Allowed, want) }))

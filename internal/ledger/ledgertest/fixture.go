@@ -57,7 +57,10 @@ func (f *fixture) openTask(o *task.Opened) task.ID {
 		if err != nil {
 			return err
 		}
-		o.Principal, o.Ceiling, o.Allow, o.Expires = cmp.Or(o.Principal, "svc:test"), []string{"*"}, []string{"web.read"}, w.Now.Add(time.Hour)
+		o.Principal = cmp.Or(o.Principal, "svc:test")
+		o.Ceiling = []string{"*"}
+		o.Allow = []string{"web.read"}
+		o.Expires = w.Now.Add(time.Hour)
 		return w.Add(o)
 	}))
 	return id

@@ -20,7 +20,9 @@ func tombstones(f *fixture) {
 			return nil
 		}))
 	}
-	compacted, both, kept := f.openTask(&task.Opened{Resume: "nightly"}), f.openTask(&task.Opened{}), f.openTask(&task.Opened{})
+	compacted := f.openTask(&task.Opened{Resume: "nightly"})
+	both := f.openTask(&task.Opened{})
+	kept := f.openTask(&task.Opened{})
 	act(compacted, both, kept)
 	f.must(f.ledger.Store().Compact(f.ctx, true))
 	recent := f.openTask(&task.Opened{})
@@ -39,7 +41,8 @@ func tombstones(f *fixture) {
 		s := f.load(id)
 		tombstone := ledger.Tombstone{Summary: s.Summary(), Head: s.Head}
 		tombstone.Pruned = true
-		batch.Tombstones, locked = append(batch.Tombstones, tombstone), append(locked, id)
+		batch.Tombstones = append(batch.Tombstones, tombstone)
+		locked = append(locked, id)
 		marks[id], err = f.ledger.Store().Mark(f.ctx, id)
 		f.must(err)
 	}

@@ -55,14 +55,16 @@ func fold(l *link) error {
 		return err
 	}
 	var segments, postings columns
-	from, to := task.Forever, task.Time(0)
+	from := task.Forever
+	to := task.Time(0)
 	for _, tail := range tails {
 		packed, err := ledger.Segments(task.ID(tail.Task), tail.Data)
 		if err != nil {
 			return err
 		}
 		for _, seg := range packed {
-			from, to = min(from, seg.From), max(to, seg.To)
+			from = min(from, seg.From)
+			to = max(to, seg.To)
 			segments.add(tail.Task, numbers(seg.Span), seg.Data)
 			for _, key := range seg.Keys(string(tail.Principal)) {
 				postings.add(tail.Task, numbers(seg.Span)[1:], []byte(key))

@@ -73,7 +73,8 @@ func (s *Store) pool(size int32) *pgxpool.Pool {
 // keepLinked gives up a link whose pulse has stopped and makes another, until ctx ends.
 func (s *Store) keepLinked(ctx context.Context, pulse *pgx.Conn) {
 	for {
-		l, err := s.link.Load(), s.listen(ctx, pulse)
+		l := s.link.Load()
+		err := s.listen(ctx, pulse)
 		if ctx.Err() != nil {
 			err = errClosed
 		}

@@ -64,7 +64,8 @@ func Open(ctx context.Context, url string) (*Store, error) {
 
 func parse(url string) (*pgxpool.Config, error) {
 	// Neither message repeats the URL, which may hold a password.
-	if url = strings.TrimSpace(url); !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
+	url = strings.TrimSpace(url)
+	if !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
 		return nil, errors.New("--database takes a URL such as postgres://USER@HOST:5432/DATABASE: leave it out for the embedded database")
 	}
 	config, err := pgxpool.ParseConfig(url)

@@ -44,7 +44,8 @@ func byTask(leaves []ledger.Leaf) map[task.ID]task.Head {
 func (s *Store) Heads(ctx context.Context, ids []task.ID) (map[task.ID]task.Head, error) {
 	found, err := query(ctx, s, scanLeaf, `SELECT task, seq, hash, 0 FROM heads WHERE task = ANY($1)`, append(texts(ids), string(task.SystemID)))
 	heads := byTask(found)
-	if s.noteSystemSeq(heads[task.SystemID].Seq); !slices.Contains(ids, task.SystemID) {
+	s.noteSystemSeq(heads[task.SystemID].Seq)
+	if !slices.Contains(ids, task.SystemID) {
 		delete(heads, task.SystemID)
 	}
 	return heads, err
@@ -85,7 +86,8 @@ func (s *Store) runs(ctx context.Context, id task.ID, after task.Ref, since, unt
 				return
 			}
 			for _, run := range runs {
-				if after = run.Last; run.From >= until || !yield(run, nil) {
+				after = run.Last
+				if run.From >= until || !yield(run, nil) {
 					return
 				}
 			}
@@ -98,10 +100,12 @@ const taskColumns = `id, principal, resume, labels, opened, expires, ended, how,
 
 // Tasks implements ledger.Store.
 func (s *Store) Tasks(ctx context.Context, f ledger.TaskFilter) ([]task.Summary, error) {
-	text, args := `SELECT `+taskColumns+` FROM tasks WHERE until > $1`, []any{int64(f.OpenAfter), f.Limit}
+	text := `SELECT ` + taskColumns + ` FROM tasks WHERE until > $1`
+	args := []any{int64(f.OpenAfter), f.Limit}
 	where := func(set bool, condition string, values ...any) {
 		if set {
-			text, args = text+fmt.Sprintf(" AND "+condition, len(args)+1, len(args)+2), append(args, values...)
+			text = text + fmt.Sprintf(" AND "+condition, len(args)+1, len(args)+2)
+			args = append(args, values...)
 		}
 	}
 	where(f.ID != "", `id = $%[1]d`, string(f.ID))
@@ -118,7 +122,8 @@ func (s *Store) Tasks(ctx context.Context, f ledger.TaskFilter) ([]task.Summary,
 			(*int64)(&t.Opened), (*int64)(&t.Expires), (*int64)(&t.Ended), (*string)(&t.How), &t.Pruned); err != nil {
 			return t, err
 		}
-		t.Principal, t.Resume = string(principal), string(resume)
+		t.Principal = string(principal)
+		t.Resume = string(resume)
 		err = json.Unmarshal(labels, &t.Labels)
 		return t, err
 	}, text+` LIMIT $2`, args...)

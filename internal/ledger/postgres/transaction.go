@@ -69,7 +69,8 @@ func (t *transaction) end() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.conn != nil {
-		if t.renew.Stop(); t.conn.Conn().PgConn().TxStatus() != 'I' {
+		t.renew.Stop()
+		if t.conn.Conn().PgConn().TxStatus() != 'I' {
 			ctx, cancel := context.WithTimeout(t.link.ctx, silence)
 			defer cancel()
 			// If this fails, the pool closes the connection, to the same effect.
@@ -77,7 +78,8 @@ func (t *transaction) end() {
 		}
 		t.conn.Release()
 	}
-	t.conn, t.over = nil, errEnded
+	t.conn = nil
+	t.over = errEnded
 }
 
 // columns turns rows into one array for each column, for unnest.

@@ -51,7 +51,8 @@ func (w *write) Lock(ctx context.Context, ids []task.ID) (map[task.ID]task.Head,
 }
 
 func (w *write) Rollback() {
-	if w.end(); w.hasTurn {
+	w.end()
+	if w.hasTurn {
 		w.hasTurn = false
 		<-w.store.systemTurn
 	}

@@ -66,7 +66,9 @@ func (s *Store) checkJournal(ctx context.Context) (found []string, err error) {
 		return nil, err
 	}
 	defer w.Rollback()
-	disk, chains, differs := newGeneration(), map[task.ID]task.Head{}, map[task.ID]bool{}
+	disk := newGeneration()
+	chains := map[task.ID]task.Head{}
+	differs := map[task.ID]bool{}
 	if err := s.eachRow(ctx, func(id int64, row []byte) error {
 		if err := disk.absorb(id, row); err != nil {
 			return err
@@ -80,7 +82,8 @@ func (s *Store) checkJournal(ctx context.Context) (found []string, err error) {
 			} else if !bytes.Equal(head.Hash[:], parts[2]) || string(parts[1]) != disk.tails[owner].principal {
 				differs[owner] = true
 			}
-			chains[owner], row = head, rest
+			chains[owner] = head
+			row = rest
 		}
 		return nil
 	}); err != nil {

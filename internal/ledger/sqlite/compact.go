@@ -38,7 +38,8 @@ func (s *Store) freeze(force bool) (g *generation, leftOver bool) {
 		return m.folding, true
 	}
 	if m.active.size >= foldSize || force && m.active.size > 0 {
-		m.folding, m.active = m.active, newGeneration()
+		m.folding = m.active
+		m.active = newGeneration()
 	}
 	return m.folding, false
 }
@@ -82,12 +83,14 @@ func (s *Store) fold(ctx context.Context, g *generation) error {
 		}
 		sc.exec(`DELETE FROM journal WHERE id <= ?`, g.lastRow)
 	})
-	if s.stale = err != nil; s.stale {
+	s.stale = err != nil
+	if s.stale {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.memory.folding, s.memory.lastSegment = nil, last
+	s.memory.folding = nil
+	s.memory.lastSegment = last
 	return nil
 }
 
@@ -106,7 +109,8 @@ func index(segments []ledger.Segment, g *generation) map[string]*posting {
 				p = &posting{from: seg.From}
 				postings[key] = p
 			}
-			p.to, p.offsets = max(p.to, seg.To), append(p.offsets, i)
+			p.to = max(p.to, seg.To)
+			p.offsets = append(p.offsets, i)
 		}
 	}
 	return postings

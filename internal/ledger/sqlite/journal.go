@@ -82,17 +82,20 @@ func cutAppend(id int64, row []byte) (parts [4][]byte, rest []byte, err error) {
 		if size <= 0 || n > uint64(len(row)-size) {
 			return parts, nil, fmt.Errorf("%w: journal row %d is cut short", task.ErrDamaged, id)
 		}
-		parts[i], row = row[size:][:n], row[size+int(n):]
+		parts[i] = row[size:][:n]
+		row = row[size+int(n):]
 	}
 	return parts, row, nil
 }
 
 // absorb adds a journal row, just written or read at start.
 func (g *generation) absorb(id int64, row []byte) error {
-	g.lastRow, g.size = id, g.size+len(row)
+	g.lastRow = id
+	g.size = g.size + len(row)
 	for len(row) > 0 {
 		parts, rest, err := cutAppend(id, row)
-		if row = rest; err != nil {
+		row = rest
+		if err != nil {
 			return err
 		}
 		t := g.tails[task.ID(parts[0])]
@@ -103,7 +106,8 @@ func (g *generation) absorb(id int64, row []byte) error {
 		if err := t.AddRun(parts[3]); err != nil {
 			return fmt.Errorf("journal row %d: %w", id, err)
 		}
-		t.data, t.head.Seq = append(t.data, parts[3]...), t.Last
+		t.data = append(t.data, parts[3]...)
+		t.head.Seq = t.Last
 		copy(t.head.Hash[:], parts[2])
 	}
 	return nil
@@ -133,6 +137,7 @@ func (s *Store) reloadJournal(ctx context.Context) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.memory, s.stale = m, false
+	s.memory = m
+	s.stale = false
 	return nil
 }

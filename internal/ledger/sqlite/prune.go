@@ -31,15 +31,19 @@ func (s *Store) planPrune(ctx context.Context, tombstones []ledger.Tombstone) (*
 	if len(tombstones) == 0 {
 		return b, nil
 	}
-	b.journal, b.keys, b.span.From = map[int64][]byte{}, map[string]struct{}{"": {}}, task.Forever
+	b.journal = map[int64][]byte{}
+	b.keys = map[string]struct{}{"": {}}
+	b.span.From = task.Forever
 	gone := map[task.ID]bool{}
 	for _, t := range tombstones {
-		gone[t.ID], b.keys[ledger.RunFilter{Principal: t.Principal}.Key()] = true, struct{}{}
+		gone[t.ID] = true
+		b.keys[ledger.RunFilter{Principal: t.Principal}.Key()] = struct{}{}
 		for run, err := range s.Runs(ctx, t.ID, 0) {
 			if err != nil {
 				return nil, err
 			}
-			b.span.From, b.span.To = min(b.span.From, run.From), max(b.span.To, run.To)
+			b.span.From = min(b.span.From, run.From)
+			b.span.To = max(b.span.To, run.To)
 			for raw, err := range run.Entries() {
 				if err != nil {
 					return nil, err

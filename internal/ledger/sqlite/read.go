@@ -80,7 +80,8 @@ func (s *Store) runs(ctx context.Context, id task.ID, after task.Ref, since, unt
 				return
 			}
 			for _, run := range runs {
-				if after = run.Last; run.From >= until || !yield(run, nil) {
+				after = run.Last
+				if run.From >= until || !yield(run, nil) {
 					return
 				}
 			}
@@ -100,7 +101,8 @@ func (s *Store) Tasks(ctx context.Context, f ledger.TaskFilter) ([]task.Summary,
 	args := []any{f.OpenAfter}
 	where := func(set bool, condition string, values ...any) {
 		if set {
-			text, args = text+" AND "+condition, append(args, values...)
+			text = text + " AND " + condition
+			args = append(args, values...)
 		}
 	}
 	// A row must not be shown before the entries that it sums up can be read.

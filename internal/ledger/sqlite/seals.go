@@ -29,7 +29,8 @@ func (s *Store) Unsealed(ctx context.Context) ([]ledger.Leaf, error) {
 		var folded ledger.Leaf
 		var hash sql.RawBytes
 		err := rows.Scan(&folded.Task, &folded.Head.Seq, &hash, &folded.After)
-		if copy(folded.Head.Hash[:], hash); leaves[folded.Task].Head.Seq > folded.Head.Seq {
+		copy(folded.Head.Hash[:], hash)
+		if leaves[folded.Task].Head.Seq > folded.Head.Seq {
 			folded.Head = leaves[folded.Task].Head
 		}
 		leaves[folded.Task] = folded

@@ -66,7 +66,8 @@ func (sc *script) exec(text string, args ...any) (id int64) {
 		return 0
 	}
 	result, err := sc.statements[text].Exec(args...)
-	if sc.err = err; err == nil {
+	sc.err = err
+	if err == nil {
 		id, sc.err = result.LastInsertId()
 	}
 	return id
@@ -79,7 +80,8 @@ func (s *Store) transact(run func(*script)) error {
 		return err
 	}
 	sc := &script{tx: tx, statements: map[string]*sql.Stmt{}}
-	if run(sc); sc.err != nil {
+	run(sc)
+	if sc.err != nil {
 		_ = tx.Rollback()
 		return sc.err
 	}

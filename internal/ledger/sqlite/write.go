@@ -56,7 +56,8 @@ func (w *write) Commit(ctx context.Context, b *ledger.Batch) error {
 	} else if err == nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.memory.noteSealed(b.Marks); len(row) > 0 {
+		s.memory.noteSealed(b.Marks)
+		if len(row) > 0 {
 			err = s.memory.active.absorb(id, row)
 		}
 	}

@@ -114,14 +114,16 @@ func (all *Pool) makeRoom(o Owner) error {
 		return errStopping
 	}
 	var oldest *Process
-	count, since := 0, time.Now()
+	count := 0
+	since := time.Now()
 	for at, p := range all.byTask[o.Task] {
 		if p.ctx.Err() != nil {
 			continue
 		}
 		count++
 		if idle, _, used := p.state(); idle && at.Token == o.Token && !used.IsZero() && used.Before(since) {
-			oldest, since = p, used
+			oldest = p
+			since = used
 		}
 	}
 	if count < MaxPerTask {
@@ -167,7 +169,7 @@ func (all *Pool) End(o Owner, session string) bool {
 		return false
 	}
 	// The streams that the leaving client has just closed take a moment to go.
-	for deadline := time.Now().Add(exitTimeout); session == ""; time.Sleep(patience / 50) {
+	for deadline := time.Now().Add(exitTimeout); session == ""; time.Sleep(exitTimeout / 50) {
 		if idle, _, _ := p.state(); idle {
 			break
 		} else if time.Now().After(deadline) {

@@ -58,12 +58,14 @@ type Process struct {
 
 func start(spec Spec) (_ *Process, err error) {
 	cmd := exec.Command(spec.Command[0], spec.Command[1:]...)
-	cmd.Env, cmd.Dir = spec.Environ, spec.Dir
+	cmd.Env = spec.Environ
+	cmd.Dir = spec.Dir
 	// These pipes are ours, since those of cmd close at its exit, with output unread.
 	var ours, theirs [3]*os.File
 	defer func() {
 		for i := range ours {
-			if _ = theirs[i].Close(); err != nil {
+			_ = theirs[i].Close()
+			if err != nil {
 				_ = ours[i].Close()
 			}
 		}
@@ -75,7 +77,9 @@ func start(spec Spec) (_ *Process, err error) {
 	if err := errors.Join(failed[:]...); err != nil {
 		return nil, err
 	}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs[0], theirs[1], theirs[2]
+	cmd.Stdin = theirs[0]
+	cmd.Stdout = theirs[1]
+	cmd.Stderr = theirs[2]
 	family, err := startFamily(cmd)
 	if err != nil {
 		return nil, err
@@ -91,7 +95,9 @@ func start(spec Spec) (_ *Process, err error) {
 func (p *Process) supervise(cmd *exec.Cmd, family family, stdin, stdout, stderr *os.File) {
 	defer close(p.gone)
 	defer p.Release()
-	exited, silent, logged := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	exited := make(chan struct{})
+	silent := make(chan struct{})
+	logged := make(chan struct{})
 	go func() { defer close(exited); _ = cmd.Wait() }()
 	go func() { defer close(silent); p.read(stdout) }()
 	go func() { defer close(logged); _, _ = io.Copy(&p.noise, p.Masker.Reader(stderr)) }()

@@ -64,7 +64,8 @@ func (r *routes) open(m mcp.Message) (_ *stream, unsent [][]byte) {
 			s.wire = mcp.Marshal(fmt.Sprint("zanjir-", r.aliases))
 		}
 	}
-	r.streams, r.used = append(r.streams, s), time.Now()
+	r.streams = append(r.streams, s)
+	r.used = time.Now()
 	if !s.subscribed {
 		unsent, r.unsent, r.unsentSize = r.unsent, nil, 0
 	}
@@ -80,7 +81,8 @@ func (r *routes) close(s *stream, answered bool) (abandoned bool) {
 		return false
 	}
 	close(s.closed)
-	r.streams, r.used = slices.Delete(r.streams, i, i+1), time.Now()
+	r.streams = slices.Delete(r.streams, i, i+1)
+	r.used = time.Now()
 	abandoned = s.id != nil && !answered
 	r.abandoned = r.abandoned || abandoned
 	return abandoned
@@ -108,7 +110,8 @@ func (r *routes) named(id json.RawMessage) *stream {
 
 // route returns the stream for a message of the process, or nil if there is none.
 func (r *routes) route(m mcp.Message, text []byte) *stream {
-	subscription, progress := m.Get("params", "_meta", mcp.SubscriptionKey), m.Get("params", "progressToken")
+	subscription := m.Get("params", "_meta", mcp.SubscriptionKey)
+	progress := m.Get("params", "progressToken")
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
@@ -128,7 +131,8 @@ func (r *routes) route(m mcp.Message, text []byte) *stream {
 		return get
 	}
 	if call == nil && (news || m.Request()) && r.unsentSize+len(text) <= maxUnsent {
-		r.unsent, r.unsentSize = append(r.unsent, text), r.unsentSize+len(text)
+		r.unsent = append(r.unsent, text)
+		r.unsentSize = r.unsentSize + len(text)
 	}
 	return call
 }

@@ -112,14 +112,16 @@ func (p *Process) events(r *http.Request, s *stream, ready [][]byte) *http.Respo
 	next := func() ([]byte, error) {
 		e := mcp.Event{Lines: []string{"event: message"}}
 		if len(ready) > 0 {
-			e.Data, ready = ready[0], ready[1:]
+			e.Data = ready[0]
+			ready = ready[1:]
 			return e.Bytes(), nil
 		}
 		m, err := p.receive(r.Context(), s)
 		if err != nil {
 			return nil, err
 		}
-		if e.Data = m.text; m.Method == "" {
+		e.Data = m.text
+		if m.Method == "" {
 			p.close(s, true)
 			return e.Bytes(), io.EOF
 		}
@@ -127,7 +129,8 @@ func (p *Process) events(r *http.Request, s *stream, ready [][]byte) *http.Respo
 	}
 	resp := respond(r, http.StatusOK, nil)
 	resp.Header.Set("Content-Type", mcp.EventStream)
-	resp.ContentLength, resp.Body = -1, &body{mcp.Reader{Next: next}, func() { p.leave(s) }}
+	resp.ContentLength = -1
+	resp.Body = &body{mcp.Reader{Next: next}, func() { p.leave(s) }}
 	return resp
 }
 
@@ -145,7 +148,8 @@ func respond(r *http.Request, status int, text []byte) *http.Response {
 	resp := &http.Response{StatusCode: status, Header: http.Header{}, Body: http.NoBody, Request: r}
 	if text != nil {
 		resp.Header.Set("Content-Type", mcp.JSON)
-		resp.ContentLength, resp.Body = int64(len(text)), io.NopCloser(bytes.NewReader(text))
+		resp.ContentLength = int64(len(text))
+		resp.Body = io.NopCloser(bytes.NewReader(text))
 	}
 	return resp
 }

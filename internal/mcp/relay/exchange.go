@@ -39,7 +39,8 @@ func (r *Relay) send(ctx context.Context, method string, s state, header http.He
 
 // exchange sends one line, and passes on all that comes back for it.
 func (r *Relay) exchange(ctx context.Context, m mcp.Message, line []byte) {
-	s, header := r.session.get(), r.mirrors.headers(m)
+	s := r.session.get()
+	header := r.mirrors.headers(m)
 	resp, err := r.send(ctx, http.MethodPost, s, header, line)
 	// A server that does not know the session has not acted on the message.
 	if err == nil && resp.StatusCode == http.StatusNotFound && s.id != "" && header == nil && m.Request() && r.renew(s) {

@@ -99,7 +99,8 @@ func (r *Relay) read(ctx context.Context, cancel func(), in io.Reader) error {
 // request makes a request known to cancel, and returns what sends it.
 func (r *Relay) request(ctx context.Context, m mcp.Message, line []byte) func() {
 	ctx, cancel := context.WithCancel(ctx)
-	key, c := mcp.Key(m.ID), &call{cancel, mcp.Stateless(m.Text("params", "_meta", mcp.VersionKey))}
+	key := mcp.Key(m.ID)
+	c := &call{cancel, mcp.Stateless(m.Text("params", "_meta", mcp.VersionKey))}
 	r.calls.Store(key, c)
 	return func() {
 		defer cancel()

@@ -29,7 +29,8 @@ func (s *session) get() state {
 func (s *session) set(to state, again func() bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.state = to; again != nil {
+	s.state = to
+	if again != nil {
 		s.again = again
 	}
 }
@@ -65,7 +66,8 @@ func (r *Relay) renew(lost state) bool {
 	s.renewing.Lock()
 	defer s.renewing.Unlock()
 	s.mu.Lock()
-	renewed, again := s.id != lost.id, s.again
+	renewed := s.id != lost.id
+	again := s.again
 	s.mu.Unlock()
 	return renewed || again()
 }

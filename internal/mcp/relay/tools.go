@@ -42,7 +42,8 @@ func (r *Relay) listInSession(ctx context.Context) ([]json.RawMessage, error) {
 		return nil, err
 	}
 	s := state{r.session.get().id, result.Text("protocolVersion")}
-	if r.session.set(s, nil); s.id != "" {
+	r.session.set(s, nil)
+	if s.id != "" {
 		defer r.leave(ctx)
 	}
 	resp, err := r.send(ctx, http.MethodPost, s, nil, mcp.Notification(mcp.Initialized).JSON())
@@ -63,7 +64,9 @@ func (r *Relay) list(ctx context.Context, params map[string]any) (tools []json.R
 		if json.Unmarshal(result.Get("tools"), &more) != nil {
 			return nil, errors.New("its answer to tools/list holds no list of tools")
 		}
-		if tools, params["cursor"] = append(tools, more...), result.Text("nextCursor"); params["cursor"] == "" {
+		tools = append(tools, more...)
+		params["cursor"] = result.Text("nextCursor")
+		if params["cursor"] == "" {
 			return tools, nil
 		}
 	}

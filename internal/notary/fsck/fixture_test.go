@@ -17,7 +17,7 @@ import (
 
 func seal(t *testing.T, s *servertest.Server) {
 	t.Helper()
-	s.Node.Ledger().Settle()
+	s.Node.Ledger().Flush()
 	_, err := s.Owner.Checkpoint(t.Context())
 	must.Do(t, err)
 }
@@ -27,7 +27,7 @@ func prune(t *testing.T, s *servertest.Server, id string) {
 	_, err := s.Owner.CloseTask(t.Context(), id)
 	must.Do(t, err)
 	seal(t, s)
-	state, err := s.Node.Ledger().Load(t.Context(), task.ID(id))
+	state, err := s.Node.Ledger().LoadCopy(t.Context(), task.ID(id))
 	must.Do(t, err)
 	must.Do(t, s.Node.Ledger().Transact(t.Context(), func(tx *ledger.Tx, _ *ledger.Writer) error { return tx.Prune(state.ID, state.Head.Seq, "test") }))
 }

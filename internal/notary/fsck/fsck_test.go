@@ -38,7 +38,7 @@ func wantProblem(t *testing.T, s *servertest.Server, want string) {
 
 func TestAnUnlawfulEntryIsFoundThoughItIsChainedAndSealed(t *testing.T) {
 	s, kept := history(t)
-	state, err := s.Node.Ledger().Load(t.Context(), task.ID(kept.TaskID))
+	state, err := s.Node.Ledger().LoadCopy(t.Context(), task.ID(kept.TaskID))
 	must.Do(t, err)
 	e := &task.Entry{Seq: state.Head.Seq + 1, Time: state.Time, Body: &task.Action{Grant: task.Root, Step: task.Root, Scope: "web.write", Target: "x.test"}}
 	must.Do(t, state.Apply(e, e.Encode()))
@@ -49,7 +49,7 @@ func TestAnUnlawfulEntryIsFoundThoughItIsChainedAndSealed(t *testing.T) {
 
 func TestASnapshotThatRestoresABudgetIsFound(t *testing.T) {
 	s, kept := history(t)
-	state, err := s.Node.Ledger().Load(t.Context(), task.ID(kept.TaskID))
+	state, err := s.Node.Ledger().LoadCopy(t.Context(), task.ID(kept.TaskID))
 	must.Do(t, err)
 	state.Grant(task.Root).Meters[0].Used = 0
 	data, err := state.Snapshot()

@@ -25,7 +25,8 @@ func (w witness) compare(v witness) int {
 // expect notes that a search must find the last entry of s.
 func (c *checker) expect(f ledger.RunFilter, s *task.State) {
 	// The target shares the memory of a whole segment.
-	f.Target, f.Until = strings.Clone(f.Target), task.Forever
+	f.Target = strings.Clone(f.Target)
+	f.Until = task.Forever
 	c.witnesses[f] = append(c.witnesses[f], witness{s.ID, s.Head.Seq})
 }
 

@@ -19,7 +19,8 @@ func (c *checker) keys(system *task.System) {
 	if c.note("the secrets", err) {
 		return
 	}
-	if c.note("the secrets", named(values, system)); values[notary.VaultName] == nil {
+	c.note("the secrets", named(values, system))
+	if values[notary.VaultName] == nil {
 		return
 	}
 	ring, err := notary.ReadKeyring(values[notary.VaultName])

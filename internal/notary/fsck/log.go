@@ -24,7 +24,8 @@ type trail struct {
 
 func (t *trail) add(h task.Head) {
 	t.steps = binary.AppendUvarint(t.steps, h.Seq-t.last.Seq)
-	t.sum, t.last = t.sum.Extend(0, h.Hash), h
+	t.sum = t.sum.Extend(0, h.Hash)
+	t.last = h
 }
 
 // follow adds h if the other trail's next leaf is at its position.
@@ -61,7 +62,8 @@ func (c *checker) log() error {
 			return err
 		}
 	}
-	if c.report.Leaves = r.N; r.N != tree.N || r.N > 0 && r.Root() != tree.Hash {
+	c.report.Leaves = r.N
+	if r.N != tree.N || r.N > 0 && r.Root() != tree.Hash {
 		return errors.New("its leaves do not hash to its checkpoint")
 	}
 	return misplaced

@@ -14,7 +14,8 @@ func damage(err error) bool { return errors.Is(err, task.ErrDamaged) }
 
 // take returns what the cut holds of a sequence, which is then accounted for.
 func (c *checker) take(id task.ID) (sealed *trail, unsealed task.Head) {
-	sealed, unsealed = cmp.Or(c.trails[id], &trail{}), c.unsealed[id]
+	sealed = cmp.Or(c.trails[id], &trail{})
+	unsealed = c.unsealed[id]
 	delete(c.trails, id)
 	delete(c.unsealed, id)
 	return sealed, unsealed
@@ -42,14 +43,16 @@ func (c *checker) replay(id task.ID, visit func(*task.State) error) (*task.State
 	} else if reached := max(sealed.last.Seq, unsealed.Seq, snapshot.Head.Seq); head.Seq < reached {
 		return nil, fmt.Errorf("entries %d to %d are missing", head.Seq+1, reached)
 	}
-	r, walked := task.NewReplay(id), &trail{}
+	r := task.NewReplay(id)
+	walked := &trail{}
 	s := r.State
 	for run, err := range c.store.Runs(c.ctx, id, 0) {
 		if err != nil {
 			return nil, err
 		}
 		if err := c.run(run, r, head, func() error {
-			if walked.follow(sealed, s.Head); s.Head.Seq == snapshot.Head.Seq {
+			walked.follow(sealed, s.Head)
+			if s.Head.Seq == snapshot.Head.Seq {
 				if want, err := clone(s); err != nil || !reflect.DeepEqual(want, snapshot) {
 					return cmp.Or(err, fmt.Errorf("its snapshot at entry %d is not what its entries make", s.Head.Seq))
 				}
@@ -86,7 +89,8 @@ func (c *checker) run(run ledger.Run, r *task.Replay, head task.Head, applied fu
 			return err
 		}
 		targets := len(index.Targets)
-		if index.Add(raw); s.Head.Seq >= head.Seq {
+		index.Add(raw)
+		if s.Head.Seq >= head.Seq {
 			continue
 		}
 		e, err := raw.Decode()

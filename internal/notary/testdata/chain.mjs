@@ -21,6 +21,7 @@ const value = (v) => (v === null ? [0] : typeof v === "string" ? join([1], text(
 const types = {
   number, text, time,
   flag: () => [],
+  numbers: (items) => list(items, number),
   texts: (items) => list(items, text),
   hash: (h) => join([32], Buffer.from(h, "hex")),
   values: (fields) => list(Object.entries(fields), ([name, values]) => join(text(name), list(values, value))),

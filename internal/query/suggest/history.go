@@ -71,7 +71,8 @@ func NewHistory(v permission.Vocabulary, drawsOn func(*task.Action, permission.P
 
 // Task adds a task's grants, and returns the function that takes its actions.
 func (h *History) Task(s *task.State) func(*task.Action) error {
-	grants, lists := map[task.Ref]*grant{}, map[[2]int]permission.Set{}
+	grants := map[task.Ref]*grant{}
+	lists := map[[2]int]permission.Set{}
 	for _, g := range s.Grants {
 		sets := [2]int{g.AllowSet, g.AskSet}
 		if lists[sets] == nil {
@@ -115,7 +116,8 @@ func (h *History) allowed(g *grant, a *task.Action) {
 			continue
 		}
 		if i := slices.IndexFunc(g.held, func(p permission.Permission) bool { return admits(p, a.Scope, values) }); i >= 0 {
-			if g.uses[key] = (use{values, g.held[i], i >= len(g.Allow())}); g.uses[key].ask {
+			g.uses[key] = (use{values, g.held[i], i >= len(g.Allow())})
+			if g.uses[key].ask {
 				h.gated[a.Scope] = append(h.gated[a.Scope], values)
 			}
 		}

@@ -25,7 +25,8 @@ type family struct {
 // learn returns the permissions that admit some rows of values, all within f.under.
 // The rows agree on each column that is not free.
 func (f family) learn(rows []permission.Fields, free []int) permission.Set {
-	column, parts := -1, map[string][]permission.Fields(nil)
+	column := -1
+	parts := map[string][]permission.Fields(nil)
 	for _, c := range free {
 		byValue := map[string][]permission.Fields{}
 		for _, row := range rows {
@@ -34,13 +35,15 @@ func (f family) learn(rows []permission.Fields, free []int) permission.Set {
 		if !f.varied(rows, c, len(byValue)) {
 			return f.split(byValue, free, c)
 		} else if parts == nil || len(byValue) < len(parts) {
-			column, parts = c, byValue
+			column = c
+			parts = byValue
 		}
 	}
 	p := permission.Permission{Scope: f.under.Scope}
 	var varied []string
 	for c, field := range rows[0] {
-		pattern, limited := permission.Pattern{Field: field.Name, Text: field.Values[0].Text}, true
+		pattern := permission.Pattern{Field: field.Name, Text: field.Values[0].Text}
+		limited := true
 		if slices.Contains(free, c) {
 			pattern, limited = widen(rows, c)
 			varied = append(varied, field.Name)
@@ -109,11 +112,13 @@ var number = regexp.MustCompile(`^\d+(\.\d+)?$`)
 // widen returns a pattern that matches each value in a column: a bound, a
 // folder or a mail domain. A start that values share by chance is not one.
 func widen(rows []permission.Fields, column int) (_ permission.Pattern, ok bool) {
-	name, first := rows[0][column].Name, rows[0][column].Values[0].Text
+	name := rows[0][column].Name
+	first := rows[0][column].Values[0].Text
 	matches := func(p permission.Pattern, row permission.Fields) bool {
 		return admits(permission.Permission{Patterns: []permission.Pattern{p}}, "", row[column:column+1])
 	}
-	bound, start := permission.Pattern{Field: name, Op: permission.AtMost, Text: "0"}, first
+	bound := permission.Pattern{Field: name, Op: permission.AtMost, Text: "0"}
+	start := first
 	for _, row := range rows {
 		value := row[column].Values[0].Text
 		if number.MatchString(value) && !matches(bound, row) {
@@ -150,7 +155,8 @@ func compact(set permission.Set) []string {
 		for _, pattern := range p.Patterns {
 			l.limits = append(l.limits, pattern.String())
 		}
-		lines, widest = append(lines, l), max(widest, len(l.limits))
+		lines = append(lines, l)
+		widest = max(widest, len(l.limits))
 	}
 	for column := widest - 1; column >= 0; column-- {
 		var joined []line
@@ -171,7 +177,8 @@ func compact(set permission.Set) []string {
 	}
 	texts := make([]string, len(lines))
 	for i, l := range lines {
-		if texts[i] = l.scope; l.limits != nil {
+		texts[i] = l.scope
+		if l.limits != nil {
 			texts[i] += ":" + strings.Join(l.limits, ",")
 		}
 	}

@@ -33,9 +33,11 @@ func (h *History) roles(byChain bool) (roles []*role) {
 		actor, hopScopes string
 		parent           *role
 	}
-	found, of := map[key]*role{}, map[*grant]*role{}
+	found := map[key]*role{}
+	of := map[*grant]*role{}
 	for _, g := range h.grants {
-		k, parent := key{actor: g.Actor}, of[g.parent]
+		k := key{actor: g.Actor}
+		parent := of[g.parent]
 		if g.ForAction != 0 {
 			k.hopScopes = fmt.Sprint(scopes(g.held))
 		}
@@ -45,11 +47,15 @@ func (h *History) roles(byChain bool) (roles []*role) {
 		r := found[k]
 		if r == nil {
 			r = &role{actor: g.Actor, hop: g.ForAction != 0, notes: map[string]bool{}}
-			if found[k], roles = r, append(roles, r); byChain && parent != nil {
+			found[k] = r
+			roles = append(roles, r)
+			if byChain && parent != nil {
 				r.under = append(slices.Clip(parent.under), parent.actor)
 			}
 		}
-		if of[g], r.grants = r, append(r.grants, g); parent != nil && !slices.Contains(r.parents, parent) {
+		of[g] = r
+		r.grants = append(r.grants, g)
+		if parent != nil && !slices.Contains(r.parents, parent) {
 			r.parents = append(r.parents, parent)
 		}
 	}
@@ -73,7 +79,8 @@ func (r *role) union(list func(*grant) permission.Set) (all permission.Set) {
 	seen := map[*permission.Permission]bool{}
 	for _, g := range r.grants {
 		if set := list(g); len(set) > 0 && !seen[&set[0]] {
-			seen[&set[0]], all = true, append(all, set...)
+			seen[&set[0]] = true
+			all = append(all, set...)
 		}
 	}
 	return distinct(all)
@@ -92,7 +99,8 @@ func distinct(set permission.Set) (out permission.Set) {
 
 // ownUse returns what a role's own actions need.
 func (h *History) ownUse(r *role) (allow, ask permission.Set) {
-	families, named := map[string]map[string]use{}, map[scopedField]bool{}
+	families := map[string]map[string]use{}
+	named := map[scopedField]bool{}
 	for _, g := range r.grants {
 		maps.Copy(named, g.named)
 		for spelled, u := range g.uses {
@@ -137,13 +145,15 @@ func (h *History) ownUse(r *role) (allow, ask permission.Set) {
 func (r *role) add(allow, ask permission.Set) (grew bool, err error) {
 	if r.hop {
 		// A tool proxy has no ask, so what its children ask for it must hold outright.
-		allow, ask = slices.Concat(allow, ask), nil
+		allow = slices.Concat(allow, ask)
+		ask = nil
 	}
 	allow, ask = allow.Outside(r.allow), ask.Outside(slices.Concat(r.allow, r.ask))
 	if len(allow)+len(ask) == 0 {
 		return false, nil
 	}
-	r.allow, r.ask = distinct(append(allow, r.allow...)), distinct(append(ask, r.ask...))
+	r.allow = distinct(append(allow, r.allow...))
+	r.ask = distinct(append(ask, r.ask...))
 	for len(r.allow)+len(r.ask) > permission.MaxPermissions {
 		if !r.coarsen(&r.allow, r.heldAllow) && !r.coarsen(&r.ask, r.heldAll) {
 			return false, refusal.New(refusal.TooLarge, "one profile for %.100q would need more than %d permissions: give fewer tasks, or name its grants apart", r.actor, permission.MaxPermissions)
@@ -158,7 +168,8 @@ func (r *role) coarsen(set *permission.Set, held permission.Set) bool {
 	if len(held) > 4*permission.MaxPermissions {
 		return false
 	}
-	best, most := permission.Permission{}, 1
+	best := permission.Permission{}
+	most := 1
 	for _, p := range held {
 		n := 0
 		for _, q := range *set {
@@ -167,7 +178,8 @@ func (r *role) coarsen(set *permission.Set, held permission.Set) bool {
 			}
 		}
 		if n > most {
-			best, most = p, n
+			best = p
+			most = n
 		}
 	}
 	if most > 1 {

@@ -22,14 +22,16 @@ func (h *History) Suggest() (*zanjir.Suggestion, error) {
 		}
 	}
 	s := &zanjir.Suggestion{Denied: []zanjir.Denial{}}
-	namesakes, taken := map[string]int{}, map[string]bool{}
+	namesakes := map[string]int{}
+	taken := map[string]bool{}
 	for _, r := range roles {
 		if !r.hop {
 			namesakes[r.actor]++
 		}
 	}
 	for _, r := range roles {
-		if s.Denied = append(s.Denied, r.denials()...); r.hop {
+		s.Denied = append(s.Denied, r.denials()...)
+		if r.hop {
 			continue
 		}
 		p := zanjir.SuggestedProfile{
@@ -37,12 +39,14 @@ func (h *History) Suggest() (*zanjir.Suggestion, error) {
 			FullAuthority: r.fullAuthority(), Unused: compact(r.unused()), Notes: r.allNotes(roles),
 		}
 		if namesakes[r.actor] > 1 && r.parents != nil {
-			p.Name, p.Under = r.parents[0].name()+"/"+p.Name, r.under
+			p.Name = r.parents[0].name() + "/" + p.Name
+			p.Under = r.under
 		}
 		for base, n := p.Name, 2; taken[p.Name]; n++ {
 			p.Name = fmt.Sprintf("%s-%d", base, n)
 		}
-		taken[p.Name], s.Profiles = true, append(s.Profiles, p)
+		taken[p.Name] = true
+		s.Profiles = append(s.Profiles, p)
 	}
 	s.YAML = asYAML(s)
 	return s, nil
@@ -84,12 +88,14 @@ func (r *role) denials() (list []zanjir.Denial) {
 		for _, key := range sortedKeys(g.denials) {
 			d := g.denials[key]
 			like := d.Denial
-			like.Count, like.Admitted = 0, r.admits(d)
+			like.Count = 0
+			like.Admitted = r.admits(d)
 			if d.Reason == string(refusal.ApprovalPending) && !like.Admitted && g.passed(d) {
 				continue
 			}
 			if _, ok := index[like]; !ok {
-				index[like], list = len(list), append(list, like)
+				index[like] = len(list)
+				list = append(list, like)
 			}
 			list[index[like]].Count += d.Count
 		}
@@ -129,10 +135,12 @@ func asYAML(s *zanjir.Suggestion) string {
 		if p.Under != nil {
 			comment("    ", "for %s under %s", p.Actor, strings.Join(p.Under, " > "))
 		}
-		if list("allow", p.Allow); len(p.Allow) == 0 {
+		list("allow", p.Allow)
+		if len(p.Allow) == 0 {
 			b.WriteString("    allow: []\n")
 		}
-		if list("ask", p.Ask); p.FullAuthority != "" {
+		list("ask", p.Ask)
+		if p.FullAuthority != "" {
 			fmt.Fprintf(&b, "    full_authority: %q\n", p.FullAuthority)
 		}
 		for _, note := range p.Notes {
@@ -150,7 +158,8 @@ func asYAML(s *zanjir.Suggestion) string {
 		if d.Needed != "" {
 			what = d.Needed
 		}
-		if comment("", "  ×%d %s: %s (%s)", d.Count, d.Actor, what, d.Reason); d.Admitted {
+		comment("", "  ×%d %s: %s (%s)", d.Count, d.Actor, what, d.Reason)
+		if d.Admitted {
 			comment("", "    ADMITTED above all the same: another grant of this actor held that, and used it")
 		}
 	}

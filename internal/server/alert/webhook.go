@@ -120,7 +120,8 @@ func (a *Announcer) send(hook *catalog.Webhook, id string, body []byte) error {
 	if err != nil {
 		return err
 	}
-	now, mac := strconv.FormatInt(time.Now().Unix(), 10), hmac.New(sha256.New, key)
+	now := strconv.FormatInt(time.Now().Unix(), 10)
+	mac := hmac.New(sha256.New, key)
 	fmt.Fprintf(mac, "%s.%s.%s", id, now, body)
 	req.Header = http.Header{
 		"Content-Type": {"application/json"}, "Webhook-Id": {id}, "Webhook-Timestamp": {now},
@@ -131,7 +132,8 @@ func (a *Announcer) send(hook *catalog.Webhook, id string, body []byte) error {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return failed.Err // The URL may itself be a secret.
 	}
-	if err = resp.Body.Close(); resp.StatusCode/100 != 2 {
+	err = resp.Body.Close()
+	if resp.StatusCode/100 != 2 {
 		return fmt.Errorf("the receiver answered %d", resp.StatusCode)
 	}
 	return err

@@ -8,7 +8,9 @@ import (
 
 // approvals has no buttons, since a live list can move under the pointer.
 func (c *Console) approvals(v *visit) (err error) {
-	v.Title, v.Section, v.Live = "Approvals", "approvals", true
+	v.Title = "Approvals"
+	v.Section = "approvals"
+	v.Live = true
 	p := struct {
 		*visit
 		*zanjir.Approvals
@@ -26,7 +28,9 @@ func (c *Console) showApproval(v *visit, failed *zanjir.Error) error {
 	if err != nil {
 		return err
 	}
-	v.Title, v.Section, v.Live = a.Actor+" asks for "+a.Scope, "approvals", failed == nil
+	v.Title = a.Actor + " asks for " + a.Scope
+	v.Section = "approvals"
+	v.Live = failed == nil
 	return v.showAs(statusOf(failed), "approval", struct {
 		*visit
 		Approval *zanjir.Approval
@@ -42,7 +46,9 @@ func (c *Console) answer(v *visit) error {
 	case "once":
 		answer.Approve = true
 	case "grant":
-		if answer.Approve, answer.ForGrant = true, v.Param("permission"); answer.ForGrant == "" {
+		answer.Approve = true
+		answer.ForGrant = v.Param("permission")
+		if answer.ForGrant == "" {
 			err = refusal.New(refusal.InvalidRequest, "name the permission to approve for the grant, or approve this request once")
 		}
 	default:

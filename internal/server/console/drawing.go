@@ -97,7 +97,8 @@ func draw(v *visit, g *query.Graph, q query.GraphQuery, chosen string) *drawing 
 		if t.Chosen {
 			t.Link = v.With("target", "", "before", "")
 		}
-		targets[e.Target], d.Targets = t, append(d.Targets, t)
+		targets[e.Target] = t
+		d.Targets = append(d.Targets, t)
 	}
 	d.Top = d.place(v, g.Top, chosen, targets)
 	d.connect()
@@ -118,11 +119,14 @@ func (d *drawing) place(v *visit, n *query.Node, chosen string, targets map[stri
 		r.Chosen = n.Step.ID == chosen
 	}
 	for _, e := range n.Edges {
-		if r.Allowed, r.Denied = r.Allowed+e.Allowed, r.Denied+e.Denied; targets[e.Target] != nil {
+		r.Allowed = r.Allowed + e.Allowed
+		r.Denied = r.Denied + e.Denied
+		if targets[e.Target] != nil {
 			targets[e.Target].ends = append(targets[e.Target].ends, end{e, d.bottom + headHeight/2})
 		}
 	}
-	if d.bottom += headHeight + rowGap; len(r.Lines) > 0 {
+	d.bottom += headHeight + rowGap
+	if len(r.Lines) > 0 {
 		d.bottom += len(r.Lines)*lineHeight + linesPadding
 	}
 	for _, child := range n.Children {
@@ -137,7 +141,8 @@ func linesOf(n *query.Node) []line {
 	} else if n.Kind != query.GrantNode {
 		return nil
 	}
-	g, holds := n.Grant, "holds"
+	g := n.Grant
+	holds := "holds"
 	if n.Varied {
 		holds = "one holds"
 	}
@@ -166,7 +171,9 @@ func (d *drawing) connect() {
 		// Those still to come need room too.
 		lowest := d.bottom + rowGap - (len(d.Targets)-i)*(targetHeight+rowGap)
 		top := max(min(t.y-targetHeight/2, lowest), free)
-		t.Gap, t.y, free = top-free, top+targetHeight/2, top+targetHeight+rowGap
+		t.Gap = top - free
+		t.y = top + targetHeight/2
+		free = top + targetHeight + rowGap
 		for _, e := range t.ends {
 			apart := 3 * int(min(e.Allowed, e.Denied, 1))
 			if e.Allowed > 0 {

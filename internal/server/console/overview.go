@@ -24,7 +24,9 @@ type span struct {
 var spans = []span{{"15m", "15 minutes", 15 * time.Minute}, {"1h", "hour", time.Hour}, {"24h", "24 hours", 24 * time.Hour}, {"7d", "7 days", 7 * 24 * time.Hour}}
 
 func (c *Console) overview(v *visit) (err error) {
-	v.Title, v.Section, v.Live = "Overview", "overview", true
+	v.Title = "Overview"
+	v.Section = "overview"
+	v.Live = true
 	p := struct {
 		*visit
 		Spans     []span
@@ -57,8 +59,10 @@ func (c *Console) overview(v *visit) (err error) {
 	if err != nil {
 		return err
 	}
-	p.Waiting, p.Approvals = len(waiting.Approvals), first(waiting.Approvals, listed)
-	p.Chart, p.New = newChart(p.Activity), first(p.Activity.New, listed)
+	p.Waiting = len(waiting.Approvals)
+	p.Approvals = first(waiting.Approvals, listed)
+	p.Chart = newChart(p.Activity)
+	p.New = first(p.Activity.New, listed)
 	return v.show("overview", p)
 }
 

@@ -43,7 +43,8 @@ func (v *visit) showAs(status int, page string, data any) error {
 	}
 	// The templates escape markup. This spells out what would be invisible, or reorder its neighbours.
 	for line := range strings.SplitSeq(html.String(), "\n") {
-		if line = strings.TrimLeft(line, " "); line != "" {
+		line = strings.TrimLeft(line, " ")
+		if line != "" {
 			out.WriteString(plain.Line(line) + "\n")
 		}
 	}
@@ -54,9 +55,13 @@ func (v *visit) showAs(status int, page string, data any) error {
 }
 
 func (c *Console) fail(v *visit, err error) {
-	p, page := problem.From(err, c.Log), "problem"
-	if v.Title, v.Live = p.Title, false; p.Status == http.StatusUnauthorized {
-		v.Title, page = "Sign in", "signedout"
+	p := problem.From(err, c.Log)
+	page := "problem"
+	v.Title = p.Title
+	v.Live = false
+	if p.Status == http.StatusUnauthorized {
+		v.Title = "Sign in"
+		page = "signedout"
 	}
 	if err := v.showAs(p.Status, page, struct {
 		*visit

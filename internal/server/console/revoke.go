@@ -51,8 +51,12 @@ func (c *Console) preview(v *visit, failed *zanjir.Error) error {
 		if err != nil {
 			return err
 		}
-		if p.Kind, p.Name, p.Principal = "grant", top.Name, view.Task.Principal; top.Ref == task.Root {
-			p.Kind, p.Name = "task", view.Task.Purpose
+		p.Kind = "grant"
+		p.Name = top.Name
+		p.Principal = view.Task.Principal
+		if top.Ref == task.Root {
+			p.Kind = "task"
+			p.Name = view.Task.Purpose
 		}
 		p.Stopped, p.Left = view.Split(top.Ref)
 	}
@@ -60,7 +64,8 @@ func (c *Console) preview(v *visit, failed *zanjir.Error) error {
 		return err
 	}
 	p.Tasks.Tasks = slices.DeleteFunc(p.Tasks.Tasks, func(t zanjir.Task) bool { return t.ID == string(id) })
-	v.Title, v.Section = "Revoke "+p.Name, "tasks"
+	v.Title = "Revoke " + p.Name
+	v.Section = "tasks"
 	return v.showAs(statusOf(failed), "revoke", p)
 }
 

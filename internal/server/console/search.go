@@ -30,7 +30,9 @@ func idIn(text string) (string, error) {
 	for _, prefix := range linked {
 		for _, word := range idShape.FindAllString(text, -1) {
 			if id, _, ok := task.Parse(prefix, word); ok {
-				if best, of = cmp.Or(best, word), cmp.Or(of, id); id != of {
+				best = cmp.Or(best, word)
+				of = cmp.Or(of, id)
+				if id != of {
 					return "", refusal.New(refusal.InvalidRequest, "that text holds the ids of several tasks: paste one id, or only the Zanjir-Attribution header")
 				}
 			}
@@ -85,7 +87,8 @@ func (c *Console) visits(v *visit, target, host string) (err error) {
 	if p.Visits, p.Next, err = c.Query.Visits(v.r.Context(), v.Caller, target, v.Param("cursor")); err != nil {
 		return err
 	}
-	if v.Live = len(p.Visits) > 0; !v.Live {
+	v.Live = len(p.Visits) > 0
+	if !v.Live {
 		// A missing port or subdomain must not pass for an all-clear.
 		recent, err := c.Query.Activity(v.r.Context(), v.Caller, spans[len(spans)-1].length)
 		if err != nil {
@@ -110,6 +113,7 @@ func (c *Console) action(v *visit) (err error) {
 	if p.Action, p.Chain, err = c.Query.Record(v.r.Context(), v.Caller, v.r.PathValue("id")); err != nil {
 		return err
 	}
-	v.Title, v.Section = p.Action.Method+" "+p.Action.Target, "tasks"
+	v.Title = p.Action.Method + " " + p.Action.Target
+	v.Section = "tasks"
 	return v.show("action", p)
 }

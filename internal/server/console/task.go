@@ -56,8 +56,11 @@ func (c *Console) task(v *visit) error {
 		return err
 	}
 	p := &taskPage{visit: v, Task: view.ShowTask(), Controls: v.Caller.Controls(view.Task.Principal), Partial: view.Tallies.Partial, Scopes: scopesOf(view)}
-	v.Title, v.Section, v.Live = p.Task.Purpose, "tasks", true
-	p.Step, p.Grant = view.ShowStep(chosen), view.ShowGrant(view.Grant(chosen.Grant))
+	v.Title = p.Task.Purpose
+	v.Section = "tasks"
+	v.Live = true
+	p.Step = view.ShowStep(chosen)
+	p.Grant = view.ShowGrant(view.Grant(chosen.Grant))
 	if end := view.Grant(chosen.Grant).End; end != nil {
 		p.Later, p.AllLater = view.DeniedSince(end)
 	}

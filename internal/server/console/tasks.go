@@ -31,6 +31,8 @@ func (c *Console) tasks(v *visit) (err error) {
 	if p.Tasks, err = c.Query.Tasks(v.r.Context(), v.Caller, q); err != nil {
 		return err
 	}
-	v.Title, v.Section, v.Live = cmp.Or(p.Principal.Name, "Tasks"), "tasks", true
+	v.Title = cmp.Or(p.Principal.Name, "Tasks")
+	v.Section = "tasks"
+	v.Live = true
 	return v.show("tasks", p)
 }

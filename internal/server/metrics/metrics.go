@@ -58,7 +58,8 @@ func New() *Metrics {
 
 // Decided counts an action, whose error is nil if it was allowed.
 func (m *Metrics) Decided(took time.Duration, err error) {
-	if m.deciding.Observe(took.Seconds()); err == nil {
+	m.deciding.Observe(took.Seconds())
+	if err == nil {
 		m.allowed.Inc()
 	} else {
 		m.decisions.WithLabelValues(string(cmp.Or(refusal.CodeOf(err), refusal.Internal))).Inc()

@@ -135,7 +135,8 @@ func (s *Server) refuse(w http.ResponseWriter, err error) {
 	case p.Status >= http.StatusInternalServerError || p.Status == http.StatusTooManyRequests:
 		name = cmp.Or(name, "temporarily_unavailable")
 	default:
-		p.Status, name = http.StatusBadRequest, cmp.Or(name, "invalid_request")
+		p.Status = http.StatusBadRequest
+		name = cmp.Or(name, "invalid_request")
 	}
 	problem.SetHeaders(w.Header(), p)
 	write(w, p.Status, map[string]string{"error": name, "error_description": strings.Map(describable, strings.ReplaceAll(p.Detail, "…", "...")), "code": p.Code})

@@ -117,7 +117,8 @@ func (s *Server) introspect(r *http.Request, form url.Values) (any, error) {
 // revoke ends a token's grant, and so its descendants. Asked by its own holder,
 // that is a close; asked by anyone else, a revocation.
 func (s *Server) revoke(r *http.Request, form url.Values) (any, error) {
-	ctx, done := r.Context(), struct{}{}
+	ctx := r.Context()
+	done := struct{}{}
 	asked, err := tokenIn(form)
 	if err != nil {
 		return nil, err

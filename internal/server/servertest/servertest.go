@@ -91,7 +91,8 @@ func (s *Server) start() {
 	node, err := server.Start(s.t.Context(), s.options)
 	s.must(err)
 	key, _ := os.ReadFile(s.Home.OwnerKey())
-	s.Node, s.URL = node, node.URL()
+	s.Node = node
+	s.URL = node.URL()
 	transport := &http.Transport{MaxIdleConnsPerHost: 64}
 	s.t.Cleanup(transport.CloseIdleConnections)
 	s.Owner = &zanjir.Client{URL: s.URL, Credential: strings.TrimSpace(string(key)), HTTP: &http.Client{Transport: transport}}
@@ -153,7 +154,9 @@ func (s *Server) Actions(q zanjir.ActionQuery) (all []zanjir.Action) {
 	for {
 		page, err := s.Owner.Actions(s.t.Context(), q)
 		s.must(err)
-		if all, q.Cursor = append(all, page.Actions...), page.Next; page.Next == "" {
+		all = append(all, page.Actions...)
+		q.Cursor = page.Next
+		if page.Next == "" {
 			return all
 		}
 	}

@@ -84,7 +84,8 @@ func Path(target string) string {
 
 // Authority returns the @authority of a Host header.
 func Authority(scheme, host string) string {
-	if host = strings.ToLower(host); scheme == "https" {
+	host = strings.ToLower(host)
+	if scheme == "https" {
 		return strings.TrimSuffix(host, ":443")
 	}
 	return strings.TrimSuffix(host, ":80")
@@ -95,7 +96,8 @@ var scratch = sync.Pool{New: func() any { return new([1024]byte) }}
 // Attach puts a signed receipt on a request that is about to be sent. It is on
 // every request's path, so the three values share one string.
 func (s *Signer) Attach(out *http.Request, c *Claim, created task.Time) {
-	host, path := out.Host, out.URL.EscapedPath()
+	host := out.Host
+	path := out.URL.EscapedPath()
 	if host == "" {
 		host = out.URL.Host
 	}
@@ -114,13 +116,15 @@ func (s *Signer) Attach(out *http.Request, c *Claim, created task.Time) {
 	signature := ed25519.Sign(s.private, b)
 
 	// Now that the base is signed, the label takes the place of the name before the parameters.
-	inputAt, inputEnd := claimEnd+len(paramsLine)-len(Label+"="), len(b)
+	inputAt := claimEnd + len(paramsLine) - len(Label+"=")
+	inputEnd := len(b)
 	copy(b[inputAt:], Label+"=")
 	b = append(base64.StdEncoding.AppendEncode(append(b, Label+"=:"...), signature), ':')
 	text := string(b[claimAt:])
 	values := []string{text[:claimEnd-claimAt], text[inputAt-claimAt : inputEnd-claimAt], text[inputEnd-claimAt:]}
 
-	h, pair := out.Header, Standard
+	h := out.Header
+	pair := Standard
 	h[Attribution] = values[0:1:1]
 	if len(h[pair.Input])+len(h[pair.Signature]) > 0 {
 		if joinable(h) {
@@ -130,7 +134,8 @@ func (s *Signer) Attach(out *http.Request, c *Claim, created task.Time) {
 		}
 		pair = Aside
 	}
-	h[pair.Input], h[pair.Signature] = values[1:2:2], values[2:]
+	h[pair.Input] = values[1:2:2]
+	h[pair.Signature] = values[2:]
 }
 
 // joinable reports whether a client's signatures are of RFC 9421, leave Label

@@ -43,7 +43,8 @@ func TooMany() *refusal.Error {
 }
 
 func expand(texts []string, v Vocabulary, keepWildcards bool) (Set, error) {
-	found, size := map[string]Permission{}, 0
+	found := map[string]Permission{}
+	size := 0
 	for _, text := range texts {
 		s, err := parseShorthand(text)
 		if err != nil {
@@ -69,7 +70,8 @@ func expand(texts []string, v Vocabulary, keepWildcards bool) (Set, error) {
 				}
 				spelled := p.String()
 				if _, repeat := found[spelled]; !repeat {
-					found[spelled], size = p, size+len(spelled)
+					found[spelled] = p
+					size = size + len(spelled)
 				}
 				if size > maxText {
 					return nil, refusal.New(refusal.TooLarge, "a list of permissions is limited to %d KiB after expansion: use a prefix in place of long values", maxText>>10)
@@ -150,10 +152,12 @@ func Resolve(name string, v Vocabulary) ([]string, error) {
 // Nearest returns the known name that is most like name, or "" if none is known.
 func Nearest(name string, known []string) string {
 	name = strings.ToLower(name[:min(len(name), 100)])
-	best, least := "", 0
+	best := ""
+	least := 0
 	for _, k := range known {
 		if d := levenshtein.ComputeDistance(name, strings.ToLower(k)); best == "" || d < least {
-			best, least = k, d
+			best = k
+			least = d
 		}
 	}
 	return best

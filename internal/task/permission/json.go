@@ -74,7 +74,8 @@ func (fields *Fields) UnmarshalJSON(data []byte) error {
 		if _, err := d.Token(); err != nil {
 			return err
 		}
-		seen[name], *fields = true, append(*fields, f)
+		seen[name] = true
+		*fields = append(*fields, f)
 	}
 	return nil
 }

@@ -49,7 +49,8 @@ func (fields Fields) Sort() {
 func (fields Fields) Combinations() int {
 	n := 1
 	for _, f := range fields {
-		if n *= max(1, len(f.Values)); n > MaxCombinations {
+		n *= max(1, len(f.Values))
+		if n > MaxCombinations {
 			break
 		}
 	}

@@ -136,16 +136,19 @@ func parsePattern(field, text string) (Pattern, error) {
 	switch parts := splitUnescaped(text, '*'); {
 	case len(parts) == 1:
 	case len(parts) == 2 && parts[1] == "":
-		p.Op, text = Prefix, parts[0]
+		p.Op = Prefix
+		text = parts[0]
 	case len(parts) == 2 && parts[0] == "":
-		p.Op, text = Suffix, parts[1]
+		p.Op = Suffix
+		text = parts[1]
 	default:
 		return p, fmt.Errorf(`the pattern on %s may have one *, at its start or its end: write \* for the character itself`, field)
 	}
 	var b strings.Builder
 	for i := 0; i < len(text); i++ {
 		if text[i] == '\\' {
-			if i++; i == len(text) || !strings.ContainsRune(`,|*\`, rune(text[i])) {
+			i++
+			if i == len(text) || !strings.ContainsRune(`,|*\`, rune(text[i])) {
 				return p, fmt.Errorf(`a backslash in the pattern on %s escapes only , | * and \: write \\ for the character itself`, field)
 			}
 		}
@@ -167,7 +170,8 @@ func splitUnescaped(text string, separator byte) []string {
 		case '\\':
 			i++
 		case separator:
-			parts, start = append(parts, text[start:i]), i+1
+			parts = append(parts, text[start:i])
+			start = i + 1
 		}
 	}
 	return append(parts, text[start:])

@@ -25,8 +25,10 @@ func (v *View) ShowApproval(a *task.Approval) zanjir.Approval {
 		GrantID: v.ID.Name(task.GrantPrefix, g.Ref), Actor: g.Actor, Scope: q.Scope, Target: q.Target, Method: q.Method, Path: q.Path,
 		Fields: Fields(q.Fields), Needed: g.Needed(q.Scope, q.Fields), AskedAt: a.Time.Shown(), ExpiresAt: a.Expires().Shown(),
 	}
-	if out.Grants, out.Steps = v.Path(q.Step); a.Answer != nil {
-		out.By, out.ForGrant = a.Answer.By, a.Answer.ForGrant
+	out.Grants, out.Steps = v.Path(q.Step)
+	if a.Answer != nil {
+		out.By = a.Answer.By
+		out.ForGrant = a.Answer.ForGrant
 	}
 	return out
 }

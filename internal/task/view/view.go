@@ -33,12 +33,18 @@ func Listed(t task.Summary, now task.Time) zanjir.Task {
 	if t.Status(now) == task.StatusLive {
 		out.State = "open"
 	}
-	for _, label := range t.Labels {
-		if out.Labels == nil {
-			out.Labels = map[string]string{}
+	out.Labels = pairs(t.Labels)
+	return out
+}
+
+// pairs reads a list of KEY=VALUE. It returns nil for an empty one.
+func pairs(list []string) (out map[string]string) {
+	for _, pair := range list {
+		if out == nil {
+			out = map[string]string{}
 		}
-		key, value, _ := strings.Cut(label, "=")
-		out.Labels[key] = value
+		key, value, _ := strings.Cut(pair, "=")
+		out[key] = value
 	}
 	return out
 }
@@ -46,9 +52,12 @@ func Listed(t task.Summary, now task.Time) zanjir.Task {
 // ShowTask returns the task itself.
 func (v *View) ShowTask() zanjir.Task {
 	out := Listed(v.Summary(), v.Now)
-	out.Purpose, out.End = v.Task.Purpose, v.ShowEnd(v.Grant(task.Root).End)
+	out.Purpose = v.Task.Purpose
+	out.End = v.ShowEnd(v.Grant(task.Root).End)
 	out.Login = v.ShowLogin()
-	out.Grants, out.Allowed, out.Denied = len(v.Grants), v.Allowed, v.Denied
+	out.Grants = len(v.Grants)
+	out.Allowed = v.Allowed
+	out.Denied = v.Denied
 	return out
 }
 
@@ -84,6 +93,7 @@ func (v *View) ShowGrant(g *task.Grant) zanjir.Grant {
 		Actor: g.Actor, Allow: v.spell(g.AllowSet), Ask: v.spell(g.AskSet),
 		FullAuthority: g.FullAuthority, ForAction: id.Name(task.ActionPrefix, g.ForAction), Confined: g.Confined, DPoPKey: g.Key,
 		State: string(g.Status(v.Now)), IssuedAt: g.Issued.Shown(), ExpiresAt: g.Expires.Shown(), End: v.ShowEnd(g.End), Unlisted: g.Unlisted,
+		AgentID: g.AgentID, AgentType: g.AgentType, Subagents: pairs(g.Subagents), Usage: zanjir.Usage(g.Usage),
 	}
 	if v.Suspended && g.Status(v.Now) == task.StatusLive {
 		out.State = "suspended"
@@ -106,6 +116,7 @@ func (v *View) ShowStep(s *task.Step) zanjir.Step {
 	return zanjir.Step{
 		ID: v.ID.Name(task.StepPrefix, s.Ref), TaskID: string(v.ID), GrantID: v.ID.Name(task.GrantPrefix, s.Grant),
 		Parent: v.ID.Name(task.StepPrefix, s.Parent), Name: s.Name, Time: s.Time.Shown(),
+		Tool: s.Tool, CallID: s.CallID, ModelAction: v.ID.Name(task.ActionPrefix, s.ModelAction),
 	}
 }
 
@@ -123,7 +134,7 @@ func (v *View) ShowTarget(t task.Tally) zanjir.Target {
 	return zanjir.Target{
 		TaskID: string(v.ID), GrantID: v.ID.Name(task.GrantPrefix, v.Step(like.Step).Grant), StepID: v.ID.Name(task.StepPrefix, like.Step),
 		Target: like.Target, Scope: like.Scope, Decision: Decision(like.Allowed()), Reason: string(like.Reason), Credential: like.Credential,
-		Count: t.Count, First: t.First.Shown(), Last: t.Last.Shown(),
+		Basis: like.Basis.String(), Program: like.Program, Count: t.Count, First: t.First.Shown(), Last: t.Last.Shown(),
 	}
 }
 
@@ -139,18 +150,25 @@ func (v *View) ShowRefused(t task.Tally) zanjir.RefusedSpawn {
 // Action returns the record in an action's entry, without its outcome.
 func Action(id task.ID, principal, actor string, e *task.Entry) zanjir.Action {
 	a := e.Body.(*task.Action)
+	var among []string
+	for _, ref := range a.Among {
+		among = append(among, id.Name(task.GrantPrefix, ref))
+	}
 	return zanjir.Action{
 		ID: id.Name(task.ActionPrefix, e.Seq), Time: e.Time.Shown(), Principal: principal, TaskID: string(id),
 		ParentStep: id.Name(task.StepPrefix, a.Step), GrantID: id.Name(task.GrantPrefix, a.Grant), Actor: actor,
 		Scope: a.Scope, Target: a.Target, Decision: Decision(a.Allowed()), Reason: string(a.Reason), Needed: a.Needed,
 		Method: a.Method, Path: a.Path, Fields: Fields(a.Fields), Credential: a.Credential, Catalog: a.Catalog, TraceID: a.TraceID,
-		ApprovalID: id.Name(task.ApprovalPrefix, a.Approval),
+		ApprovalID: id.Name(task.ApprovalPrefix, a.Approval), Basis: a.Basis.String(), Among: among, Program: a.Program,
 	}
 }
 
 // Outcome returns an outcome.
 func Outcome(o *task.Outcome) *zanjir.Outcome {
-	return &zanjir.Outcome{Status: int(o.Status), Sent: o.Sent, Received: o.Received, MS: o.MS, Error: o.Error, Masked: o.Masked}
+	return &zanjir.Outcome{
+		Status: int(o.Status), Sent: o.Sent, Received: o.Received, MS: o.MS, Error: o.Error, Masked: o.Masked,
+		Usage: zanjir.Usage(o.Usage),
+	}
 }
 
 // Fields returns recorded fields. One that is wholly absent is left out.
@@ -175,7 +193,8 @@ func Principal(p *task.Principal) zanjir.Principal {
 // Path returns the grants and steps that lead to a step, root first and that step last.
 func (v *View) Path(last task.Ref) (grants []zanjir.Grant, steps []zanjir.Step) {
 	for step := v.Step(last); step != nil; step = v.Step(step.Parent) {
-		if steps = append(steps, v.ShowStep(step)); step.Ref == step.Grant {
+		steps = append(steps, v.ShowStep(step))
+		if step.Ref == step.Grant {
 			grants = append(grants, v.ShowGrant(v.Grant(step.Grant)))
 		}
 	}

@@ -21,7 +21,8 @@ func Parse(text string) (time.Duration, error) {
 		if err != nil {
 			return 0, bad
 		}
-		total, rest = time.Duration(n)*Day, after
+		total = time.Duration(n) * Day
+		rest = after
 	}
 	if rest != "" {
 		d, err := time.ParseDuration(rest)

@@ -78,7 +78,8 @@ func (s *Server) create(settings []string) error {
 
 func (s *Server) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.SysProcAttr = s.dir, unprivileged()
+	cmd.Dir = s.dir
+	cmd.SysProcAttr = unprivileged()
 	return cmd
 }
 
