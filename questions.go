@@ -2,6 +2,7 @@ package zanjir
 
 import (
 	"context"
+	"encoding/json"
 	"net/url"
 	"strconv"
 	"time"
@@ -127,4 +128,74 @@ func (c *Client) Trace(ctx context.Context, q TraceQuery) (*Trace, error) {
 // Why follows the graph backward: how was the target reached?
 func (c *Client) Why(ctx context.Context, q WhyQuery) (*Chains, error) {
 	return call[Chains](ctx, c, "GET", "/v1/why"+q.encode("target", q.Target), nil)
+}
+
+// An EventQuery asks for the feed from a place on.
+type EventQuery struct {
+	Cursor string `query:"cursor" doc:"The next of an earlier page. Without one, the feed begins with all that has not been pruned."`
+	Limit  int    `query:"limit" minimum:"0" maximum:"1000" doc:"The default is 100."`
+}
+
+// Events is a page of the feed.
+type Events struct {
+	Events []Event `json:"events"`
+	Next   string  `json:"next" doc:"Always given. It holds on any node, and never skips an entry."`
+	More   bool    `json:"more" doc:"False if this page reached the present."`
+}
+
+// An Event is one entry of a task or of the system. It never changes.
+type Event struct {
+	ID         string          `json:"id"`
+	Time       time.Time       `json:"time"`
+	Kind       string          `json:"kind" doc:"Such as opened, action, outcome or revoked. Later releases may add kinds."`
+	Seq        uint64          `json:"seq" doc:"Its position in its task, or among the system's entries, from 1."`
+	Principal  string          `json:"principal,omitempty" doc:"Whose task it is."`
+	TaskID     string          `json:"task_id,omitempty" doc:"Absent from the system's entries."`
+	GrantID    string          `json:"grant_id,omitempty" doc:"The grant that acted, or that was issued or ended."`
+	Actor      string          `json:"actor,omitempty" doc:"The holder of that grant."`
+	ParentStep string          `json:"parent_step,omitempty"`
+	ActionID   string          `json:"action_id,omitempty"`
+	ApprovalID string          `json:"approval_id,omitempty"`
+	Decision   string          `json:"decision,omitempty" enum:"allow,deny"`
+	Body       json.RawMessage `json:"body" doc:"The entry's own fields, as in a bundle."`
+}
+
+// Events reads the feed of all the entries that the caller may see.
+func (c *Client) Events(ctx context.Context, q EventQuery) (*Events, error) {
+	return call[Events](ctx, c, "GET", "/v1/events"+Page{Cursor: q.Cursor, Limit: q.Limit}.encode(), nil)
+}
+
+// A Suggestion is the narrowest profiles that would have sufficed for some tasks.
+type Suggestion struct {
+	Profiles []SuggestedProfile `json:"profiles" doc:"Parents come before their children."`
+	Denied   []Denial           `json:"denied" doc:"What was asked for and denied. It adds nothing to a profile."`
+	YAML     string             `json:"yaml" doc:"All of this as a configuration file."`
+}
+
+// A SuggestedProfile admits what one actor and its descendants were allowed to do.
+type SuggestedProfile struct {
+	Name          string   `json:"name"`
+	Actor         string   `json:"actor"`
+	Under         []string `json:"under,omitempty" doc:"The actors above it, root first, if the actor needs a profile for each such chain."`
+	Allow         []string `json:"allow"`
+	Ask           []string `json:"ask,omitempty" doc:"What passed only with an approval."`
+	FullAuthority string   `json:"full_authority,omitempty"`
+	Unused        []string `json:"unused,omitempty" doc:"What the actor held, and neither it nor a descendant used."`
+	Notes         []string `json:"notes,omitempty" doc:"Where it admits more than was seen, or leaves something out."`
+}
+
+// A Denial counts like requests that one actor was denied.
+type Denial struct {
+	Actor    string `json:"actor"`
+	Scope    string `json:"scope,omitempty"`
+	Target   string `json:"target,omitempty"`
+	Reason   string `json:"reason"`
+	Needed   string `json:"needed,omitempty"`
+	Count    int    `json:"count"`
+	Admitted bool   `json:"admitted,omitempty" doc:"It lacked a permission that the profile has, since another grant of this actor held that and used it."`
+}
+
+// Suggest learns profiles from recorded tasks.
+func (c *Client) Suggest(ctx context.Context, tasks ...string) (*Suggestion, error) {
+	return call[Suggestion](ctx, c, "GET", "/v1/suggest?"+url.Values{"task": tasks}.Encode(), nil)
 }

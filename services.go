@@ -4,7 +4,88 @@ import (
 	"context"
 	"encoding/json"
 	"net/url"
+	"time"
 )
+
+// A Secret is a stored credential. Its value is never returned.
+type Secret struct {
+	Name      string    `json:"name"`
+	UpdatedAt time.Time `json:"updated_at"`
+}
+
+// Secrets lists secrets by name.
+type Secrets struct {
+	Secrets []Secret `json:"secrets"`
+}
+
+// A SecretValue is the value to store under a secret's name.
+type SecretValue struct {
+	Value string `json:"value"`
+}
+
+// A Scope is a name in the catalog.
+type Scope struct {
+	Name    string   `json:"name"`
+	Service string   `json:"service"`
+	Fields  []string `json:"fields"`
+	Routes  []string `json:"routes"`
+}
+
+// Scopes lists scopes by name.
+type Scopes struct {
+	Scopes []Scope `json:"scopes"`
+}
+
+// A Service is an upstream in the catalog.
+type Service struct {
+	Name       string `json:"name"`
+	URL        string `json:"url"`
+	Credential string `json:"credential,omitempty" doc:"The name of the secret that is added."`
+	Scopes     int    `json:"scopes"`
+}
+
+// Services lists services by name.
+type Services struct {
+	Services []Service `json:"services"`
+}
+
+// An Environment is what a launcher needs to start a command under a grant.
+type Environment struct {
+	CA           string   `json:"ca" doc:"The certificates, in PEM, that intercepted connections chain to."`
+	Placeholders []string `json:"placeholders" doc:"Variables to set to a dummy, so that clients start."`
+	Hidden       []string `json:"hidden" doc:"Variables that credentials are read from, to remove."`
+	HiddenFiles  []string `json:"hidden_files" doc:"Files and folders on the server's host that hold secrets."`
+}
+
+// SetSecret stores a secret, encrypted.
+func (c *Client) SetSecret(ctx context.Context, name, value string) (*Secret, error) {
+	return call[Secret](ctx, c, "PUT", "/v1/secrets/"+url.PathEscape(name), SecretValue{value})
+}
+
+// Secrets lists the names of the stored secrets.
+func (c *Client) Secrets(ctx context.Context) (*Secrets, error) {
+	return call[Secrets](ctx, c, "GET", "/v1/secrets", nil)
+}
+
+// RemoveSecret deletes a secret.
+func (c *Client) RemoveSecret(ctx context.Context, name string) (*Secret, error) {
+	return call[Secret](ctx, c, "DELETE", "/v1/secrets/"+url.PathEscape(name), nil)
+}
+
+// Scopes lists the scopes of one service or, given "", of all.
+func (c *Client) Scopes(ctx context.Context, service string) (*Scopes, error) {
+	return call[Scopes](ctx, c, "GET", "/v1/scopes?service="+url.QueryEscape(service), nil)
+}
+
+// Services lists the configured services.
+func (c *Client) Services(ctx context.Context) (*Services, error) {
+	return call[Services](ctx, c, "GET", "/v1/services", nil)
+}
+
+// Environment returns what a launcher needs.
+func (c *Client) Environment(ctx context.Context) (*Environment, error) {
+	return call[Environment](ctx, c, "GET", "/v1/environment", nil)
+}
 
 // A ServiceFile is the configuration of one service.
 type ServiceFile struct {

@@ -7,6 +7,48 @@ import (
 	"time"
 )
 
+// Status describes a running server.
+type Status struct {
+	Version     string    `json:"version"`
+	PID         int       `json:"pid"`
+	StartedAt   time.Time `json:"started_at"`
+	Console     string    `json:"console" doc:"Where browsers reach the console."`
+	Store       string    `json:"store"`
+	Catalog     string    `json:"catalog" doc:"The version of the catalog in force."`
+	Services    int       `json:"services"`
+	Streams     int       `json:"streams" doc:"Requests and tunnels that are open now."`
+	HistoryFrom time.Time `json:"history_from" doc:"When the ledger began."`
+	Nodes       []Node    `json:"nodes,omitempty" doc:"On PostgreSQL, all the servers of the database. Not shown to a token."`
+	Warnings    []string  `json:"warnings,omitempty"`
+}
+
+// A Node is one of the servers that share a PostgreSQL database.
+type Node struct {
+	Name      string    `json:"name" doc:"Its host's name and its port."`
+	Version   string    `json:"version"`
+	Catalog   string    `json:"catalog" doc:"The version of the catalog that it enforces."`
+	Streams   int       `json:"streams"`
+	StartedAt time.Time `json:"started_at"`
+	SeenAt    time.Time `json:"seen_at" doc:"When it last reported, by its own clock."`
+	State     string    `json:"state" enum:"serving,draining,silent" doc:"A node is silent 10 s after its last report, and is dropped after 5 minutes."`
+}
+
+// Status describes the server.
+func (c *Client) Status(ctx context.Context) (*Status, error) {
+	return call[Status](ctx, c, "GET", "/v1/status", nil)
+}
+
+// Reload makes the server read its configuration again. A bad one is an error,
+// and leaves the old one in force.
+func (c *Client) Reload(ctx context.Context) (*Status, error) {
+	return call[Status](ctx, c, "POST", "/v1/reload", nil)
+}
+
+// Stop asks the server to drain and exit. It returns before the server has.
+func (c *Client) Stop(ctx context.Context) (*Status, error) {
+	return call[Status](ctx, c, "POST", "/v1/stop", nil)
+}
+
 // A FsckRequest asks for a check of the whole ledger.
 type FsckRequest struct {
 	Checkpoint string `json:"checkpoint,omitempty" doc:"A signed checkpoint from earlier, which the log must extend."`
