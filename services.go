@@ -29,6 +29,7 @@ type Scope struct {
 	Service string   `json:"service"`
 	Fields  []string `json:"fields"`
 	Routes  []string `json:"routes"`
+	Effect  string   `json:"effect" enum:"read,write" doc:"A scope reads only if all of its routes do."`
 }
 
 // Scopes lists scopes by name.

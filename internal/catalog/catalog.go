@@ -93,6 +93,7 @@ type Service struct {
 type Scope struct {
 	Name, Service  string
 	Fields, Routes []string
+	Effect         Effect
 }
 
 // A Profile is a named set of a grant's settings, as they were written.
@@ -100,13 +101,22 @@ type Profile struct {
 	Allow, Ask, Budget []string
 	TTL                time.Duration
 	FullAuthority      string
+	// Subagents names the profile for each type of the holder's own sub-agents.
+	Subagents map[string]string
 }
+
+// In a rule for sub-agents, AnyType stands for the types that no other rule names,
+// and Inherit stands in a profile's place for all that the parent holds.
+const (
+	AnyType = "*"
+	Inherit = "inherit"
+)
 
 func webScopes() []Scope {
 	return []Scope{
-		{WebRead, web, []string{"host", "path"}, []string{"GET", "HEAD", "OPTIONS"}},
-		{WebTunnel, web, []string{"host"}, []string{"CONNECT"}},
-		{WebWrite, web, []string{"host", "path"}, []string{"any other method", "WebSocket"}},
+		{WebRead, web, []string{"host", "path"}, []string{"GET", "HEAD", "OPTIONS"}, Read},
+		{WebTunnel, web, []string{"host"}, []string{"CONNECT"}, Write},
+		{WebWrite, web, []string{"host", "path"}, []string{"any other method", "WebSocket"}, Write},
 	}
 }
 
@@ -141,6 +151,18 @@ func (c *Catalog) Profile(name string) (Profile, error) {
 		return p, refusal.New(refusal.InvalidRequest, "there is no profile %.100q: define it under profiles in zanjir.yaml", name)
 	}
 	return p, refusal.New(refusal.InvalidRequest, "there is no profile %.100q; the nearest is %s", name, permission.Nearest(name, slices.Sorted(maps.Keys(c.profiles))))
+}
+
+// CheckSubagentRule refuses a rule that gives a type of sub-agent a profile which does not exist.
+func (c *Catalog) CheckSubagentRule(agentType, profile string) error {
+	if agentType == "" || strings.Contains(agentType, "=") {
+		return refusal.New(refusal.InvalidRequest, "a rule for sub-agents is TYPE=PROFILE, such as Explore=reader or *=reader")
+	}
+	if profile == Inherit {
+		return nil
+	}
+	_, err := c.Profile(profile)
+	return err
 }
 
 // ServesHost reports whether a service's url or upstream is at target. No

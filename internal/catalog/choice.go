@@ -18,8 +18,10 @@ const byGraphQL = "graphql"
 // A choice picks a route's scope by a value in the request.
 type choice struct {
 	// by is byGraphQL, or a source such as query.service.
-	by    string
-	cases map[string]string
+	by string
+	// cases and effects have a scope and an effect for each value.
+	cases   map[string]string
+	effects map[string]Effect
 }
 
 // field names the value while it is read, as no declared field can be named.
@@ -47,7 +49,7 @@ func (d *decoder) scope(s *Service, r *route, n *node) {
 	}
 	by := n.pairs[0].key
 	cases := n.pairs[0].value
-	r.choice = &choice{by.text, map[string]string{}}
+	r.choice = &choice{by: by.text, cases: map[string]string{}}
 	for _, p := range cases.pairs {
 		r.choice.cases[p.key.text] = name(p.value)
 	}

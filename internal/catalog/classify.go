@@ -30,7 +30,15 @@ type Call struct {
 	UnreadWhy *refusal.Error
 	// Endpoint says that the URL is a tool server's, so the body is for ReadMessage.
 	Endpoint bool
+	// Upgrades says that the request asks for a WebSocket.
+	Upgrades bool
+	// ModelAPI is set if a model answers the request. Body is then its JSON, if that could be read.
+	ModelAPI string
+	Body     []byte
 }
+
+// Writes reports whether a call may change something: by its scope, or as a WebSocket.
+func (c *Catalog) Writes(call *Call) bool { return call.Upgrades || c.Effect(call.Scope) == Write }
 
 // usualDepth is how many segments a path may have before it costs an allocation.
 const usualDepth = 12
@@ -39,7 +47,7 @@ const usualDepth = 12
 // whose RawPath, if it is set, holds the path as sent. If it reads the body, it
 // replaces r.Body with one that gives the same bytes.
 func (c *Catalog) Classify(r *http.Request) Call {
-	var call Call
+	call := Call{Upgrades: upgrades(r.Header)}
 	if r.Method == http.MethodConnect {
 		call.Refusal = c.tunnel(&call, r)
 	} else {
@@ -93,7 +101,7 @@ func (c *Catalog) classify(call *Call, r *http.Request) *refusal.Error {
 	}
 
 	call.Scope = WebWrite
-	if (r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions) && !upgrades(r.Header) {
+	if effectOfMethod(r.Method) == Read && !call.Upgrades {
 		call.Scope = WebRead
 	}
 	values := []permission.Value{{Text: call.Target}, {Text: strings.ToValidUTF8(webPath(call.Path), "\uFFFD")}}
@@ -153,6 +161,7 @@ func (c *Catalog) route(call *Call, r *http.Request, p reading) *refusal.Error {
 	if other := s.routes.rival(found, v, rest, p); other != nil {
 		return ambiguous("the path matches %s, but the upstream may take it for %s: spell it as the route does", found, other)
 	}
+	call.ModelAPI = found.modelAPI
 	if found.choice == nil {
 		call.Scope = found.scope
 	}

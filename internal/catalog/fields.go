@@ -97,7 +97,7 @@ func (c *Catalog) parseBody(call *Call, rt *route, r *http.Request, m medium, in
 	if m != jsonMedium {
 		inQuery = nil // watchForm looks for them
 	}
-	if m == noBody || len(rt.body)+len(inQuery) == 0 {
+	if m == noBody || len(rt.body)+len(inQuery) == 0 && rt.modelAPI == "" {
 		return b, nil
 	}
 	var raw []byte
@@ -114,6 +114,9 @@ func (c *Catalog) parseBody(call *Call, rt *route, r *http.Request, m medium, in
 		}
 		if json.Valid(raw) {
 			b.json = jsonValue(trimmed)
+			if rt.modelAPI != "" {
+				call.Body = raw
+			}
 		} else {
 			why = invalid("the body is not one valid JSON value, so its fields cannot be read: correct it")
 		}

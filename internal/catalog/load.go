@@ -71,10 +71,15 @@ func loadWith(home string, drafts map[string][]byte) (*Catalog, error) {
 		c.profiles[p.key.text] = d.profile(c, p.value)
 	}
 	c.OIDC = d.providers(c, root.get("oidc"))
+	c.addCodingProfile()
+	for _, p := range d.pairs(root.get("profiles")) {
+		for _, rule := range d.pairs(p.value.get("subagents")) {
+			d.check(rule.value, c.CheckSubagentRule(rule.key.text, d.text(rule.value)))
+		}
+	}
 	if d.err != nil {
 		return nil, d.err
 	}
-	c.addCodingProfile()
 	meaning, err := json.Marshal([]any{root.meaning(), strings.Fields(string(c.Network.Roots))})
 	sum := sha256.Sum256(meaning)
 	c.Version = hex.EncodeToString(sum[:6])
@@ -179,7 +184,7 @@ func (d *decoder) limits(c *Catalog, n *node) {
 }
 
 func (d *decoder) profile(c *Catalog, n *node) Profile {
-	d.keys(n, "allow", "ask", "budget", "ttl", "full_authority")
+	d.keys(n, "allow", "ask", "budget", "ttl", "full_authority", "subagents")
 	permissions := func(texts []string) error {
 		_, err := permission.Expand(texts, c)
 		return err
@@ -192,7 +197,12 @@ func (d *decoder) profile(c *Catalog, n *node) Profile {
 	if text := strings.ToLower(d.text(reason)); slices.Contains([]string{"true", "false", "yes", "no", "on", "off"}, text) {
 		d.fail(reason, "full_authority takes the reason why the child needs all of its parent's permissions: write that, or remove the key")
 	}
+	subagents := map[string]string{}
+	for _, rule := range d.pairs(n.get("subagents")) {
+		subagents[rule.key.text] = d.text(rule.value)
+	}
 	return Profile{
+		Subagents:     subagents,
 		Allow:         d.checked(n.get("allow"), permissions),
 		Ask:           d.checked(n.get("ask"), permissions),
 		Budget:        d.checked(n.get("budget"), budgets),

@@ -36,6 +36,7 @@ type MCP struct {
 type tool struct {
 	scope  string
 	fields []selector
+	effect Effect
 }
 
 // mcp reads where a tool server is.
@@ -121,11 +122,11 @@ func (d *decoder) command(m *MCP, n *node) {
 func (d *decoder) tools(s *Service, n *node) []Scope {
 	m := s.MCP
 	scopes := []Scope{
-		{Name: m.resource, Service: s.Name, Fields: []string{"uri"}, Routes: []string{"resources/read"}},
-		{Name: m.prompt, Service: s.Name, Fields: []string{"prompt"}, Routes: []string{"prompts/get"}},
+		{Name: m.resource, Service: s.Name, Fields: []string{"uri"}, Routes: []string{"resources/read"}, Effect: Read},
+		{Name: m.prompt, Service: s.Name, Fields: []string{"prompt"}, Routes: []string{"prompts/get"}, Effect: Read},
 	}
 	if n == nil {
-		return append(scopes, Scope{Name: m.call, Service: s.Name, Fields: []string{"tool"}, Routes: []string{"tools/call"}})
+		return append(scopes, Scope{Name: m.call, Service: s.Name, Fields: []string{"tool"}, Routes: []string{"tools/call"}, Effect: Write})
 	}
 	m.tools = map[string]*tool{}
 	for _, p := range d.pairs(n) {
@@ -136,6 +137,7 @@ func (d *decoder) tools(s *Service, n *node) []Scope {
 			i = len(scopes)
 			scopes = append(scopes, Scope{Name: t.scope, Service: s.Name})
 		}
+		scopes[i].Effect = scopes[i].Effect.with(t.effect)
 		scopes[i].Routes = append(scopes[i].Routes, "tools/call "+p.key.text)
 		for _, f := range t.fields {
 			scopes[i].Fields = append(scopes[i].Fields, f.field)
@@ -147,9 +149,9 @@ func (d *decoder) tools(s *Service, n *node) []Scope {
 }
 
 func (d *decoder) tool(s *Service, n *node) *tool {
-	d.keys(n, "scope", "fields")
+	d.keys(n, "scope", "fields", "effect")
 	scope := d.need(n, "scope")
-	t := &tool{scope: d.text(scope)}
+	t := &tool{scope: d.text(scope), effect: d.effect(n.get("effect"), Write)}
 	if rest, ok := strings.CutPrefix(t.scope, s.Name+"."); !ok || rest == "" || !permission.ValidScope(t.scope) {
 		d.fail(scope, "a scope is its service's name, a dot, and then letters, digits and _ . -, such as %s.read", s.Name)
 	} else if t.scope == s.MCP.resource || t.scope == s.MCP.prompt {

@@ -34,13 +34,23 @@ func (d *decoder) withPreset(service string, n *node) (*node, preset.Preset) {
 		if r.By != "" {
 			scope = b.mapping(pair{b.text(r.By), b.texts(r.Cases, service+".")})
 		}
-		routes.items = append(routes.items, b.mapping(
-			pair{b.text("match"), b.text(r.Match)}, pair{b.text("scope"), scope}, pair{b.text("fields"), b.texts(r.Fields, "")}))
+		item := b.mapping(
+			pair{b.text("match"), b.text(r.Match)}, pair{b.text("scope"), scope}, pair{b.text("fields"), b.texts(r.Fields, "")})
+		if effect := b.effect(p, r); effect != nil {
+			item.pairs = append(item.pairs, pair{b.text("effect"), effect})
+		}
+		if r.ModelAPI != "" {
+			item.pairs = append(item.pairs, pair{b.text("model_api"), b.text(r.ModelAPI)})
+		}
+		routes.items = append(routes.items, item)
 	}
 	routes.items = append(routes.items, d.list(n.get("routes"))...)
 	placeholders := &node{at: name.at, shape: sequence}
-	for _, variable := range p.Placeholders {
-		placeholders.items = append(placeholders.items, b.text(variable))
+	// Without a credential here, the agent's own must stay where it is.
+	if n.get("credential") != nil {
+		for _, variable := range p.Placeholders {
+			placeholders.items = append(placeholders.items, b.text(variable))
+		}
 	}
 
 	whole := &node{at: n.at, shape: mapping, pairs: []pair{{b.text("routes"), routes}}}
@@ -66,12 +76,33 @@ func (b builder) texts(values map[string]string, prefix string) *node {
 	return n
 }
 
+// effect returns what a preset says of a route's effect, or nil if it leaves that to the method.
+func (b builder) effect(p preset.Preset, r preset.Route) *node {
+	if slices.Contains(p.Reads, r.Scope) {
+		return b.text(string(Read))
+	}
+	reads := map[string]string{}
+	for value, scope := range r.Cases {
+		if slices.Contains(p.Reads, scope) {
+			reads[value] = string(Read)
+		}
+	}
+	if len(reads) == 0 {
+		return nil
+	}
+	return b.texts(reads, "")
+}
+
 // addCodingProfile lets an agent call models and read code, and write nothing.
 func (c *Catalog) addCodingProfile() {
 	var allow []string
 	for _, s := range c.services {
 		for _, scope := range s.preset.Coding {
 			allow = append(allow, s.Name+"."+scope)
+		}
+		allow = append(allow, s.preset.CodingWeb...)
+		if s.Credential == nil && s.preset.OwnLogin != nil {
+			allow = append(allow, s.preset.OwnLogin.CodingWeb...)
 		}
 	}
 	if _, defined := c.profiles[codingProfile]; !defined && allow != nil {

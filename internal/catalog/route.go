@@ -16,7 +16,11 @@ type route struct {
 	method, path string
 	scope        string
 	choice       *choice
-	parts        []part
+	// effect is that of a route with no choice.
+	effect Effect
+	// modelAPI is set if a model answers on this route.
+	modelAPI string
+	parts    []part
 	// parameters names the path's parameters, from left to right.
 	parameters  []string
 	query, body []selector

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zanjir/zanjir/internal/catalog/preset"
 	"github.com/zanjir/zanjir/internal/credential"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
@@ -125,6 +126,7 @@ func (d *decoder) routes(s *Service, n *node) []Scope {
 				scopes = append(scopes, Scope{Name: name, Service: s.Name})
 			}
 			scope := &scopes[index[name]]
+			scope.Effect = scope.Effect.with(r.effectOf(name))
 			scope.Routes = append(scope.Routes, r.String())
 			scope.Fields = append(scope.Fields, r.fields()...)
 		}
@@ -137,7 +139,7 @@ func (d *decoder) routes(s *Service, n *node) []Scope {
 }
 
 func (d *decoder) route(s *Service, n *node) *route {
-	d.keys(n, "match", "scope", "fields")
+	d.keys(n, "match", "scope", "fields", "effect", "model_api")
 	match := d.need(n, "match")
 	scope := d.need(n, "scope")
 	r, err := parseRoute(d.text(match))
@@ -146,6 +148,11 @@ func (d *decoder) route(s *Service, n *node) *route {
 	}
 	r.at = match.at
 	d.scope(s, r, scope)
+	r.modelAPI = d.text(n.get("model_api"))
+	if !slices.Contains([]string{"", preset.Messages, preset.Responses, preset.Chat}, r.modelAPI) {
+		d.fail(n.get("model_api"), "model_api is messages (Anthropic's), responses or chat (OpenAI's)")
+	}
+	d.routeEffect(r, n.get("effect"))
 	for _, p := range d.pairs(n.get("fields")) {
 		switch field := p.key.text; {
 		case !permission.ValidField(field):

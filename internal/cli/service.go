@@ -45,15 +45,17 @@ func scopesCommand() *cobra.Command {
 	return answers(cmd, existingHome, func(ctx context.Context, c *zanjir.Client, args []string) (*zanjir.Scopes, error) {
 		return c.Scopes(ctx, strings.Join(args, ""))
 	}, func(list *zanjir.Scopes) error {
-		t := table("SCOPE", "FIELDS", "ROUTES")
+		t := table("SCOPE", "FIELDS", "ROUTES", "EFFECT")
 		for _, s := range list.Scopes {
 			name := s.Name
+			effect := s.Effect
 			fields := dash(strings.Join(s.Fields, ","))
 			if len(s.Routes) == 0 {
-				t.Row(name, fields, "-")
+				t.Row(name, fields, "-", effect)
 			}
 			for _, route := range s.Routes {
-				t.Row(name, fields, route)
+				t.Row(name, fields, route, effect)
+				effect = ""
 				name = ""
 				fields = ""
 			}

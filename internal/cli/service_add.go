@@ -13,6 +13,7 @@ import (
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/catalog/importer"
 	"github.com/zanjir/zanjir/internal/catalog/preset"
+	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
@@ -66,11 +67,14 @@ func serviceAdd() *cobra.Command {
 Unless its secret is stored already, it is asked for, or read from standard input.`,
 		Example: `  zanjir service add
   zanjir service add anthropic
+  zanjir service add openai --own-login
   gh auth token | zanjir service add github
   zanjir service add github --name ghe --url https://git.example.com/api/v3`,
 		Args: takes("[PRESET]"),
 	}
 	s := newServiceFlags(cmd)
+	ownLogin := cmd.Flags().Bool("own-login", false, "store no credential, and let the agent's own go through")
+	cmd.MarkFlagsMutuallyExclusive("own-login", "secret")
 	out := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 {
@@ -82,16 +86,18 @@ Unless its secret is stored already, it is asked for, or read from standard inpu
 				permission.Nearest(args[0], preset.Names()), strings.Join(preset.Names(), ", "))
 		}
 		s.Name = cmp.Or(s.Name, p.Name)
-		if s.URL == "" && s.Name == p.Name {
-			s.Secret = cmp.Or(s.Secret, p.Secret)
-		} else if s.Secret = cmp.Or(s.Secret, s.Name+"-token"); s.URL != "" && s.Secret == p.Secret && !cmd.Flags().Changed("secret") {
-			return usagef("%s is the secret for %s: with --url, give --name or --secret too", p.Secret, p.URL)
+		add := s.addOwnLogin
+		if !*ownLogin && p.Secret != "" {
+			add = s.addPreset
+			if err := s.chooseSecret(p); err != nil {
+				return err
+			}
 		}
 		if err := s.check(); err != nil {
 			return err
 		}
 		return withClient(anyHome, func(ctx context.Context, c *zanjir.Client, _ []string) error {
-			added, err := s.addPreset(ctx, c, p)
+			added, err := add(ctx, c, p)
 			if err != nil {
 				return err
 			}
@@ -99,6 +105,40 @@ Unless its secret is stored already, it is asked for, or read from standard inpu
 		})(cmd, args)
 	}
 	return cmd
+}
+
+// chooseSecret names the secret, if the user did not. A preset's usual secret never goes to another URL unasked.
+func (s *newService) chooseSecret(p preset.Preset) error {
+	if s.Secret != "" {
+		return nil
+	}
+	s.Secret = s.Name + "-token"
+	if s.URL == "" && s.Name == p.Name {
+		s.Secret = p.Secret
+	} else if s.URL != "" && s.Secret == p.Secret {
+		return usagef("%s is the secret for %s: with --url, give --name or --secret too", p.Secret, p.URL)
+	}
+	return nil
+}
+
+// addOwnLogin adds a service without a credential, and the host that a signed-in agent calls in its place.
+func (s *newService) addOwnLogin(ctx context.Context, c *zanjir.Client, p preset.Preset) (*zanjir.AddedService, error) {
+	added, err := s.add(ctx, c, importer.Preset(p, s.Options))
+	if err != nil || p.OwnLogin == nil || s.URL != "" {
+		return added, err
+	}
+	companion, ok := preset.Find(p.OwnLogin.Companion)
+	if !ok {
+		return added, nil
+	}
+	other := newService{Options: importer.Options{Name: companion.Name}}
+	if _, err := other.addOwnLogin(ctx, c, companion); refusedAs(err, refusal.Conflict) {
+		return added, nil // The user has it already.
+	} else if err != nil {
+		return nil, fmt.Errorf("%s was written, but not the service %s: %w", added.File, companion.Name, err)
+	}
+	notice("added the service %s too: %s", companion.Name, companion.Summary)
+	return added, nil
 }
 
 func (s *newService) addPreset(ctx context.Context, c *zanjir.Client, p preset.Preset) (*zanjir.AddedService, error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/zanjir/zanjir/internal/text/plain"
 )
 
-// A summary is read at a readCached, and must not hold up the exit of a run that looped.
+// A summary is read at a glance, and must not hold up the exit of a run that looped.
 const (
 	summaryLines   = 20
 	summaryDenials = 1000

@@ -85,7 +85,7 @@ func (c *Command) Run(ctx context.Context, grant *zanjir.Client, step string) (i
 	switch port := confine.Around(); {
 	case c.cell != nil:
 		defer c.cell.Close()
-		go relay(c.cell.Gateway, server, tlsConfig(grant))
+		go NewRelay(server, tlsConfig(grant)).Serve(c.cell.Gateway)
 		port = cellPort(server)
 		server = &url.URL{Scheme: "http", Host: confine.GatewayAddress(port)}
 		proxy.Host = confine.ProxyAddress(port)
@@ -97,7 +97,7 @@ func (c *Command) Run(ctx context.Context, grant *zanjir.Client, step string) (i
 			return 0, fmt.Errorf("opening a local proxy for %s: %w", server, err)
 		}
 		defer listener.Close()
-		go relay(listener, server, tlsConfig(grant))
+		go NewRelay(server, tlsConfig(grant)).Serve(listener)
 		proxy.Host = listener.Addr().String()
 	}
 

@@ -10,10 +10,15 @@ import (
 	"time"
 )
 
-// relay carries each of the listener's connections to the server: out of a cell,
-// or over TLS, which many clients cannot speak to a proxy. It adds no credential,
-// so another local user gains nothing by connecting.
-func relay(listener net.Listener, server *url.URL, config *tls.Config) {
+// A Relay carries a command's connections to the server: out of a cell, or over
+// TLS, which many clients cannot speak to a proxy. It adds no token, so another
+// local user gains nothing by connecting.
+type Relay struct {
+	dial func() (net.Conn, error)
+}
+
+// NewRelay returns a relay to a server. A nil config trusts the system's roots.
+func NewRelay(server *url.URL, config *tls.Config) *Relay {
 	dialer := &net.Dialer{Timeout: 30 * time.Second}
 	dial := dialer.Dial
 	port := "80"
@@ -24,25 +29,38 @@ func relay(listener net.Listener, server *url.URL, config *tls.Config) {
 		port = "443"
 	}
 	address := net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), port))
+	return &Relay{dial: func() (net.Conn, error) { return dial("tcp", address) }}
+}
+
+// Dial returns a connection to the server on behalf of a client that was just accepted.
+// What is written to it must begin with an HTTP request. It has a CloseWrite method.
+func (r *Relay) Dial(_ net.Conn) (net.Conn, error) {
+	return r.dial()
+}
+
+// Serve carries each of the listener's connections, until the listener is closed.
+func (r *Relay) Serve(listener net.Listener) {
 	for {
 		client, err := listener.Accept()
 		if err != nil {
 			return
 		}
-		go func() {
-			defer client.Close()
-			conn, err := dial("tcp", address)
-			if err != nil {
-				fmt.Fprintf(client, "HTTP/1.1 502 Bad Gateway\r\nConnection: close\r\n\r\ncannot reach the zanjir server: %v\n", err)
-				return
-			}
-			defer conn.Close()
-			go func() {
-				_, _ = io.Copy(conn, client)
-				_ = conn.(interface{ CloseWrite() error }).CloseWrite()
-			}()
-			// When the server hangs up, as at a revocation, so do we.
-			_, _ = io.Copy(client, conn)
-		}()
+		go r.carry(client)
 	}
+}
+
+func (r *Relay) carry(client net.Conn) {
+	defer client.Close()
+	conn, err := r.Dial(client)
+	if err != nil {
+		fmt.Fprintf(client, "HTTP/1.1 502 Bad Gateway\r\nConnection: close\r\n\r\ncannot reach the zanjir server: %v\n", err)
+		return
+	}
+	defer conn.Close()
+	go func() {
+		_, _ = io.Copy(conn, client)
+		_ = conn.(interface{ CloseWrite() error }).CloseWrite()
+	}()
+	// When the server hangs up, as at a revocation, so do we.
+	_, _ = io.Copy(client, conn)
 }

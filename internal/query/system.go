@@ -51,7 +51,8 @@ func (r *Reader) Scopes(service string) (*zanjir.Scopes, error) {
 		services = append(services, s.Service)
 		if service == "" || service == s.Service {
 			answer.Scopes = append(answer.Scopes, zanjir.Scope{
-				Name: s.Name, Service: s.Service, Fields: append([]string{}, s.Fields...), Routes: append([]string{}, s.Routes...),
+				Name: s.Name, Service: s.Service, Effect: string(s.Effect),
+				Fields: append([]string{}, s.Fields...), Routes: append([]string{}, s.Routes...),
 			})
 		}
 	}

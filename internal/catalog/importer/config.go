@@ -88,13 +88,17 @@ func (a auth) credential(secret string) string {
 	return fmt.Sprintf("{bearer: %s}", source)
 }
 
-// Preset returns the file of a service that uses a preset.
+// Preset returns the file of a service that uses a preset. Without a secret, it has no credential.
 func Preset(p preset.Preset, o Options) []byte {
 	var f file
 	f.line("# %s. `zanjir scopes %s` lists its routes.", p.Summary, o.Name)
 	f.line("services:\n  %q:\n    preset: %s", o.Name, p.Name)
 	if o.URL != "" {
 		f.line("    url: %q", o.URL)
+	}
+	if o.Secret == "" {
+		f.line("    # There is no credential here, so the agent's own goes through.")
+		return []byte(f.String())
 	}
 	var a auth
 	if p.Header != "" {

@@ -195,7 +195,7 @@ func TestEachPresetsFileLoads(t *testing.T) {
 	for _, p := range preset.All() {
 		home := t.TempDir()
 		s, err := catalog.TryService(home, filepath.Join(home, "zanjir.yaml"), p.Name, Preset(p, Options{Name: p.Name, Secret: p.Secret}))
-		if err != nil || s.Credential.Name() != p.Secret {
+		if err != nil || (s.Credential == nil) != (p.Secret == "") || s.Credential != nil && s.Credential.Name() != p.Secret {
 			t.Errorf("%s: %v", p.Name, err)
 		}
 	}

@@ -21,9 +21,21 @@ type Preset struct {
 	Names []string
 	// Optional maps one of Names to an ending that makes no difference to it.
 	Optional map[string]string
-	// Coding lists its scopes in the profile coding.
-	Coding []string
-	Routes func() []Route
+	// Reads lists the scopes that only read although their methods do not say so.
+	Reads []string
+	// Coding lists its scopes in the profile coding, and CodingWeb what an agent needs of other hosts.
+	Coding, CodingWeb []string
+	// OwnLogin is set if an agent that signs in by itself needs more than one with a key.
+	OwnLogin *OwnLogin
+	Routes   func() []Route
+}
+
+// OwnLogin is what a service without a credential needs, so that an agent's own goes through.
+type OwnLogin struct {
+	// CodingWeb is added to the preset's. It lets the agent renew its login.
+	CodingWeb []string
+	// Companion is the preset of another host, which the agent calls when it is signed in.
+	Companion string
 }
 
 // A Route is as in the configuration, but its scopes lack the service's name.
@@ -33,10 +45,12 @@ type Route struct {
 	// By and Cases choose the scope by a value in the request, in place of Scope.
 	By    string
 	Cases map[string]string
+	// ModelAPI is set on a route whose answer is a model's.
+	ModelAPI string
 }
 
 // All lists the presets.
-func All() []Preset { return []Preset{github, githubGit, anthropic, openai} }
+func All() []Preset { return []Preset{github, githubGit, anthropic, openai, chatgpt} }
 
 // Names lists the presets' names.
 func Names() (names []string) {
