@@ -150,7 +150,7 @@ func (a *Authority) wait(ctx context.Context, r *Request, h *hold) {
 	timeUp := time.After(time.Until(h.deadline))
 	for answered := false; !answered; {
 		var poll <-chan time.Time
-		if a.ledger.Store().Shared() {
+		if a.ledger.Shared() {
 			poll = time.After(pollEvery)
 		}
 		select {

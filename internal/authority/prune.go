@@ -7,6 +7,7 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/ledger/prune"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 )
@@ -38,7 +39,7 @@ func (a *Authority) Prune(ctx context.Context, c identity.Caller, r zanjir.Prune
 				return err
 			}
 			for i, id := range ids {
-				err := tx.Prune(id, rest[i].Entries, c.Name())
+				err := prune.Task(tx, id, rest[i].Entries, c.Name())
 				if _, already := errors.AsType[*ledger.PrunedError](err); err == nil || already {
 					answer.Pruned = append(answer.Pruned, string(id))
 				} else if code := refusal.CodeOf(err); code == refusal.Conflict || code == refusal.NotFound {

@@ -75,7 +75,7 @@ func TestAReaderKilledAgainAndAgainEndsWithEveryEntry(t *testing.T) {
 				_, _ = servertest.Get(t.Context(), s.Owner.HTTP, s.URL, token, fmt.Sprint("a/", i))
 				if time.Sleep(5 * time.Millisecond); i%40 == 0 {
 					_, _ = s.Owner.Checkpoint(t.Context())
-					_ = s.Node.Ledger().Store().Compact(t.Context(), true)
+					_ = s.Node.Store().Compact(t.Context(), true)
 				}
 			}
 		})

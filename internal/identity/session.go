@@ -105,7 +105,7 @@ func (a *Authenticator) issue(ctx context.Context, k passKind, c Caller, life ti
 		if _, r := CallerNamed(system.State.System, c.Principal); r != nil {
 			return r
 		}
-		lapsed, unread := a.ledger.Store().Records(ctx, k.from(0), k.from(system.Now))
+		lapsed, unread := a.ledger.RecordsBetween(ctx, k.from(0), k.from(system.Now))
 		for key := range lapsed {
 			tx.Put(key, nil)
 		}

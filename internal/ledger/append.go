@@ -40,7 +40,7 @@ func (l *Ledger) AppendAsync(ctx context.Context, id task.ID, body task.Body) {
 	}
 }
 
-// Flush waits until what was posted has been committed or lost.
+// Flush waits until all that AppendAsync was given has been committed or lost.
 func (l *Ledger) Flush() {
 	if !l.queue.settled() {
 		_ = l.await(&change{})

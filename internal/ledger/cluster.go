@@ -34,7 +34,7 @@ type Report struct {
 }
 
 // SystemSeq has moved if the system's sequence changed on another node before
-// this node's last append or View began. So what is cached under it is current
+// this node's last append or ReadCurrent began. So what is cached under it is current
 // for any request that has been decided.
 func (l *Ledger) SystemSeq() task.Ref {
 	if c := l.store.Cluster(); c != nil {
@@ -43,7 +43,7 @@ func (l *Ledger) SystemSeq() task.Ref {
 	return 0
 }
 
-// ViewEach is View for many sequences, in two reads. It passes the error of one
+// ViewEach is ReadCurrent for many sequences, in two reads. It passes the error of one
 // that cannot be loaded to look, in place of its state.
 func (l *Ledger) ViewEach(ctx context.Context, ids []task.ID, look func(task.ID, *task.State, error)) error {
 	heads, err := l.store.Heads(ctx, ids)

@@ -9,8 +9,8 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -18,7 +18,6 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
@@ -30,19 +29,17 @@ type Options struct {
 	Committed func(took time.Duration, err error)
 }
 
-// A Ledger is safe for concurrent use.
+// A Ledger writes to a store, and keeps the sequences that are in use in memory. It is safe for concurrent use.
 type Ledger struct {
+	*Reader
 	store     Store
 	now       func() time.Time
-	log       *slog.Logger
 	committed func(time.Duration, error)
 
-	lastStamp     atomic.Int64
-	lastComplaint atomic.Int64
-	cache         sync.Map // task.ID to *cachedState
-	loading       singleflight.Group
-	hashes        hashCache
-	queue         queue
+	lastStamp atomic.Int64
+	cache     sync.Map // task.ID to *cachedState
+	loading   singleflight.Group
+	queue     queue
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -50,26 +47,20 @@ type Ledger struct {
 
 // New starts a ledger, which takes over the store.
 func New(store Store, o Options) *Ledger {
-	l := prepare(store, o)
-	l.queue.init()
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	if o.Committed == nil {
+		o.Committed = func(time.Duration, error) {}
+	}
 	ctx, stop := context.WithCancel(context.Background())
-	l.stop = stop
+	l := &Ledger{
+		Reader: &Reader{store: store, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler))},
+		store:  store, now: o.Now, committed: o.Committed, stop: stop,
+	}
+	l.queue.init()
 	l.workers.Go(l.commitLoop)
 	l.workers.Go(func() { l.upkeepLoop(ctx) })
-	return l
-}
-
-func prepare(store Store, o Options) *Ledger {
-	l := &Ledger{store: store, now: o.Now, log: o.Log, committed: o.Committed}
-	if l.now == nil {
-		l.now = time.Now
-	}
-	if l.log == nil {
-		l.log = slog.New(slog.DiscardHandler)
-	}
-	if l.committed == nil {
-		l.committed = func(time.Duration, error) {}
-	}
 	return l
 }
 
@@ -81,8 +72,8 @@ func (l *Ledger) Close() error {
 	return l.store.Close()
 }
 
-// Store returns the store, for reading.
-func (l *Ledger) Store() Store { return l.store }
+// Shared reports whether other processes may write to the store too.
+func (l *Ledger) Shared() bool { return l.store.Shared() }
 
 // Now reads the ledger's clock.
 func (l *Ledger) Now() task.Time { return task.At(l.now()) }
@@ -101,19 +92,4 @@ func (l *Ledger) stamp(s *task.State) task.Time {
 			return max(now, s.Time)
 		}
 	}
-}
-
-// Unavailable turns a store's error into the refusal that callers see. The cause
-// goes to the log, at most once a second, since it may name the store's address.
-func (l *Ledger) Unavailable(cause error) error {
-	if cause == nil || refusal.CodeOf(cause) != "" || errors.Is(cause, context.Canceled) {
-		return cause
-	}
-	if now := time.Now().Unix(); l.lastComplaint.Swap(now) != now {
-		l.log.Error("the ledger is unavailable", "cause", cause)
-	}
-	if errors.Is(cause, task.ErrDamaged) {
-		return refusal.New(refusal.LedgerUnavailable, "%v: restore a backup", cause)
-	}
-	return refusal.New(refusal.LedgerUnavailable, "the ledger cannot be reached or written, and nothing passes without a record: try again, and see the server's log for the cause")
 }

@@ -11,7 +11,7 @@ import (
 // ride on, before it causes one.
 const asyncDelay = 10 * time.Millisecond
 
-// A change is one call of Append or Post.
+// A change is one call of Append or AppendAsync.
 type change struct {
 	task  task.ID
 	apply func(*Writer) error

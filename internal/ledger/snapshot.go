@@ -2,6 +2,8 @@ package ledger
 
 import (
 	"context"
+	"fmt"
+	"maps"
 
 	"github.com/zanjir/zanjir/internal/task"
 )
@@ -57,8 +59,8 @@ func (w *Writer) putSnapshot(seq task.Ref, data []byte) {
 }
 
 // snapshot returns the stored state of a sequence, or the empty one.
-func (l *Ledger) snapshot(ctx context.Context, id task.ID) (*task.State, error) {
-	data, err := l.Record(ctx, SnapshotKey(id))
+func (r *Reader) snapshot(ctx context.Context, id task.ID) (*task.State, error) {
+	data, err := r.Record(ctx, SnapshotKey(id))
 	if err != nil {
 		return nil, err
 	}
@@ -66,4 +68,32 @@ func (l *Ledger) snapshot(ctx context.Context, id task.ID) (*task.State, error) 
 		return task.NewState(id), nil
 	}
 	return task.FromSnapshot(id, data), nil
+}
+
+// StoredSnapshot returns a sequence's snapshot, or the empty state if it has none
+// that this version reads. Unlike loading, it does not pass over damage.
+func (r *Reader) StoredSnapshot(ctx context.Context, id task.ID) (*task.State, error) {
+	key := SnapshotKey(id)
+	records, err := r.store.Records(ctx, key, key+" ")
+	if err != nil {
+		return nil, err
+	}
+	data, err := unpack(records[key])
+	if err != nil {
+		return nil, fmt.Errorf("%w: its snapshot cannot be read: %w", task.ErrDamaged, err)
+	}
+	return task.FromSnapshot(id, data), nil
+}
+
+// RecordsButSnapshots returns all the records that cannot be made again from entries.
+func (r *Reader) RecordsButSnapshots(ctx context.Context) (map[string][]byte, error) {
+	all := map[string][]byte{}
+	for _, span := range [][2]string{{"", snapshotFolder + "/"}, {snapshotFolder + "0", "\x7f"}} {
+		records, err := r.store.Records(ctx, span[0], span[1])
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(all, records)
+	}
+	return all, nil
 }

@@ -7,30 +7,22 @@ import (
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-// A Store keeps bytes, and knows no rule of delegation. A read sees every commit
-// that returned before it began, and never waits for a lock.
+// A Store keeps bytes, and knows no rule of delegation. It must keep these rules, on
+// which the laws rest, and which ledgertest.Conformance tests:
+//
+//   - A commit is atomic. After a crash, all of its Batch is there or none of it.
+//   - A commit that returns nil is on disk. One that returns an error may be too.
+//   - A sequence has one writer at a time, among all processes, from Lock until Commit or
+//     Rollback. Lock returns the heads as the writer before left them.
+//   - A read sees every commit that returned before the read began, on any node. It may
+//     see later ones too, so two reads together are not a view of one instant.
+//   - A read never waits for a lock, so a writer may read while it holds one.
+//   - Entries and seals are only ever added. The one exception is a Tombstone.
 type Store interface {
+	StoreReader
+
 	// Begin starts a write.
 	Begin(ctx context.Context) (StoreTx, error)
-
-	// Heads returns the heads of those of the sequences that have entries.
-	Heads(ctx context.Context, ids []task.ID) (map[task.ID]task.Head, error)
-	// Runs yields in order the runs of one sequence that end after a position.
-	Runs(ctx context.Context, id task.ID, after task.Ref) iter.Seq2[Run, error]
-	// Find yields the runs of tasks that may hold a matching entry, in order of From.
-	Find(ctx context.Context, f RunFilter) iter.Seq2[Run, error]
-	// Tasks lists matching tasks, newest first: by Opened, and then by ID.
-	Tasks(ctx context.Context, f TaskFilter) ([]task.Summary, error)
-	// Records returns the records whose keys lie in [from, to).
-	Records(ctx context.Context, from, to string) (map[string][]byte, error)
-
-	// Unsealed returns a leaf for each sequence whose head is past its Mark.
-	Unsealed(ctx context.Context) ([]Leaf, error)
-	// Mark returns a sequence's latest leaf, or the zero Mark if it has none.
-	Mark(ctx context.Context, id task.ID) (Mark, error)
-	// Seals returns up to limit seals in order, from the one that holds a leaf.
-	Seals(ctx context.Context, leaf int64, limit int) ([]Seal, error)
-
 	// Compact moves recent runs into compressed segments, if there are enough of
 	// them or force is set. No read can tell the difference.
 	Compact(ctx context.Context, force bool) error
@@ -44,6 +36,33 @@ type Store interface {
 	// String names the store for people, without any password.
 	String() string
 	Close() error
+}
+
+// A StoreReader is the part of a Store that changes nothing.
+type StoreReader interface {
+	SealReader
+
+	// Heads returns the heads of those of the sequences that have entries.
+	Heads(ctx context.Context, ids []task.ID) (map[task.ID]task.Head, error)
+	// Runs yields in order the runs of one sequence that end after a position.
+	Runs(ctx context.Context, id task.ID, after task.Ref) iter.Seq2[Run, error]
+	// Find yields the runs of tasks that may hold a matching entry, in order of From.
+	// No entry comes twice, even if the store is compacted meanwhile.
+	Find(ctx context.Context, f RunFilter) iter.Seq2[Run, error]
+	// Tasks lists matching tasks, newest first: by Opened, and then by ID.
+	Tasks(ctx context.Context, f TaskFilter) ([]task.Summary, error)
+	// Records returns the records whose keys lie in [from, to).
+	Records(ctx context.Context, from, to string) (map[string][]byte, error)
+}
+
+// A SealReader reads the rows of the Merkle log, which only package merkle can decode.
+type SealReader interface {
+	// Unsealed returns a leaf for each sequence whose head is past its Mark.
+	Unsealed(ctx context.Context) ([]Leaf, error)
+	// Mark returns a sequence's latest leaf, or the zero Mark if it has none.
+	Mark(ctx context.Context, id task.ID) (Mark, error)
+	// Seals returns up to limit seals in order, from the one that holds a leaf.
+	Seals(ctx context.Context, leaf int64, limit int) ([]Seal, error)
 }
 
 // A StoreTx is one write. It ends with Commit or Rollback.
@@ -84,6 +103,14 @@ type Tombstone struct {
 	// Summary has Pruned set.
 	task.Summary
 	Head task.Head
+}
+
+// A Leaf of the Merkle log is a head that one sequence reached.
+type Leaf struct {
+	Task task.ID
+	// After is the position of the sequence's leaf before, or 0. It is not hashed.
+	After task.Ref
+	Head  task.Head
 }
 
 // A Seal is the Count leaves from First on that one checkpoint added to the Merkle log.

@@ -99,7 +99,7 @@ func (tx *Tx) Lock(ids ...task.ID) error {
 		}
 		err := tx.ledger.reconcile(tx.ctx, id, r, head)
 		if err == nil {
-			err = tx.ledger.confirm(tx.ctx, r)
+			err = tx.ledger.dropIfPruned(tx.ctx, r)
 		}
 		tx.writers[id] = &Writer{State: r.state, tx: tx, cachedState: r, err: tx.ledger.Unavailable(err)}
 	}
@@ -127,6 +127,17 @@ func (tx *Tx) Put(key string, value []byte) {
 		tx.batch.Records = map[string][]byte{}
 	}
 	tx.batch.Records[key] = value
+}
+
+// AddSeal extends the Merkle log by a seal that holds the given leaves.
+func (tx *Tx) AddSeal(seal Seal, leaves []Leaf) {
+	if tx.batch.Marks == nil {
+		tx.batch.Marks = map[task.ID]Mark{}
+	}
+	for i, leaf := range leaves {
+		tx.batch.Marks[leaf.Task] = Mark{seal.First + int64(i), leaf.Head.Seq}
+	}
+	tx.batch.Seals = append(tx.batch.Seals, seal)
 }
 
 // Context is for the reads that tx makes.

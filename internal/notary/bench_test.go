@@ -39,7 +39,7 @@ func BenchmarkExportAndVerify(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
-	if err := w.Node.Ledger().Store().Compact(b.Context(), true); err != nil {
+	if err := w.Node.Store().Compact(b.Context(), true); err != nil {
 		b.Fatal(err)
 	}
 	peak := watchMemory()

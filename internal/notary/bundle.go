@@ -11,6 +11,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/notary/merkle"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/attest"
@@ -47,7 +48,7 @@ func (n *Notary) Export(ctx context.Context, x Export) (*Bundle, error) {
 }
 
 // ExportAt is Export for many tasks under one checkpoint, from a Seal that was called at now or later.
-func (n *Notary) ExportAt(ctx context.Context, x Export, c ledger.Checkpoint, now task.Time) (*Bundle, error) {
+func (n *Notary) ExportAt(ctx context.Context, x Export, c merkle.Checkpoint, now task.Time) (*Bundle, error) {
 	if x.Earlier > c.Tree.N {
 		return nil, refusal.New(refusal.Conflict, "that checkpoint has %d leaves and this server's log only %d: "+
 			"it is of another server, or history was rolled back, as by restoring a backup", x.Earlier, c.Tree.N)
@@ -56,7 +57,7 @@ func (n *Notary) ExportAt(ctx context.Context, x Export, c ledger.Checkpoint, no
 	return b, n.ledger.Unavailable(err)
 }
 
-func (n *Notary) prepare(ctx context.Context, x Export, c ledger.Checkpoint, now task.Time) (*Bundle, error) {
+func (n *Notary) prepare(ctx context.Context, x Export, c merkle.Checkpoint, now task.Time) (*Bundle, error) {
 	head, inclusion, err := n.include(ctx, x.Task, c.Tree.N)
 	if err != nil || head.Seq == 0 || x.Task == task.SystemID {
 		return nil, cmp.Or(err, ledger.NoTask(x.Task))
@@ -75,7 +76,7 @@ func (n *Notary) prepare(ctx context.Context, x Export, c ledger.Checkpoint, now
 			return nil, err
 		}
 		b.header.Earlier = &attest.Earlier{Size: x.Earlier, Entries: head.Seq, Inclusion: inclusion}
-		if b.header.Earlier.Consistency, err = tlog.ProveTree(c.Tree.N, x.Earlier, n.ledger.Hashes(ctx)); err != nil {
+		if b.header.Earlier.Consistency, err = tlog.ProveTree(c.Tree.N, x.Earlier, n.log.Hashes(ctx)); err != nil {
 			return nil, err
 		}
 	}
@@ -90,11 +91,11 @@ func (n *Notary) prepare(ctx context.Context, x Export, c ledger.Checkpoint, now
 
 // include returns a task's last head in the tree of a size, or the zero Head, and its proof.
 func (n *Notary) include(ctx context.Context, id task.ID, size int64) (task.Head, attest.Inclusion, error) {
-	leaf, err := n.ledger.LatestLeaf(ctx, id, size)
+	leaf, err := n.log.LatestLeaf(ctx, id, size)
 	if err != nil || leaf.Task == "" {
 		return task.Head{}, attest.Inclusion{Proof: tlog.RecordProof{}}, err
 	}
-	proof, err := tlog.ProveRecord(size, leaf.Index, n.ledger.Hashes(ctx))
+	proof, err := tlog.ProveRecord(size, leaf.Index, n.log.Hashes(ctx))
 	return leaf.Head, attest.Inclusion{Leaf: leaf.Index, Proof: proof}, err
 }
 

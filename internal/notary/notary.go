@@ -18,6 +18,7 @@ import (
 
 	"github.com/zanjir/zanjir/internal/credential/vault"
 	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/notary/merkle"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/attest"
 	"github.com/zanjir/zanjir/internal/token"
@@ -73,6 +74,7 @@ func ReadKeyring(value []byte) (*Keyring, error) {
 // A Notary is safe for concurrent use.
 type Notary struct {
 	ledger *ledger.Ledger
+	log    *merkle.Log
 	vault  *vault.Vault
 
 	// reading keeps a read that began before a rotation from being stored after it.
@@ -85,7 +87,7 @@ func Open(ctx context.Context, l *ledger.Ledger, v *vault.Vault) (*Notary, error
 	if _, err := v.Ensure(ctx, VaultName, func() ([]byte, error) { return generate("zanjir/" + token.Random(16)) }); err != nil {
 		return nil, err
 	}
-	n := &Notary{ledger: l, vault: v}
+	n := &Notary{ledger: l, log: merkle.New(l.Reader), vault: v}
 	_, err := n.Keys(ctx)
 	return n, err
 }

@@ -151,14 +151,14 @@ func TestTheLogIsSealedUnasked(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	id := task.ID(w.Open().TaskID)
-	for deadline := time.Now().Add(30 * time.Second); must.Get(w.Node.Ledger().Store().Mark(t.Context(), id)).Seq == 0; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); must.Get(w.Node.Store().Mark(t.Context(), id)).Seq == 0; time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("the task has no leaf")
 		}
 	}
 	id = task.ID(w.Open().TaskID)
 	w.Restart()
-	if must.Get(w.Node.Ledger().Store().Mark(t.Context(), id)).Seq == 0 {
+	if must.Get(w.Node.Store().Mark(t.Context(), id)).Seq == 0 {
 		t.Error("closing left a head unsealed")
 	}
 }

@@ -6,16 +6,15 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/zanjir/zanjir/internal/ledger"
-	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/notary/merkle"
 	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 const sealEvery = time.Second
 
 // Seal returns a signed checkpoint that covers every commit which returned before the call.
-func (n *Notary) Seal(ctx context.Context) (ledger.Checkpoint, error) {
-	return n.ledger.Seal(ctx, func(ctx context.Context, _ *task.System, tree tlog.Tree) ([]byte, error) {
+func (n *Notary) Seal(ctx context.Context) (merkle.Checkpoint, error) {
+	return n.log.Seal(ctx, n.ledger, func(ctx context.Context, tree tlog.Tree) ([]byte, error) {
 		ring, err := n.Keys(ctx)
 		if err != nil {
 			return nil, err

@@ -99,7 +99,7 @@ func (r *Reader) Actions(ctx context.Context, c identity.Caller, q zanjir.Action
 func (r *Reader) findActions(ctx context.Context, f *actionFilter, owners owners) ([]hit, error) {
 	var hits []hit
 	span := f.page
-	for run, err := range r.ledger.Store().Find(ctx, f.runs) {
+	for run, err := range r.ledger.Find(ctx, f.runs) {
 		if err != nil {
 			return nil, err
 		} else if run.From >= span.until {

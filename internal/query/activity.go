@@ -141,7 +141,7 @@ func (s *survey) mine(ctx context.Context, run ledger.Run) (bool, error) {
 func (s *survey) window(ctx context.Context, since, until task.Time) (task.Time, error) {
 	var runs []ledger.Run
 	listed := 0
-	for run, err := range s.ledger.Store().Find(ctx, ledger.RunFilter{Principal: s.principal, Since: since, Until: until}) {
+	for run, err := range s.ledger.Find(ctx, ledger.RunFilter{Principal: s.principal, Since: since, Until: until}) {
 		listed += 4*runWork + int(run.Last-run.First)
 		if err != nil || listed > listedWork {
 			return until, err
@@ -177,7 +177,7 @@ func (s *survey) window(ctx context.Context, since, until task.Time) (task.Time,
 
 // reached reports whether a target has an action before a time, unless the work runs out first.
 func (s *survey) reached(ctx context.Context, target string, before task.Time) (found bool, err error) {
-	for run, err := range s.ledger.Store().Find(ctx, ledger.RunFilter{Principal: s.principal, Target: target, Until: before}) {
+	for run, err := range s.ledger.Find(ctx, ledger.RunFilter{Principal: s.principal, Target: target, Until: before}) {
 		var mine bool
 		if err == nil {
 			mine, err = s.mine(ctx, run)

@@ -71,7 +71,7 @@ func (r *Reader) asking(ctx context.Context, c identity.Caller, only string) ([]
 		s, err := r.Load(ctx, c, id)
 		return []*task.State{s}, err
 	}
-	marks, err := r.ledger.Store().Records(ctx, view.PendingFrom(r.ledger.Now()), view.PendingFrom(task.Forever))
+	marks, err := r.ledger.RecordsBetween(ctx, view.PendingFrom(r.ledger.Now()), view.PendingFrom(task.Forever))
 	if err != nil {
 		return nil, r.ledger.Unavailable(err)
 	}

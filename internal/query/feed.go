@@ -10,6 +10,8 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/ledger/prune"
+	"github.com/zanjir/zanjir/internal/notary/merkle"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 )
@@ -58,7 +60,7 @@ type feed struct {
 
 	size      int
 	stretches map[task.ID]*stretch
-	prunings  *ledger.Prunings
+	prunings  *prune.Index
 }
 
 // Events returns entries in the order of the Merkle log's leaves. That order
@@ -73,7 +75,7 @@ func (r *Reader) Events(ctx context.Context, c identity.Caller, q zanjir.EventQu
 	if err := f.begin(ctx, q.Cursor); err != nil {
 		return nil, r.ledger.Unavailable(err)
 	}
-	f.prunings = r.ledger.PruningsAfter(f.at.began)
+	f.prunings = prune.IndexAfter(r.ledger.Reader, f.at.began)
 	more, err := f.plan(ctx)
 	if err == nil && !more {
 		if err = f.awaitSeal(ctx); err == nil {
@@ -92,7 +94,7 @@ func (r *Reader) Events(ctx context.Context, c identity.Caller, q zanjir.EventQu
 func (f *feed) begin(ctx context.Context, cursor string) error {
 	b := &f.at
 	if cursor == "" {
-		heads, err := f.ledger.Store().Heads(ctx, []task.ID{task.SystemID})
+		heads, err := f.ledger.Heads(ctx, []task.ID{task.SystemID})
 		b.began = heads[task.SystemID].Seq
 		return err
 	}
@@ -102,7 +104,7 @@ func (f *feed) begin(ctx context.Context, cursor string) error {
 	} else if b.leaves == 0 {
 		return nil
 	}
-	for leaf, err := range f.ledger.Leaves(ctx, b.leaves-1) {
+	for leaf, err := range merkle.New(f.ledger).Leaves(ctx, b.leaves-1) {
 		if err != nil || checkOf(leaf.Leaf) == b.check && leaf.After < b.seq && b.seq <= leaf.Head.Seq {
 			return err
 		}
@@ -116,7 +118,7 @@ const startOver = "Begin again without a cursor, and what is kept comes again un
 // plan moves the bookmark on until the page is full, and reports whether there is more.
 func (f *feed) plan(ctx context.Context) (more bool, err error) {
 	seen := 0
-	for leaf, err := range f.ledger.Leaves(ctx, max(0, f.at.leaves-1)) {
+	for leaf, err := range merkle.New(f.ledger).Leaves(ctx, max(0, f.at.leaves-1)) {
 		after := leaf.After
 		if leaf.Index < f.at.leaves {
 			after = f.at.seq
@@ -179,11 +181,10 @@ func prunedUnread(id task.ID) error {
 // would be quicker, but would let a reader make the log grow.
 func (f *feed) awaitSeal(ctx context.Context) error {
 	f.ledger.Flush()
-	store := f.ledger.Store()
-	waiting, err := store.Unsealed(ctx)
+	waiting, err := f.ledger.Unsealed(ctx)
 	for deadline := time.Now().Add(sealWait); err == nil && len(waiting) > 0 && time.Now().Before(deadline); {
 		var mark ledger.Mark
-		mark, err = store.Mark(ctx, waiting[0].Task)
+		mark, err = f.ledger.Mark(ctx, waiting[0].Task)
 		if mark.Seq >= waiting[0].Head.Seq {
 			waiting = waiting[1:]
 		} else {

@@ -116,7 +116,7 @@ func TestTheFeedIsTheSameWhateverThePagesAndTheStorage(t *testing.T) {
 		var fresh []zanjir.Event
 		fresh, cursor = f.read(f.Owner, zanjir.EventQuery{Cursor: cursor})
 		live = append(live, fresh...)
-		f.must(nil, f.Node.Ledger().Store().Compact(t.Context(), round == 1))
+		f.must(nil, f.Node.Store().Compact(t.Context(), round == 1))
 	}
 	f.Restart()
 	f.seal()

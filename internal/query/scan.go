@@ -24,7 +24,7 @@ func (r *Reader) tallies(ctx context.Context, s *task.State, p page, at place) (
 		return rows, nil
 	}
 	counted := task.Tallies{Room: math.MaxInt}
-	for run, err := range r.ledger.Store().Find(ctx, ledger.RunFilter{Task: s.ID, Since: p.since, Until: p.until}) {
+	for run, err := range r.ledger.Find(ctx, ledger.RunFilter{Task: s.ID, Since: p.since, Until: p.until}) {
 		if err == nil {
 			err = scan(run, p, at, func(e *task.Entry) bool {
 				if e.Seq <= s.Head.Seq {

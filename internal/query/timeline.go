@@ -77,7 +77,7 @@ func (r *Reader) Timeline(ctx context.Context, v *View, q TimelineQuery) (*Timel
 	}
 	// The tallies say when matches happened, so a filter need not wade through the rest.
 	for i, at := range []task.Time{first, last} {
-		for run, err := range r.ledger.Store().Find(ctx, ledger.RunFilter{Task: v.ID, Since: at, Until: at + 1}) {
+		for run, err := range r.ledger.Find(ctx, ledger.RunFilter{Task: v.ID, Since: at, Until: at + 1}) {
 			if err != nil {
 				return nil, r.ledger.Unavailable(err)
 			} else if i == 0 {

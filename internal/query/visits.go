@@ -45,7 +45,7 @@ func (r *Reader) Visits(ctx context.Context, c identity.Caller, target, cursor s
 	for until, width := before.time+1, task.Time(0).Add(time.Minute); until > 0 && !full(until); width *= 8 {
 		since := max(min(until, r.ledger.Now())-width, 0)
 		ends := map[task.ID]task.Time{}
-		for run, err := range r.ledger.Store().Find(ctx, ledger.RunFilter{Principal: principal, Target: at.target, Since: since, Until: until}) {
+		for run, err := range r.ledger.Find(ctx, ledger.RunFilter{Principal: principal, Target: at.target, Since: since, Until: until}) {
 			if err != nil {
 				return nil, "", r.ledger.Unavailable(err)
 			} else if !seen[run.Task] {

@@ -98,7 +98,7 @@ func (s *search) run(ctx context.Context) error {
 	}
 	rest := s.page
 	rest.since = max(rest.since, s.page.cursor.time)
-	for run, err := range s.ledger.Store().Find(ctx, ledger.RunFilter{Principal: principal, Target: s.at.target, Since: rest.since, Until: rest.until}) {
+	for run, err := range s.ledger.Find(ctx, ledger.RunFilter{Principal: principal, Target: s.at.target, Since: rest.since, Until: rest.until}) {
 		if err == nil {
 			err = s.follow(ctx, run.From)
 		}

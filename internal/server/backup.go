@@ -15,6 +15,7 @@ import (
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/ledger/postgres"
 	"github.com/zanjir/zanjir/internal/ledger/sqlite"
+	"github.com/zanjir/zanjir/internal/notary/backup"
 	"github.com/zanjir/zanjir/internal/refusal"
 )
 
@@ -38,8 +39,8 @@ func newScratchFile(dir home.Dir) (scratchFile, error) {
 }
 
 // sound checks a backup, which is worth nothing if it cannot be restored.
-func (o Options) sound(ctx context.Context, backup ledger.Store) (*zanjir.FsckReport, error) {
-	report, err := o.fsck(ctx, backup, zanjir.FsckRequest{})
+func (o Options) sound(ctx context.Context, copied ledger.Store) (*zanjir.FsckReport, error) {
+	report, err := o.fsck(ctx, copied, zanjir.FsckRequest{})
 	if err == nil && len(report.Problems) > 0 {
 		err = fmt.Errorf("it does not pass fsck: %s", strings.Join(report.Problems, "; "))
 	}
@@ -67,19 +68,19 @@ func (s *Server) copyTo(ctx context.Context, path string) error {
 	if _, err := s.notary.Seal(ctx); err != nil {
 		return err
 	}
-	backup, err := sqlite.Open(ctx, path)
+	copied, err := sqlite.Open(ctx, path)
 	if err != nil {
 		return err
 	}
-	if err = s.ledger.CopyTo(ctx, backup); err == nil {
-		_, err = s.options.sound(ctx, backup)
+	if err = backup.Copy(ctx, s.store, copied); err == nil {
+		_, err = s.options.sound(ctx, copied)
 	}
-	return errors.Join(err, backup.Close())
+	return errors.Join(err, copied.Close())
 }
 
 // Restore checks a backup, and copies it into the empty store of a home whose
 // server is not running. The home must hold the master key.
-func Restore(ctx context.Context, o Options, backup io.Reader) (report *zanjir.FsckReport, err error) {
+func Restore(ctx context.Context, o Options, in io.Reader) (report *zanjir.FsckReport, err error) {
 	unlock, err := o.Home.Lock()
 	if err != nil {
 		return nil, err
@@ -91,7 +92,7 @@ func Restore(ctx context.Context, o Options, backup io.Reader) (report *zanjir.F
 		return nil, err
 	}
 	defer file.Close()
-	if n, err := io.Copy(file, backup); err != nil || n == 0 {
+	if n, err := io.Copy(file, in); err != nil || n == 0 {
 		return nil, errors.Join(errors.New("the backup is empty, or cannot be read"), err)
 	}
 	from, err := sqlite.Open(ctx, file.Name())
@@ -103,7 +104,7 @@ func Restore(ctx context.Context, o Options, backup io.Reader) (report *zanjir.F
 		return nil, fmt.Errorf("the backup cannot be opened: %w", err)
 	}
 	defer from.Close()
-	if records, err := ledger.Reading(from).Records(ctx, "vault"); err != nil {
+	if records, err := ledger.NewReader(from).Records(ctx, "vault"); err != nil {
 		return nil, err
 	} else if _, err := vault.Decrypt(records, o.Home.MasterKey()); err != nil {
 		return nil, err
@@ -126,7 +127,7 @@ func (o Options) fill(ctx context.Context, from ledger.Store) (err error) {
 		return err
 	}
 	// A crash here leaves a store that no server starts on.
-	if err = ledger.Reading(from).CopyTo(ctx, to); errors.Is(err, ledger.ErrNotEmpty) {
+	if err = backup.Copy(ctx, from, to); errors.Is(err, backup.ErrNotEmpty) {
 		err = fmt.Errorf("%s: %w: move it aside, or restore into a new one", to, err)
 	} else if err == nil && to.Shared() {
 		// The home's old database must not come back to life, and fork the history.

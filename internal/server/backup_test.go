@@ -19,6 +19,7 @@ import (
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/ledger/ledgertest"
 	"github.com/zanjir/zanjir/internal/ledger/sqlite"
+	ledgercopy "github.com/zanjir/zanjir/internal/notary/backup"
 	"github.com/zanjir/zanjir/internal/server"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 	"github.com/zanjir/zanjir/internal/task"
@@ -187,7 +188,7 @@ func TestNoServerStartsOnARestoreThatWasCutShort(t *testing.T) {
 		dir := home.Dir(t.TempDir())
 		copyKeys(t, s.Home, dir)
 		to := got(sqlite.Open(t.Context(), dir.Database()))
-		err := s.Node.Ledger().CopyTo(t.Context(), &crashing{to, writes})
+		err := ledgercopy.Copy(t.Context(), s.Node.Store(), &crashing{to, writes})
 		if must.Do(t, to.Close()); err == nil {
 			if writes < 4 {
 				t.Errorf("the copy took only %d writes", writes)

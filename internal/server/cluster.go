@@ -22,7 +22,7 @@ const (
 
 // join makes this server one node among those that share its store, if any can.
 func (s *Server) join(ctx context.Context) error {
-	cluster := s.ledger.Store().Cluster()
+	cluster := s.store.Cluster()
 	if cluster == nil {
 		return nil
 	}
@@ -78,12 +78,12 @@ func (s *Server) report(ctx context.Context) error {
 	default:
 	}
 	about, _ := json.Marshal(node)
-	return s.ledger.Store().Cluster().Report(ctx, node.Name, about)
+	return s.store.Cluster().Report(ctx, node.Name, about)
 }
 
 // describeNodes adds the nodes to a status, with what is amiss among them.
 func (s *Server) describeNodes(ctx context.Context, status *zanjir.Status) error {
-	cluster := s.ledger.Store().Cluster()
+	cluster := s.store.Cluster()
 	if cluster == nil {
 		return nil
 	}

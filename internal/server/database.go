@@ -32,7 +32,7 @@ func (s *Server) openShared(ctx context.Context) (ledger.Store, error) {
 
 // noteShared keeps a command from starting an embedded server in this home while its node is down.
 func (s *Server) noteShared() error {
-	return home.WriteFile(s.options.Home.SharedNote(), []byte(s.ledger.Store().String()+"\n"))
+	return home.WriteFile(s.options.Home.SharedNote(), []byte(s.store.String()+"\n"))
 }
 
 func (s *Server) refuseIfShared() error {

@@ -26,7 +26,7 @@ func alone(ctx context.Context, read func() error) error {
 // Fsck implements api.Keeper.
 func (s *Server) Fsck(ctx context.Context, r zanjir.FsckRequest) (report *zanjir.FsckReport, err error) {
 	err = alone(ctx, func() error {
-		report, err = s.options.fsck(ctx, s.ledger.Store(), r)
+		report, err = s.options.fsck(ctx, s.store, r)
 		return err
 	})
 	return report, s.ledger.Unavailable(err)

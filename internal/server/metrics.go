@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/notary/merkle"
 )
 
 func (s *Server) exposeMetrics(context.Context) error {
@@ -32,9 +33,9 @@ func (s *Server) exposeMetrics(context.Context) error {
 }
 
 func unsealedFor(ctx context.Context, l *ledger.Ledger) (time.Duration, error) {
-	if leaves, err := l.Store().Unsealed(ctx); len(leaves) == 0 {
+	if leaves, err := l.Unsealed(ctx); len(leaves) == 0 {
 		return 0, err
 	}
-	c, err := l.Checkpoint(ctx)
+	c, err := merkle.New(l).Checkpoint(ctx)
 	return l.Now().Sub(c.Time), err
 }

@@ -52,7 +52,7 @@ func (s *Server) Status(ctx context.Context) (*zanjir.Status, error) {
 	began, err := s.query.Began(ctx)
 	status := &zanjir.Status{
 		Version: s.options.Version, Console: s.consoleAddress(), PID: os.Getpid(), StartedAt: s.started.UTC().Truncate(time.Millisecond),
-		Store: s.ledger.Store().String(), Catalog: c.Version, Services: len(c.Services()), Streams: s.authority.Streams(), HistoryFrom: began,
+		Store: s.store.String(), Catalog: c.Version, Services: len(c.Services()), Streams: s.authority.Streams(), HistoryFrom: began,
 	}
 	if warning := s.ca.Load().Warning(); warning != "" {
 		status.Warnings = append(status.Warnings, warning)

@@ -73,6 +73,7 @@ type Server struct {
 	consoleMux http.ServeMux
 
 	listener  net.Listener
+	store     ledger.Store
 	ledger    *ledger.Ledger
 	vault     *vault.Vault
 	notary    *notary.Notary
@@ -112,7 +113,7 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 			return nil, err
 		}
 	}
-	o.Log.Info("listening", "url", s.url, "console", s.consoleURL, "home", string(o.Home), "store", s.ledger.Store().String(), "catalog", s.catalog.Load().Version)
+	o.Log.Info("listening", "url", s.url, "console", s.consoleURL, "home", string(o.Home), "store", s.store.String(), "catalog", s.catalog.Load().Version)
 	return s, nil
 }
 
@@ -176,6 +177,9 @@ func (s *Server) URL() string { return s.url }
 
 // Ledger returns the server's ledger.
 func (s *Server) Ledger() *ledger.Ledger { return s.ledger }
+
+// Store returns what the ledger writes to, for tests that look or act behind its back.
+func (s *Server) Store() ledger.Store { return s.store }
 
 // Stop asks whoever started the server to close it.
 func (s *Server) Stop() { s.stop() }

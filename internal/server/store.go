@@ -7,6 +7,7 @@ import (
 
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/ledger/sqlite"
+	"github.com/zanjir/zanjir/internal/notary/backup"
 )
 
 func (s *Server) openLedger(ctx context.Context) error {
@@ -17,9 +18,10 @@ func (s *Server) openLedger(ctx context.Context) error {
 	if s.options.WrapStore != nil {
 		store = s.options.WrapStore(store)
 	}
+	s.store = store
 	s.ledger = ledger.New(store, ledger.Options{Now: s.options.Now, Log: s.options.Log, Committed: s.metrics.Committed})
 	s.onClose(s.ledger.Close)
-	return s.ledger.CheckRestoreComplete(ctx)
+	return backup.CheckComplete(ctx, store)
 }
 
 func (s *Server) openStore(ctx context.Context) (ledger.Store, error) {

@@ -79,7 +79,7 @@ func writeStoredFiles(t *testing.T, dir string) {
 	got(s.Owner.CloseTask(ctx, pruned.TaskID))
 	got(s.Owner.Prune(ctx, archived(t, s, pruned.TaskID)))
 	got(s.Node.Ledger().Snapshot(ctx, task.ID(root.TaskID)))
-	must.Do(t, s.Node.Ledger().Store().Compact(ctx, true))
+	must.Do(t, s.Node.Store().Compact(ctx, true))
 	// The rest stays in the journal.
 	s.Get(child.Token, "a/x1")
 	s.Get(child.Token, "a/denied")

@@ -47,7 +47,7 @@ func (v *Vault) Rotate(ctx context.Context, by string) error {
 
 func (v *Vault) save(keys keyring) error {
 	const byHand = "put a new key, as `openssl rand -hex 32` prints, on a line above the present one"
-	if v.ledger.Store().Shared() {
+	if v.ledger.Shared() {
 		return refusal.New(refusal.Conflict, "every node must have the new master key before it is used: %s in each node's key file, and rotate again", byHand)
 	}
 	// The link's target is what gets backed up, so the link must stay one.

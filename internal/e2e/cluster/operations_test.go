@@ -122,7 +122,7 @@ func TestFsckFindsARowChangedInPostgreSQL(t *testing.T) {
 		s := servertest.New(t, config, func(own *server.Options) { own.Database, o.Home = database, own.Home })
 		root := s.Open("shop.read")
 		act(s.URL, root.Token, item())
-		must.Do(t, s.Node.Ledger().Store().Compact(t.Context(), true))
+		must.Do(t, s.Node.Store().Compact(t.Context(), true))
 		act(s.URL, root.Token, item())
 		must.Do(t, s.Node.Close())
 		s.Damaged = true

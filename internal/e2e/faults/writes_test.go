@@ -104,7 +104,7 @@ func (s *scene) entries() (n uint64) {
 	for summary, err := range l.Tasks(s.ctx, ledger.TaskFilter{}) {
 		ids = append(ids, got(summary, err).ID)
 	}
-	for _, head := range got(l.Store().Heads(s.ctx, ids)) {
+	for _, head := range got(l.Heads(s.ctx, ids)) {
 		n += head.Seq
 	}
 	return n

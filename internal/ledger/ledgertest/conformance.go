@@ -68,7 +68,7 @@ func readsAgree(f *fixture) {
 		}
 		switch round % 3 {
 		case 1:
-			f.must(f.ledger.Store().Compact(f.ctx, true))
+			f.must(f.store.Compact(f.ctx, true))
 		case 2:
 			f.restart()
 		}
@@ -88,7 +88,7 @@ func readsAgree(f *fixture) {
 			}
 			found := map[action]int{}
 			from := task.Time(0)
-			for run, err := range f.ledger.Store().Find(f.ctx, filter) {
+			for run, err := range f.store.Find(f.ctx, filter) {
 				f.must(err)
 				if run.From < from || run.Task == task.SystemID {
 					f.Fatalf("%+v: a run of %s is out of place", filter, run.Task)
@@ -126,8 +126,10 @@ func readsAgree(f *fixture) {
 func appendsHaveOneOrder(f *fixture) {
 	id := f.openTask(&task.Opened{Terms: task.Terms{Budget: []string{"*=150"}}})
 	writers := []*ledger.Ledger{f.ledger}
-	if f.ledger.Store().Shared() {
-		other := ledger.New(f.open(), ledger.Options{})
+	stores := []ledger.Store{f.store}
+	if f.store.Shared() {
+		stores = append(stores, f.open())
+		other := ledger.New(stores[1], ledger.Options{})
 		defer other.Close()
 		writers = append(writers, other)
 	}
@@ -143,7 +145,7 @@ func appendsHaveOneOrder(f *fixture) {
 				results[refusal.CodeOf(err)]++
 				mu.Unlock()
 				if client < 2 && i%3 == 0 {
-					if err := l.Store().Compact(f.ctx, true); err != nil {
+					if err := stores[client%len(stores)].Compact(f.ctx, true); err != nil {
 						f.Error(err)
 					}
 				}
@@ -272,34 +274,34 @@ func logCoversEveryHead(f *fixture) {
 		}
 		switch round {
 		case 1, 4:
-			f.must(f.ledger.Store().Compact(f.ctx, true))
+			f.must(f.store.Compact(f.ctx, true))
 		case 2:
 			f.restart()
 		case 3:
 			for _, fault := range []Fault{Lost, Stored} {
 				f.faults.Set(fault)
-				_, err := f.ledger.Seal(f.ctx, Sign)
+				_, err := f.log.Seal(f.ctx, f.ledger, Sign)
 				f.equal("a failed seal", refusal.CodeOf(err), refusal.LedgerUnavailable)
 			}
 			f.faults.Set(None)
 		}
-		c, err := f.ledger.Seal(f.ctx, Sign)
+		c, err := f.log.Seal(f.ctx, f.ledger, Sign)
 		f.must(err)
 		f.equal("new leaves", c.Tree.N-older.N, int64(len(ids[round/2:])))
 		for _, id := range ids {
-			mark, err := f.ledger.Store().Mark(f.ctx, id)
+			mark, err := f.store.Mark(f.ctx, id)
 			f.must(err)
-			proof, err := tlog.ProveRecord(c.Tree.N, mark.Index, f.ledger.Hashes(f.ctx))
+			proof, err := tlog.ProveRecord(c.Tree.N, mark.Index, f.log.Hashes(f.ctx))
 			f.must(errors.Join(err, tlog.CheckRecord(proof, c.Tree.N, c.Tree.Hash, mark.Index, tlog.RecordHash(f.load(id).Head.Leaf(id)))))
 		}
 		if round > 0 {
-			proof, err := tlog.ProveTree(c.Tree.N, older.N, f.ledger.Hashes(f.ctx))
+			proof, err := tlog.ProveTree(c.Tree.N, older.N, f.log.Hashes(f.ctx))
 			f.must(errors.Join(err, tlog.CheckTree(proof, c.Tree.N, c.Tree.Hash, older.N, older.Hash)))
 		}
 		older = c.Tree
 	}
 	reached := map[task.ID]task.Ref{}
-	for leaf, err := range f.ledger.Leaves(f.ctx, 0) {
+	for leaf, err := range f.log.Leaves(f.ctx, 0) {
 		f.must(err)
 		f.equal("where a leaf begins", leaf.After, reached[leaf.Task])
 		reached[leaf.Task] = leaf.Head.Seq

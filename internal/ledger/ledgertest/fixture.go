@@ -10,6 +10,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/notary/merkle"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
@@ -18,10 +19,16 @@ type fixture struct {
 	ctx    context.Context
 	open   func() ledger.Store
 	faults Faults
+	store  ledger.Store
 	ledger *ledger.Ledger
+	log    *merkle.Log
 }
 
-func (f *fixture) start() { f.ledger = ledger.New(f.faults.Wrap(f.open()), ledger.Options{}) }
+func (f *fixture) start() {
+	f.store = f.faults.Wrap(f.open())
+	f.ledger = ledger.New(f.store, ledger.Options{})
+	f.log = merkle.New(f.ledger.Reader)
+}
 
 func (f *fixture) restart() {
 	f.must(f.ledger.Close())
@@ -71,7 +78,7 @@ func Action(target string) *task.Action {
 	return &task.Action{Grant: task.Root, Step: task.Root, Scope: "web.read", Target: target, Method: "GET", Path: "/"}
 }
 
-// Sign is a ledger.Signer that needs no key.
-func Sign(_ context.Context, _ *task.System, tree tlog.Tree) ([]byte, error) {
+// Sign is a merkle.Signer that needs no key.
+func Sign(_ context.Context, tree tlog.Tree) ([]byte, error) {
 	return tlog.FormatTree(tree), nil
 }

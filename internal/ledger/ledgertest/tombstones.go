@@ -24,10 +24,10 @@ func tombstones(f *fixture) {
 	both := f.openTask(&task.Opened{})
 	kept := f.openTask(&task.Opened{})
 	act(compacted, both, kept)
-	f.must(f.ledger.Store().Compact(f.ctx, true))
+	f.must(f.store.Compact(f.ctx, true))
 	recent := f.openTask(&task.Opened{})
 	act(both, kept, recent)
-	_, err := f.ledger.Seal(f.ctx, Sign)
+	_, err := f.log.Seal(f.ctx, f.ledger, Sign)
 	f.must(err)
 
 	restored := task.NewID()
@@ -43,17 +43,17 @@ func tombstones(f *fixture) {
 		tombstone.Pruned = true
 		batch.Tombstones = append(batch.Tombstones, tombstone)
 		locked = append(locked, id)
-		marks[id], err = f.ledger.Store().Mark(f.ctx, id)
+		marks[id], err = f.store.Mark(f.ctx, id)
 		f.must(err)
 	}
-	tx, err := f.ledger.Store().Begin(f.ctx)
+	tx, err := f.store.Begin(f.ctx)
 	f.must(err)
 	_, err = tx.Lock(f.ctx, locked)
 	f.must(err)
 	f.must(tx.Commit(f.ctx, batch))
 
-	for _, next := range []func(){f.restart, func() { f.must(f.ledger.Store().Compact(f.ctx, true)) }, func() {}} {
-		store := f.ledger.Store()
+	for _, next := range []func(){f.restart, func() { f.must(f.store.Compact(f.ctx, true)) }, func() {}} {
+		store := f.store
 		f.must(store.Check(f.ctx))
 		for _, t := range batch.Tombstones {
 			for run, err := range store.Runs(f.ctx, t.ID, 0) {

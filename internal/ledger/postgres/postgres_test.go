@@ -24,8 +24,10 @@ func open(t *testing.T, url string) *postgres.Store {
 	return s
 }
 
-func start(t *testing.T, url string) *ledger.Ledger {
-	l := ledger.New(open(t, url), ledger.Options{})
+func start(t *testing.T, url string) *ledger.Ledger { return startOn(t, open(t, url)) }
+
+func startOn(t *testing.T, store ledger.Store) *ledger.Ledger {
+	l := ledger.New(store, ledger.Options{})
 	t.Cleanup(func() { must.Do(t, l.Close()) })
 	return l
 }
@@ -101,19 +103,20 @@ func TestRoundTripsDoNotGrowWithTheTasksInACommit(t *testing.T) {
 
 func TestFindPagesThroughSegmentsWhileTheJournalIsFolded(t *testing.T) {
 	t.Parallel()
-	l := start(t, pgtest.Database(t))
+	store := open(t, pgtest.Database(t))
+	l := startOn(t, store)
 	ids := openTasks(t, l, 15)
 	const folds = 10
 	for range folds {
 		addToEach(t, l, ids, action)
-		must.Do(t, l.Store().Compact(t.Context(), true))
+		must.Do(t, store.Compact(t.Context(), true))
 	}
 	addToEach(t, l, ids, action)
 	for _, filter := range []ledger.RunFilter{{Target: "host"}, {Task: ids[0]}} {
 		reached := map[task.ID]task.Ref{}
 		filter.Until = task.Forever
-		for run, err := range l.Store().Find(t.Context(), filter) {
-			must.Do(t, errors.Join(err, l.Store().Compact(t.Context(), len(reached) == 0)))
+		for run, err := range store.Find(t.Context(), filter) {
+			must.Do(t, errors.Join(err, store.Compact(t.Context(), len(reached) == 0)))
 			if run.First != reached[run.Task]+1 {
 				t.Fatalf("entry %d came after %d", run.First, reached[run.Task])
 			}
@@ -133,9 +136,10 @@ func TestFindSeesWhatASlowClockWroteLater(t *testing.T) {
 	url := pgtest.Database(t)
 	var opened []task.ID
 	for _, behind := range []time.Duration{time.Hour, 0, 3 * time.Hour, 2 * time.Hour} {
-		l := ledger.New(open(t, url), ledger.Options{Now: func() time.Time { return time.Now().Add(-behind) }})
+		store := open(t, url)
+		l := ledger.New(store, ledger.Options{Now: func() time.Time { return time.Now().Add(-behind) }})
 		opened = append(opened, openTasks(t, l, 1)...)
-		must.Do(t, errors.Join(l.Store().Compact(t.Context(), true), l.Close()))
+		must.Do(t, errors.Join(store.Compact(t.Context(), true), l.Close()))
 	}
 	store, inOrder := open(t, url), []task.ID{opened[2], opened[3], opened[0], opened[1]}
 	for i := range inOrder {
@@ -161,13 +165,14 @@ func TestCheckFindsWhatReadsWouldNot(t *testing.T) {
 		`UPDATE journal SET from_time = 0 WHERE last_seq = 3`: "out of place",
 	} {
 		url := pgtest.Database(t)
-		l := start(t, url)
+		store := open(t, url)
+		l := startOn(t, store)
 		ids := openTasks(t, l, 1)
-		must.Do(t, l.Store().Compact(t.Context(), true))
+		must.Do(t, store.Compact(t.Context(), true))
 		addToEach(t, l, ids, action)
 		addToEach(t, l, ids, action)
-		must.Do(t, l.Store().Check(t.Context()))
+		must.Do(t, store.Check(t.Context()))
 		must.Do(t, pgtest.Exec(t.Context(), url, `SET search_path = zanjir; `+statement))
-		wantError(t, l.Store().Check(t.Context()), want)
+		wantError(t, store.Check(t.Context()), want)
 	}
 }

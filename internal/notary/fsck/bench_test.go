@@ -25,7 +25,7 @@ func BenchmarkUpkeep(b *testing.B) {
 			return err
 		}))
 	}
-	must.Do(b, s.Node.Ledger().Store().Compact(b.Context(), true))
+	must.Do(b, s.Node.Store().Compact(b.Context(), true))
 	for name, read := range map[string]func(*testing.B){
 		"fsck": func(b *testing.B) {
 			_, err := s.Owner.Fsck(b.Context(), zanjir.FsckRequest{})

@@ -10,6 +10,7 @@ import (
 	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/ledger/prune"
 	"github.com/zanjir/zanjir/internal/server"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 	"github.com/zanjir/zanjir/internal/task"
@@ -22,14 +23,14 @@ func seal(t *testing.T, s *servertest.Server) {
 	must.Do(t, err)
 }
 
-func prune(t *testing.T, s *servertest.Server, id string) {
+func archive(t *testing.T, s *servertest.Server, id string) {
 	t.Helper()
 	_, err := s.Owner.CloseTask(t.Context(), id)
 	must.Do(t, err)
 	seal(t, s)
 	state, err := s.Node.Ledger().LoadCopy(t.Context(), task.ID(id))
 	must.Do(t, err)
-	must.Do(t, s.Node.Ledger().Transact(t.Context(), func(tx *ledger.Tx, _ *ledger.Writer) error { return tx.Prune(state.ID, state.Head.Seq, "test") }))
+	must.Do(t, s.Node.Ledger().Transact(t.Context(), func(tx *ledger.Tx, _ *ledger.Writer) error { return prune.Task(tx, state.ID, state.Head.Seq, "test") }))
 }
 
 // history returns a server with rows in every table: tasks that are compacted,
@@ -50,10 +51,10 @@ func history(t *testing.T, adjust ...func(*server.Options)) (*servertest.Server,
 		s.Get(g.Token, "b/two")
 	}
 	seal(t, s)
-	must.Do(t, s.Node.Ledger().Store().Compact(ctx, true))
+	must.Do(t, s.Node.Store().Compact(ctx, true))
 	_, err = s.Owner.Revoke(ctx, zanjir.RevokeRequest{Subject: revoked.TaskID, Reason: "test"})
 	must.Do(t, err)
-	prune(t, s, pruned.TaskID)
+	archive(t, s, pruned.TaskID)
 	_, err = s.Node.Ledger().Snapshot(ctx, task.ID(kept.TaskID))
 	must.Do(t, err)
 	s.Get(s.Open("a.read").Token, "a/recent")

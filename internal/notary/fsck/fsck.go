@@ -16,6 +16,9 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/ledger/prune"
+	"github.com/zanjir/zanjir/internal/notary/backup"
+	"github.com/zanjir/zanjir/internal/notary/merkle"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
@@ -33,30 +36,32 @@ type checker struct {
 	Options
 	ctx    context.Context
 	store  ledger.Store
-	ledger *ledger.Ledger
+	ledger *ledger.Reader
+	merkle *merkle.Log
 	report zanjir.FsckReport
 
 	// The ledger may move on meanwhile. The log and the records are judged as of the cut.
-	cut *ledger.Cut
+	cut *merkle.Cut
 	// trails hold what the log says of each sequence that has not been replayed yet.
 	trails map[task.ID]*trail
 	// unsealed are the heads that were past their leaves.
 	unsealed  map[task.ID]task.Head
-	prunings  *ledger.Prunings
+	prunings  *prune.Index
 	witnesses map[ledger.RunFilter][]witness
 }
 
 // Run fails only if it could not look. What it finds is in the report.
 func Run(ctx context.Context, store ledger.Store, o Options) (*zanjir.FsckReport, error) {
+	reader := ledger.NewReader(store)
 	c := &checker{
-		Options: o, ctx: ctx, store: store, ledger: ledger.Reading(store), report: zanjir.FsckReport{Problems: []string{}},
+		Options: o, ctx: ctx, store: store, ledger: reader, merkle: merkle.New(reader),
+		prunings: prune.IndexAfter(reader, 0), report: zanjir.FsckReport{Problems: []string{}},
 		trails: map[task.ID]*trail{}, unsealed: map[task.ID]task.Head{},
 		witnesses: map[ledger.RunFilter][]witness{},
 	}
-	c.prunings = c.ledger.PruningsAfter(0)
-	err := c.ledger.CheckRestoreComplete(ctx)
+	err := backup.CheckComplete(ctx, store)
 	if err == nil {
-		c.cut, err = c.ledger.Cut(ctx)
+		c.cut, err = merkle.TakeCut(ctx, store)
 	}
 	if err != nil && !damage(err) {
 		return nil, err

@@ -19,7 +19,7 @@ import (
 
 // commit writes to the store as the ledger would, but with no regard for the laws.
 func commit(t *testing.T, s *servertest.Server, id task.ID, b *ledger.Batch) {
-	tx, err := s.Node.Ledger().Store().Begin(t.Context())
+	tx, err := s.Node.Store().Begin(t.Context())
 	must.Do(t, err)
 	_, err = tx.Lock(t.Context(), []task.ID{id})
 	must.Do(t, err)
@@ -62,7 +62,7 @@ func TestATaskRewrittenWithItsHeadIsFoundByTheLog(t *testing.T) {
 	s := servertest.New(t, "")
 	id := task.ID(s.Open("web.read").TaskID)
 	seal(t, s)
-	must.Do(t, s.Node.Ledger().Store().Compact(t.Context(), true))
+	must.Do(t, s.Node.Store().Compact(t.Context(), true))
 	e, err := s.Node.Ledger().Entry(t.Context(), id, task.Root)
 	must.Do(t, err)
 	e.Body.(*task.Opened).Purpose = "something else"
@@ -104,9 +104,9 @@ func TestALedgerInUsePassesAndAnswers(t *testing.T) {
 		s.Get(g.Token, "a/one")
 		_, err := s.Node.Ledger().Snapshot(ctx, task.ID(g.TaskID))
 		must.Do(t, err)
-		must.Do(t, s.Node.Ledger().Store().Compact(ctx, i%3 == 0))
+		must.Do(t, s.Node.Store().Compact(ctx, i%3 == 0))
 		if i%4 != 0 {
-			prune(t, s, g.TaskID)
+			archive(t, s, g.TaskID)
 		}
 	}
 }

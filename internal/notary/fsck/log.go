@@ -9,6 +9,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/notary/merkle"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
@@ -41,11 +42,11 @@ func (c *checker) log() error {
 	if c.cut.Uncovered {
 		return fmt.Errorf("it has leaves beyond its checkpoint, which covers %d", tree.N)
 	}
-	var r ledger.Retrace
+	var r merkle.Retrace
 	var misplaced error
-	for seal, err := range c.ledger.Seals(c.ctx, tree.N) {
+	for seal, err := range c.merkle.Seals(c.ctx, tree.N) {
 		if err == nil {
-			err = r.Add(seal, func(leaf ledger.IndexedLeaf) {
+			err = r.Add(seal, func(leaf merkle.IndexedLeaf) {
 				t := c.trails[leaf.Task]
 				if t == nil {
 					t = &trail{}
@@ -74,7 +75,7 @@ func (c *checker) extends(earlier tlog.Tree) error {
 	if n := c.cut.Checkpoint.Tree.N; earlier.N > n {
 		return fmt.Errorf("it covers %d leaves, and the log has only %d: history was cut off, as by a restore from an older backup", earlier.N, n)
 	}
-	root, err := tlog.TreeHash(earlier.N, c.ledger.Hashes(c.ctx))
+	root, err := tlog.TreeHash(earlier.N, c.merkle.Hashes(c.ctx))
 	if err == nil && root != earlier.Hash {
 		return fmt.Errorf("the log's first %d leaves are not those that it covers: history was rewritten", earlier.N)
 	}
@@ -88,7 +89,7 @@ func (c *checker) mark(id task.ID, t *trail) error {
 		return err
 	}
 	if mark.Index >= c.cut.Checkpoint.Tree.N {
-		for leaf, err := range c.ledger.Leaves(c.ctx, mark.Index) {
+		for leaf, err := range c.merkle.Leaves(c.ctx, mark.Index) {
 			if err != nil || leaf.Task == id && leaf.Head.Seq == mark.Seq {
 				return err
 			}

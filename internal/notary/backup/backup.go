@@ -1,4 +1,5 @@
-package ledger
+// Package backup copies a whole ledger from one store to another, which is how a backup is made and restored.
+package backup
 
 import (
 	"context"
@@ -7,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/notary/merkle"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 )
@@ -17,28 +20,31 @@ const copyingKey = "copying"
 // copySize is roughly the bytes in one commit of a copy.
 const copySize = 2 << 20
 
-// CheckRestoreComplete refuses a store into which a copy was begun and not finished.
-func (l *Ledger) CheckRestoreComplete(ctx context.Context) error {
-	marker, err := l.Record(ctx, copyingKey)
+// CheckComplete refuses a store into which a copy was begun and not finished.
+func CheckComplete(ctx context.Context, store ledger.Store) error {
+	marker, err := ledger.NewReader(store).Record(ctx, copyingKey)
 	if marker != nil {
-		return fmt.Errorf("%s holds only part of a restore: delete that database, and restore again", l.store)
+		return fmt.Errorf("%s holds only part of a restore: delete that database, and restore again", store)
 	}
 	return err
 }
 
-// ErrNotEmpty is returned by CopyTo, which has then written nothing.
+// ErrNotEmpty is returned by Copy, which has then written nothing.
 var ErrNotEmpty = errors.New("the database already holds data, and was left as it is")
 
-// CopyTo writes one instant of the ledger into an empty store of any kind, while
+// Copy writes one instant of the ledger into an empty store of any kind, while
 // the ledger is in use. Snapshots are left out: they are made again when needed.
-func (l *Ledger) CopyTo(ctx context.Context, to Store) error {
-	cut, err := l.Cut(ctx)
+func Copy(ctx context.Context, from, to ledger.Store) error {
+	cut, err := merkle.TakeCut(ctx, from)
 	if err != nil {
 		return err
 	} else if cut.Uncovered {
-		return fmt.Errorf("%w: the Merkle log does not match its checkpoint", task.ErrDamaged)
+		return merkle.ErrUnsigned
 	}
-	c := &copier{from: l, to: to, heads: map[task.ID]task.Head{}, marks: map[task.ID]Mark{}, pruned: map[task.ID]bool{}}
+	c := &copier{
+		from: ledger.NewReader(from), to: to,
+		heads: map[task.ID]task.Head{}, marks: map[task.ID]ledger.Mark{}, pruned: map[task.ID]bool{},
+	}
 	if err := c.begin(ctx); err != nil {
 		return err
 	}
@@ -50,7 +56,7 @@ func (l *Ledger) CopyTo(ctx context.Context, to Store) error {
 	}
 	for id, mark := range c.marks {
 		if c.batch.Marks == nil {
-			c.batch.Marks = map[task.ID]Mark{}
+			c.batch.Marks = map[task.ID]ledger.Mark{}
 		}
 		c.batch.Marks[id] = mark
 		if err := c.added(ctx, 0); err != nil {
@@ -66,14 +72,14 @@ func (l *Ledger) CopyTo(ctx context.Context, to Store) error {
 }
 
 type copier struct {
-	from *Ledger
-	to   Store
+	from *ledger.Reader
+	to   ledger.Store
 	// These are as of the cut.
 	heads  map[task.ID]task.Head
-	marks  map[task.ID]Mark
+	marks  map[task.ID]ledger.Mark
 	pruned map[task.ID]bool
 
-	batch Batch
+	batch ledger.Batch
 	size  int
 }
 
@@ -94,8 +100,8 @@ func (c *copier) begin(ctx context.Context) error {
 	} else if len(heads)+len(records) > 0 {
 		return ErrNotEmpty
 	}
-	// A crash from here on leaves a store that Whole refuses.
-	return tx.Commit(ctx, &Batch{Records: map[string][]byte{copyingKey: {1}}})
+	// A crash from here on leaves a store that CheckComplete refuses.
+	return tx.Commit(ctx, &ledger.Batch{Records: map[string][]byte{copyingKey: {1}}})
 }
 
 // added commits the batch once it is large enough.
@@ -128,24 +134,24 @@ func (c *copier) commit(ctx context.Context) error {
 	if err := tx.Commit(ctx, &c.batch); err != nil {
 		return err
 	}
-	c.batch = Batch{}
+	c.batch = ledger.Batch{}
 	c.size = 0
 	return c.to.Compact(ctx, false)
 }
 
 // log copies the seals, and learns where each sequence ends.
-func (c *copier) log(ctx context.Context, cut *Cut) error {
-	for seal, err := range c.from.Seals(ctx, cut.Checkpoint.Tree.N) {
+func (c *copier) log(ctx context.Context, cut *merkle.Cut) error {
+	for seal, err := range merkle.New(c.from).Seals(ctx, cut.Checkpoint.Tree.N) {
 		if err != nil {
 			return err
 		}
-		leaves, err := seal.Leaves()
+		leaves, err := merkle.LeavesOf(seal)
 		if err != nil {
 			return err
 		}
 		for i, leaf := range leaves {
 			c.heads[leaf.Task] = leaf.Head
-			c.marks[leaf.Task] = Mark{seal.First + int64(i), leaf.Head.Seq}
+			c.marks[leaf.Task] = ledger.Mark{Index: seal.First + int64(i), Seq: leaf.Head.Seq}
 		}
 		c.batch.Seals = append(c.batch.Seals, seal)
 		if err := c.added(ctx, len(seal.Data)); err != nil {
@@ -160,7 +166,7 @@ func (c *copier) log(ctx context.Context, cut *Cut) error {
 
 func (c *copier) sequences(ctx context.Context) error {
 	summaries := []task.Summary{}
-	for summary, err := range c.from.Tasks(ctx, TaskFilter{}) {
+	for summary, err := range c.from.Tasks(ctx, ledger.TaskFilter{}) {
 		if err != nil {
 			return err
 		}
@@ -176,11 +182,12 @@ func (c *copier) sequences(ctx context.Context) error {
 	for _, summary := range slices.Backward(summaries) {
 		var err error
 		if c.pruned[summary.ID] {
-			c.batch.Tombstones = append(c.batch.Tombstones, Tombstone{summary, c.heads[summary.ID]})
+			c.batch.Tombstones = append(c.batch.Tombstones, ledger.Tombstone{Summary: summary, Head: c.heads[summary.ID]})
 			err = c.added(ctx, 0)
 		} else if err = c.sequence(ctx, summary); errors.Is(err, task.ErrDamaged) {
-			if _, pruned := errors.AsType[*PrunedError](c.from.CheckNotPruned(ctx, summary.ID)); pruned {
-				return refusal.New(refusal.Conflict, "task %s was pruned while it was being copied: try again once the pruning is over", summary.ID)
+			if _, pruned := errors.AsType[*ledger.PrunedError](c.from.CheckNotPruned(ctx, summary.ID)); pruned {
+				return refusal.New(refusal.Conflict,
+					"task %s was pruned while it was being copied: try again once the pruning is over", summary.ID)
 			}
 		}
 		if err != nil {
@@ -194,7 +201,7 @@ func (c *copier) sequences(ctx context.Context) error {
 func (c *copier) sequence(ctx context.Context, summary task.Summary) error {
 	id := summary.ID
 	end := c.heads[summary.ID]
-	a := Append{Task: id, Principal: summary.Principal, Head: task.Genesis(id)}
+	a := ledger.Append{Task: id, Principal: summary.Principal, Head: task.Genesis(id)}
 	var listed []task.Summary
 	for raw, err := range c.from.Entries(ctx, id, 0) {
 		var e *task.Entry
