@@ -26,7 +26,7 @@ type Authenticator struct {
 	lastLogged atomic.Int64
 }
 
-// Parts are what an Authenticator needs beyond the ledger. They are set before its first use.
+// Parts are what an Authenticator needs beyond the ledger.
 type Parts struct {
 	Recorder  Recorder
 	Providers func() oidc.Providers
@@ -40,8 +40,8 @@ type Recorder interface {
 }
 
 // New returns an Authenticator that reads l.
-func New(l *ledger.Ledger, log *slog.Logger) *Authenticator {
-	return &Authenticator{ledger: l, log: log}
+func New(l *ledger.Ledger, log *slog.Logger, p Parts) *Authenticator {
+	return &Authenticator{Parts: p, ledger: l, log: log}
 }
 
 // Authorization returns the credential in that header, of the scheme Bearer or, if proved, DPoP.

@@ -120,7 +120,7 @@ func (o Options) fill(ctx context.Context, from ledger.Store) (err error) {
 	var to ledger.Store
 	if o.Database != "" {
 		to, err = postgres.Open(ctx, o.Database)
-	} else if err = (&Server{options: o}).refuseIfShared(); err == nil {
+	} else if err = o.refuseIfShared(); err == nil {
 		to, err = sqlite.Open(ctx, o.Home.Database())
 	}
 	if err != nil {
@@ -131,7 +131,7 @@ func (o Options) fill(ctx context.Context, from ledger.Store) (err error) {
 		err = fmt.Errorf("%s: %w: move it aside, or restore into a new one", to, err)
 	} else if err == nil && to.Shared() {
 		// The home's old database must not come back to life, and fork the history.
-		err = home.WriteFile(o.Home.SharedNote(), []byte(to.String()+"\n"))
+		err = o.noteShared(to)
 	}
 	return errors.Join(err, to.Close())
 }

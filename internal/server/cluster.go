@@ -1,13 +1,11 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/zanjir/zanjir"
@@ -21,26 +19,22 @@ const (
 )
 
 // join makes this server one node among those that share its store, if any can.
-func (s *Server) join(ctx context.Context) error {
+func (s *Server) join(ctx context.Context, cleanup *closers) error {
 	cluster := s.store.Cluster()
 	if cluster == nil {
 		return nil
 	}
-	if err := cmp.Or(s.noteShared(), s.report(ctx)); err != nil {
+	if err := s.options.noteShared(s.store); err != nil {
 		return err
 	}
-	ctx, leave := context.WithCancel(context.WithoutCancel(ctx))
-	var workers sync.WaitGroup
-	workers.Go(func() { s.authority.Follow(ctx, cluster.Revocations()) })
-	workers.Go(func() { s.keepReporting(ctx) })
-	// This comes after the drain, during which streams must still be cut.
-	s.onClose(func() error {
-		leave()
-		workers.Wait()
-		// If this fails, the others see the node fall silent.
-		_ = cluster.Report(context.Background(), s.name(), nil)
-		return nil
-	})
+	if err := s.report(ctx); err != nil {
+		return err
+	}
+	// If this fails, the others see the node fall silent.
+	cleanup.addFunc(func() { _ = cluster.Report(context.Background(), s.name(), nil) })
+	// These stop after the drain, during which streams must still be cut.
+	cleanup.background(ctx, func(ctx context.Context) { s.authority.Follow(ctx, cluster.Revocations()) })
+	cleanup.background(ctx, s.keepReporting)
 	return nil
 }
 

@@ -47,7 +47,7 @@ func Fsck(ctx context.Context, o Options, r zanjir.FsckRequest) (*zanjir.FsckRep
 		return nil, err
 	}
 	defer unlock()
-	store, err := (&Server{options: o}).openStore(ctx)
+	store, err := o.openStore(ctx)
 	if err != nil {
 		return nil, err
 	}

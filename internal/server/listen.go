@@ -14,35 +14,44 @@ import (
 
 const anyLoopbackPort = "127.0.0.1:0"
 
-func (s *Server) listen(context.Context) (err error) {
-	if err := s.loadCertificate(); err != nil {
-		return err
+// listeners are the server's two addresses, with the URLs at which this host reaches them.
+type listeners struct {
+	listener, consoleListener net.Listener
+	url, consoleURL           string
+	certificate               *certificate
+}
+
+func listen(o Options, cleanup *closers) (*listeners, error) {
+	cert, err := loadCertificate(o)
+	if err != nil {
+		return nil, err
 	}
-	if s.listener, s.url, err = s.bind(s.options.Listen); err != nil {
-		return fmt.Errorf("%w: choose another address with --listen", err)
+	l := &listeners{certificate: cert}
+	if l.listener, l.url, err = bind(o.Listen, cert, cleanup); err != nil {
+		return nil, fmt.Errorf("%w: choose another address with --listen", err)
 	}
-	if s.options.ConsoleListen != "" {
-		if s.consoleListener, s.consoleURL, err = s.bind(s.options.ConsoleListen); err == nil {
-			return nil
-		} else if !s.options.ConsoleAnyPort || s.options.ConsoleURL != "" {
+	if o.ConsoleListen != "" {
+		if l.consoleListener, l.consoleURL, err = bind(o.ConsoleListen, cert, cleanup); err == nil {
+			return l, nil
+		} else if !o.ConsoleAnyPort || o.ConsoleURL != "" {
 			// Links to a stated address would hand their codes to whatever has the port.
-			return fmt.Errorf("%w: choose another address with --console-listen", err)
+			return nil, fmt.Errorf("%w: choose another address with --console-listen", err)
 		}
-		s.options.Log.Warn("the console and the metrics move to a free port", "cause", err)
+		o.Log.Warn("the console and the metrics move to a free port", "cause", err)
 	}
-	s.consoleListener, s.consoleURL, err = s.bind(anyLoopbackPort)
-	return err
+	l.consoleListener, l.consoleURL, err = bind(anyLoopbackPort, cert, cleanup)
+	return l, err
 }
 
 // bind listens until Close, and returns the URL at which this host reaches the listener.
-func (s *Server) bind(address string) (net.Listener, string, error) {
+func bind(address string, cert *certificate, cleanup *closers) (net.Listener, string, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, "", err
 	}
-	s.onClose(func() error { _ = listener.Close(); return nil })
-	if s.options.TLSCert != "" {
-		return s.secure(listener), "https://" + dialable(listener.Addr()), nil
+	cleanup.addFunc(func() { _ = listener.Close() })
+	if cert.pair.Load() != nil {
+		return cert.secure(listener), "https://" + dialable(listener.Addr()), nil
 	}
 	return listener, "http://" + dialable(listener.Addr()), nil
 }
@@ -70,14 +79,12 @@ func (s *Server) accept(listener net.Listener, h http.Handler) *http.Server {
 	return server
 }
 
-func (s *Server) serve(context.Context) error {
+func (s *Server) serve(console http.Handler, cleanup *closers) error {
 	// This listener outlasts the drain, so that a probe can watch it.
-	s.consoleMux.Handle("GET /healthz", s.api)
-	s.consoleMux.Handle("GET /readyz", s.api)
-	s.onClose(s.accept(s.consoleListener, &s.consoleMux).Close)
+	cleanup.add(s.accept(s.consoleListener, console).Close)
 
 	front := s.accept(s.listener, s.gateway)
-	s.onClose(func() error {
+	cleanup.addFunc(func() {
 		s.options.Log.Info("draining", "streams", s.authority.Streams(), "limit", s.options.Drain.String())
 		// Even with no drain, the answer to the call that stops the server gets out.
 		ctx, cancel := context.WithTimeout(context.Background(), max(s.options.Drain, 100*time.Millisecond))
@@ -89,9 +96,8 @@ func (s *Server) serve(context.Context) error {
 		_ = front.Close()
 		s.authority.Drain(ctx)
 		s.gateway.Close()
-		return nil
 	})
-	if err := s.announceCertificate(); err != nil {
+	if err := s.certificate.announce(); err != nil {
 		return err
 	}
 	return s.options.Home.Announce(s.url)

@@ -31,7 +31,7 @@ func (s *Server) Reload() error {
 func (s *Server) replaceCatalog() error {
 	c, err := catalog.Load(string(s.options.Home))
 	if err == nil {
-		err = s.renewCertificate()
+		err = s.certificate.renew()
 	}
 	if err != nil {
 		return err
@@ -44,6 +44,17 @@ func (s *Server) replaceCatalog() error {
 	}
 	s.catalog.Store(c)
 	return nil
+}
+
+// applyRules follows each change of the catalog, and each start.
+func (s *Server) applyRules(ctx context.Context) error {
+	revoked, err := s.authority.ApplyRules(ctx)
+	if err != nil {
+		s.options.Log.Error("open tasks may exceed the rules under oidc: reload to check them again", "cause", err)
+	} else if len(revoked) > 0 {
+		s.options.Log.Warn("revoked the tasks that the rules under oidc no longer allow", "tasks", revoked)
+	}
+	return err
 }
 
 // Status implements api.Node.

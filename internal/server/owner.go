@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
@@ -32,55 +33,66 @@ func ownerName() string {
 	return "user:" + login
 }
 
-// ensureOwner makes the first admin. An owner.key that is missing later may have
-// been moved away on purpose, so only an empty one asks for a new key.
-func (s *Server) ensureOwner(ctx context.Context) (err error) {
-	if err := s.settleOwnerKey(ctx); err != nil {
-		return err
+// An ownerKeyFile keeps owner.key in step with the ledger.
+type ownerKeyFile struct {
+	home   home.Dir
+	ledger *ledger.Ledger
+}
+
+// ensure makes the first admin, and returns its name. An owner.key that is missing later
+// may have been moved away on purpose, so only an empty one asks for a new key.
+func (f ownerKeyFile) ensure(ctx context.Context, a *authority.Authority) (string, error) {
+	if err := f.resolveOffer(ctx); err != nil {
+		return "", err
 	}
-	s.owner, err = s.authority.EnsureOwner(ctx, ownerName(), sizeOf(s.options.Home.OwnerKey()) == 0, s.offerOwnerKey)
-	return cmp.Or(err, s.settleOwnerKey(ctx))
+	owner, err := a.EnsureOwner(ctx, ownerName(), sizeOf(f.home.OwnerKey()) == 0, f.offer)
+	// Even a commit that fails may have been stored.
+	unresolved := f.resolveOffer(ctx)
+	return owner, cmp.Or(err, unresolved)
 }
 
 // RotateKey implements api.Node.
-func (s *Server) RotateKey(ctx context.Context, c identity.Caller, name string, r zanjir.KeyRotation) (*zanjir.Principal, error) {
+func (s *Server) RotateKey(
+	ctx context.Context, c identity.Caller, name string, r zanjir.KeyRotation,
+) (*zanjir.Principal, error) {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
+	file := ownerKeyFile{s.options.Home, s.ledger}
 	p, err := s.authority.RotateKey(ctx, c, name, r, func(principal, key string) {
 		if principal != s.owner || sizeOf(s.options.Home.OwnerKey()) < 0 {
 			return
-		} else if err := s.offerOwnerKey(key); err != nil {
+		} else if err := file.offer(key); err != nil {
 			s.options.Log.Error("owner.key keeps the old key", "cause", err)
 		}
 	})
 	// Even a commit that fails may have been stored.
-	if err := s.settleOwnerKey(ctx); err != nil {
+	if err := file.resolveOffer(ctx); err != nil {
 		s.options.Log.Error("owner.key may hold the old key until the next start", "cause", err)
 	}
 	return p, err
 }
 
-func (s *Server) offeredOwnerKey() string { return s.options.Home.OwnerKey() + ".new" }
+func (f ownerKeyFile) offered() string { return f.home.OwnerKey() + ".new" }
 
-// offerOwnerKey comes before the key's commit. Whichever way that ends, even in
+// offer comes before the key's commit. Whichever way that ends, even in
 // a crash, one of the two files holds the key that works.
-func (s *Server) offerOwnerKey(key string) error {
-	return home.WriteFile(s.offeredOwnerKey(), []byte(key+"\n"))
+func (f ownerKeyFile) offer(key string) error {
+	return home.WriteFile(f.offered(), []byte(key+"\n"))
 }
 
-// settleOwnerKey takes up an offered key if the ledger has it, and otherwise drops it.
-func (s *Server) settleOwnerKey(ctx context.Context) error {
-	key, err := os.ReadFile(s.offeredOwnerKey())
+// resolveOffer takes up an offered key if the ledger has it, and otherwise drops it.
+func (f ownerKeyFile) resolveOffer(ctx context.Context) error {
+	key, err := os.ReadFile(f.offered())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	// Only under the lock is the state sure to be the disk's.
-	return s.ledger.Transact(ctx, func(_ *ledger.Tx, system *ledger.Writer) error {
+	return f.ledger.Transact(ctx, func(_ *ledger.Tx, system *ledger.Writer) error {
 		if _, issued := system.State.System.Keys[task.HashOf(strings.TrimSpace(string(key)))]; issued {
-			return os.Rename(s.offeredOwnerKey(), s.options.Home.OwnerKey())
+			return os.Rename(f.offered(), f.home.OwnerKey())
 		}
-		return os.Remove(s.offeredOwnerKey())
+		return os.Remove(f.offered())
 	})
 }

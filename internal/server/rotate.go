@@ -80,7 +80,9 @@ func (s *Server) overlap(ctx context.Context, text string) (span time.Duration, 
 
 // A storedCA is the CA in the vault, which any node may replace.
 type storedCA struct {
-	server *Server
+	ledger *ledger.Ledger
+	vault  *vault.Vault
+	now    func() time.Time
 
 	mu  sync.Mutex
 	ca  *intercept.CA
@@ -90,23 +92,27 @@ type storedCA struct {
 	asOf  task.Ref
 }
 
-func (c *storedCA) open(ctx context.Context, s *Server) error {
-	c.server = s
-	if _, err := s.vault.Ensure(ctx, vault.CAName, func() ([]byte, error) { return intercept.Generate(s.options.Now()) }); err != nil {
-		return err
+// openCA reads the CA, or makes the first one.
+func openCA(ctx context.Context, o Options, l *ledger.Ledger, v *vault.Vault) (*storedCA, error) {
+	if _, err := v.Ensure(ctx, vault.CAName, func() ([]byte, error) { return intercept.Generate(o.Now()) }); err != nil {
+		return nil, err
 	}
-	ca, err := c.read(ctx)
-	if err == nil && ca.Warning() != "" {
-		s.options.Log.Warn(ca.Warning())
+	stored := &storedCA{ledger: l, vault: v, now: o.Now}
+	ca, err := stored.read(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	if warning := ca.Warning(); warning != "" {
+		o.Log.Warn(warning)
+	}
+	return stored, nil
 }
 
 // Load returns the CA or, if the store cannot be read, the one last seen.
 func (c *storedCA) Load() *intercept.CA {
 	c.mu.Lock()
 	last := c.ca
-	current := c.fresh && c.asOf == c.server.ledger.SystemSeq()
+	current := c.fresh && c.asOf == c.ledger.SystemSeq()
 	c.mu.Unlock()
 	if current {
 		return last
@@ -118,13 +124,13 @@ func (c *storedCA) Load() *intercept.CA {
 func (c *storedCA) read(ctx context.Context) (*intercept.CA, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	asOf := c.server.ledger.SystemSeq()
-	pem, err := c.server.vault.Get(ctx, vault.CAName)
+	asOf := c.ledger.SystemSeq()
+	pem, err := c.vault.Get(ctx, vault.CAName)
 	if err != nil {
 		return nil, err
 	}
 	if c.ca == nil || !bytes.Equal(pem, c.pem) {
-		ca, err := intercept.Load(pem, c.server.options.Now)
+		ca, err := intercept.Load(pem, c.now)
 		if err != nil {
 			return nil, fmt.Errorf("the stored CA: %w", err)
 		}

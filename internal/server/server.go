@@ -4,12 +4,9 @@ package server
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"log/slog"
-	"net"
 	"net/http"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,16 +14,10 @@ import (
 
 	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/catalog"
-	"github.com/zanjir/zanjir/internal/credential"
-	"github.com/zanjir/zanjir/internal/credential/vault"
-	"github.com/zanjir/zanjir/internal/gateway"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/notary"
-	"github.com/zanjir/zanjir/internal/query"
-	"github.com/zanjir/zanjir/internal/server/alert"
-	"github.com/zanjir/zanjir/internal/server/api"
 	"github.com/zanjir/zanjir/internal/server/metrics"
 )
 
@@ -57,118 +48,132 @@ type Options struct {
 
 // A Server is one running node.
 type Server struct {
+	*listeners
+	*storage
+	*core
+
 	options Options
 	started time.Time
-	url     string
 	owner   string
 
-	catalog   atomic.Pointer[catalog.Catalog]
+	catalog   *atomic.Pointer[catalog.Catalog]
 	reloading sync.Mutex
-	ca        storedCA
-
-	certificate     atomic.Pointer[tls.Certificate]
-	consoleListener net.Listener
-	consoleURL      string
-	// consoleMux serves the console's listener. Routes are added before the serve stage.
-	consoleMux http.ServeMux
-
-	listener  net.Listener
-	store     ledger.Store
-	ledger    *ledger.Ledger
-	vault     *vault.Vault
-	notary    *notary.Notary
-	authority *authority.Authority
-	query     *query.Reader
-	identity  *identity.Authenticator
-	api       *api.API
-	gateway   *gateway.Gateway
-	metrics   *metrics.Metrics
 
 	stopping chan struct{}
 	stop     func()
-	closers  []func() error
 	close    func() error
 }
 
 // Start returns a server that is listening. If anything is wrong, it says what
 // and leaves nothing running.
-func Start(ctx context.Context, o Options) (*Server, error) {
+func Start(ctx context.Context, o Options) (_ *Server, err error) {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	s := &Server{options: o, started: o.Now(), stopping: make(chan struct{}), metrics: metrics.New()}
-	s.stop = sync.OnceFunc(func() { close(s.stopping) })
-	s.close = sync.OnceValue(func() (err error) {
-		s.stop()
-		for _, closer := range slices.Backward(s.closers) {
-			err = errors.Join(err, closer())
+	started := o.Now()
+	cleanup := &closers{}
+	defer func() {
+		if err != nil {
+			_ = cleanup.close()
 		}
-		return err
-	})
+	}()
+
 	// What can fail without touching the database comes first.
-	for _, stage := range []func(context.Context) error{s.claimHome, s.listen, s.openLedger, s.openSecrets, s.startNotary, s.wire, s.wireMCP, s.wireIdentity, s.wireConsole, s.join, s.exposeMetrics, s.serve} {
-		if err := stage(ctx); err != nil {
-			_ = s.close()
-			return nil, err
-		}
+	inForce, err := loadCatalog(o.Home)
+	if err != nil {
+		return nil, err
 	}
-	o.Log.Info("listening", "url", s.url, "console", s.consoleURL, "home", string(o.Home), "store", s.store.String(), "catalog", s.catalog.Load().Version)
+	unlock, err := o.Home.Lock()
+	if err != nil {
+		return nil, err
+	}
+	cleanup.addFunc(unlock)
+	listeners, err := listen(o, cleanup)
+	if err != nil {
+		return nil, err
+	}
+
+	meters := metrics.New()
+	storage, err := openStorage(ctx, o, meters, cleanup)
+	if err != nil {
+		return nil, err
+	}
+	// The gateway passes on what is for no door. The API that takes it is mounted last, since it calls the Server.
+	rest := http.NewServeMux()
+	core, err := newCore(ctx, o, coreParts{listeners, storage, inForce, meters, rest}, cleanup)
+	if err != nil {
+		return nil, err
+	}
+	owner, err := ownerKeyFile{o.Home, storage.ledger}.ensure(ctx, core.authority)
+	if err != nil {
+		return nil, err
+	}
+	stopping := make(chan struct{})
+	s := &Server{
+		listeners: listeners, storage: storage, core: core,
+		options: o, started: started, owner: owner, catalog: inForce,
+		stopping: stopping, stop: sync.OnceFunc(func() { close(stopping) }), close: sync.OnceValue(cleanup.close),
+	}
+
+	if err := s.authority.RecordCatalog(ctx, inForce.Load()); err != nil {
+		return nil, err
+	}
+	// One task that cannot be read must not keep the server from starting.
+	_ = s.applyRules(ctx)
+	api, console, err := s.handlers(ctx, meters)
+	if err != nil {
+		return nil, err
+	}
+	rest.Handle("/", api)
+	if err := s.join(ctx, cleanup); err != nil {
+		return nil, err
+	}
+	if err := s.serve(console, cleanup); err != nil {
+		return nil, err
+	}
+	o.Log.Info("listening", "url", s.url, "console", s.consoleURL, "home", string(o.Home),
+		"store", s.store.String(), "catalog", inForce.Load().Version)
 	return s, nil
 }
 
-// onClose adds a step to Close, which takes them last first.
-func (s *Server) onClose(closer func() error) { s.closers = append(s.closers, closer) }
-
-func (s *Server) claimHome(context.Context) error {
-	c, err := catalog.Load(string(s.options.Home))
+func loadCatalog(dir home.Dir) (*atomic.Pointer[catalog.Catalog], error) {
+	c, err := catalog.Load(string(dir))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s.catalog.Store(c)
-	unlock, err := s.options.Home.Lock()
-	if err == nil {
-		s.onClose(func() error { unlock(); return nil })
-	}
-	return err
+	inForce := &atomic.Pointer[catalog.Catalog]{}
+	inForce.Store(c)
+	return inForce, nil
 }
 
-func (s *Server) openSecrets(ctx context.Context) (err error) {
-	if s.vault, err = vault.Open(ctx, s.ledger, s.options.Home.MasterKey()); err != nil {
-		return err
-	}
-	return s.ca.open(ctx, s)
-}
+// closers are the steps of Close. Each constructor adds those of its part, and they are taken last first.
+type closers struct{ steps []func() error }
 
-func (s *Server) wire(ctx context.Context) (err error) {
-	log := s.options.Log
-	s.authority = authority.New(s.ledger, s.vault, s.catalog.Load)
-	s.onClose(func() error { s.authority.Close(); return nil })
-	s.query = query.New(s.ledger, s.catalog.Load)
-	s.identity = identity.New(s.ledger, log)
-	if err := cmp.Or(s.ensureOwner(ctx), s.authority.RecordCatalog(ctx, s.catalog.Load())); err != nil {
-		return err
-	}
-	s.api = api.New(api.Options{Authority: s.authority, Query: s.query, Identity: s.identity, Node: s, Log: log})
-	s.api.EvidenceRoutes(s.notary)
-	secrets := credential.NewResolver(s.vault, os.Environ())
-	secrets.Now = s.options.Now
-	s.onClose(secrets.Close)
-	hook := alert.New(alert.Options{
-		Catalog: s.catalog.Load, Secrets: secrets, Transport: func() http.RoundTripper { return s.gateway.Transport() }, Log: log,
+func (c *closers) add(step func() error) { c.steps = append(c.steps, step) }
+
+func (c *closers) addFunc(step func()) {
+	c.add(func() error {
+		step()
+		return nil
 	})
-	s.authority.Announce = hook.Announce
-	s.onClose(func() error { hook.Close(); return nil })
-	s.gateway, err = gateway.New(gateway.Options{
-		Authority:   s.authority,
-		Identity:    s.identity,
-		Credentials: secrets,
-		CA:          s.ca.Load,
-		Signer:      s.notary.Signer,
-		Listeners:   []net.Addr{s.listener.Addr(), s.consoleListener.Addr()},
-		Rest:        s.api,
-		Log:         log,
-	}, s.catalog.Load())
+}
+
+// background runs work until its turn comes to be closed, and then waits for it.
+func (c *closers) background(ctx context.Context, work func(context.Context)) {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	running.Go(func() { work(ctx) })
+	c.addFunc(func() {
+		stop()
+		running.Wait()
+	})
+}
+
+func (c *closers) close() (err error) {
+	for _, step := range slices.Backward(c.steps) {
+		err = errors.Join(err, step())
+	}
 	return err
 }
 
@@ -181,6 +186,15 @@ func (s *Server) Ledger() *ledger.Ledger { return s.ledger }
 // Store returns what the ledger writes to, for tests that look or act behind its back.
 func (s *Server) Store() ledger.Store { return s.store }
 
+// Notary returns the holder of the server's signing key.
+func (s *Server) Notary() *notary.Notary { return s.notary }
+
+// Authority returns the server's authority, for a benchmark that goes round the doors.
+func (s *Server) Authority() *authority.Authority { return s.authority }
+
+// Identity returns the server's authenticator.
+func (s *Server) Identity() *identity.Authenticator { return s.identity }
+
 // Stop asks whoever started the server to close it.
 func (s *Server) Stop() { s.stop() }
 
@@ -188,4 +202,7 @@ func (s *Server) Stop() { s.stop() }
 func (s *Server) Stopping() <-chan struct{} { return s.stopping }
 
 // Close drains the server, cuts what is left, and records its outcomes.
-func (s *Server) Close() error { return s.close() }
+func (s *Server) Close() error {
+	s.stop()
+	return s.close()
+}

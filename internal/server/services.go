@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -67,4 +68,16 @@ func (s *Server) writeService(c identity.Caller, name string, f zanjir.ServiceFi
 	}
 	s.options.Log.Info("service written", "file", path, "by", c.Name())
 	return path, nil
+}
+
+func (s *Server) listTools(ctx context.Context, c identity.Caller, name, config string) (*zanjir.Tools, error) {
+	service, _, err := s.tryService(c, name, config)
+	if err != nil {
+		return nil, err
+	} else if service.MCP == nil {
+		return nil, refusal.New(refusal.InvalidRequest, "only an MCP server has tools: say where it is under mcp")
+	}
+	s.options.Log.Info("listing a server's tools", "service", name, "target", service.Target, "by", c.Name())
+	tools, err := s.gateway.Tools(ctx, service)
+	return &zanjir.Tools{Tools: tools}, err
 }

@@ -7,12 +7,23 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync/atomic"
 )
 
-// loadCertificate reads the listeners' certificate, if they have one.
-func (s *Server) loadCertificate() error {
-	certFile := s.options.TLSCert
-	keyFile := s.options.TLSKey
+// A certificate is the listeners' own. Its pair is nil if they have none.
+type certificate struct {
+	options Options
+	pair    atomic.Pointer[tls.Certificate]
+}
+
+func loadCertificate(o Options) (*certificate, error) {
+	c := &certificate{options: o}
+	return c, c.load()
+}
+
+func (c *certificate) load() error {
+	certFile := c.options.TLSCert
+	keyFile := c.options.TLSKey
 	if certFile == "" && keyFile == "" {
 		return nil
 	} else if certFile == "" || keyFile == "" {
@@ -26,34 +37,35 @@ func (s *Server) loadCertificate() error {
 	mark := []byte("\ufeff")
 	pair, err := tls.X509KeyPair(bytes.TrimPrefix(cert, mark), bytes.TrimPrefix(key, mark))
 	if err != nil {
-		return fmt.Errorf("%s and %s are not a certificate and its unencrypted key, in PEM form: %w", certFile, keyFile, err)
+		return fmt.Errorf("%s and %s are not a certificate and its unencrypted key, in PEM form: %w",
+			certFile, keyFile, err)
 	}
 	if len(pair.Leaf.DNSNames)+len(pair.Leaf.IPAddresses) == 0 {
 		return fmt.Errorf("%s names no host, so no client would accept it: issue one with a subjectAltName", certFile)
 	}
-	s.certificate.Store(&pair)
+	c.pair.Store(&pair)
 	return nil
 }
 
-// announceCertificate tells local clients which certificate to expect.
-func (s *Server) announceCertificate() error {
-	if pair := s.certificate.Load(); pair != nil {
-		return s.options.Home.AnnounceCertificate(pair.Leaf)
+// announce tells local clients which certificate to expect.
+func (c *certificate) announce() error {
+	if pair := c.pair.Load(); pair != nil {
+		return c.options.Home.AnnounceCertificate(pair.Leaf)
 	}
 	return nil
 }
 
-// renewCertificate puts a renewed certificate in force for new connections.
-func (s *Server) renewCertificate() error {
-	if err := s.loadCertificate(); err != nil {
+// renew puts a renewed certificate in force for new connections.
+func (c *certificate) renew() error {
+	if err := c.load(); err != nil {
 		return err
 	}
-	return s.announceCertificate()
+	return c.announce()
 }
 
-func (s *Server) secure(listener net.Listener) net.Listener {
+func (c *certificate) secure(listener net.Listener) net.Listener {
 	return tls.NewListener(listener, &tls.Config{
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.certificate.Load(), nil },
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.pair.Load(), nil },
 		// Clients that are offered HTTP/2 by a proxy take it, and then cannot CONNECT.
 		NextProtos: []string{"http/1.1"},
 	})

@@ -1,0 +1,83 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"net"
+	"net/http"
+	"os"
+	"sync/atomic"
+
+	"github.com/zanjir/zanjir/internal/authority"
+	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/credential"
+	"github.com/zanjir/zanjir/internal/gateway"
+	"github.com/zanjir/zanjir/internal/identity"
+	"github.com/zanjir/zanjir/internal/identity/oidc"
+	"github.com/zanjir/zanjir/internal/query"
+	"github.com/zanjir/zanjir/internal/server/alert"
+	"github.com/zanjir/zanjir/internal/server/metrics"
+)
+
+// The core is what decides and answers.
+type core struct {
+	authority *authority.Authority
+	query     *query.Reader
+	identity  *identity.Authenticator
+	gateway   *gateway.Gateway
+}
+
+// coreParts are what the core is built on.
+type coreParts struct {
+	*listeners
+	*storage
+	catalog *atomic.Pointer[catalog.Catalog]
+	meters  *metrics.Metrics
+	// rest serves the requests that are for no door.
+	rest http.Handler
+}
+
+func newCore(ctx context.Context, o Options, p coreParts, cleanup *closers) (*core, error) {
+	// All nodes share the key, so that an MCP session holds on any of them.
+	sessionKey, err := p.vault.Ensure(ctx, "mcp-sessions", func() ([]byte, error) { return []byte(rand.Text()), nil })
+	if err != nil {
+		return nil, err
+	}
+	// Webhooks and OIDC leave by the gateway's transport, and the gateway needs the parts that send them.
+	var doors *gateway.Gateway
+	transport := func() http.RoundTripper { return doors.Transport() }
+
+	secrets := credential.NewResolver(p.vault, os.Environ())
+	secrets.Now = o.Now
+	cleanup.add(secrets.Close)
+	hook := alert.New(alert.Options{Catalog: p.catalog.Load, Secrets: secrets, Transport: transport, Log: o.Log})
+	cleanup.addFunc(hook.Close)
+
+	writer := authority.New(p.ledger, p.vault, p.catalog.Load)
+	writer.Announce = hook.Announce
+	writer.Decided = p.meters.Decided
+	writer.Finished = p.meters.Finished
+	cleanup.addFunc(writer.Close)
+
+	callers := identity.New(p.ledger, o.Log, identity.Parts{
+		Recorder:  writer,
+		Providers: func() oidc.Providers { return p.catalog.Load().OIDC },
+		Verifier:  &oidc.Verifier{Transport: transport, Secret: secrets.SigningKey, Now: o.Now, Log: o.Log},
+	})
+	doors, err = gateway.New(gateway.Options{
+		Authority:   writer,
+		Identity:    callers,
+		Credentials: secrets,
+		CA:          p.ca.Load,
+		Signer:      p.notary.Signer,
+		Listeners:   []net.Addr{p.listener.Addr(), p.consoleListener.Addr()},
+		URL:         p.url,
+		SessionKey:  sessionKey,
+		Rest:        p.rest,
+		Log:         o.Log,
+	}, p.catalog.Load())
+	if err != nil {
+		return nil, err
+	}
+	return &core{authority: writer, query: query.New(p.ledger, p.catalog.Load), identity: callers, gateway: doors}, nil
+}
