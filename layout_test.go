@@ -25,7 +25,7 @@ var families = []struct{ name, imports string }{
 	{"notary", "credential ledger task"},
 	{"evidence", "task"},
 	{"config", "identity catalog mcp credential task"},
-	{"catalog", "identity mcp credential task"},
+	{"catalog", "mcp credential task"},
 	{"mcp", "launch credential task"},
 	{"launch", "identity agent"},
 	{"identity", "credential ledger task"},

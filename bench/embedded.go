@@ -11,7 +11,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/authority"
-	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/server"
@@ -28,15 +28,15 @@ func hostName(i int) string { return fmt.Sprintf("api%d.example.com", i%hosts) }
 type embedded struct {
 	*server.Server
 	*rig
-	catalog  *catalog.Catalog
+	catalog  *config.Config
 	identity *identity.Authenticator
 	owner    *zanjir.Client
 }
 
 func (r *rig) embed(name string, u upstream, now func() time.Time) *embedded {
-	config := "services:\n"
+	text := "services:\n"
 	for i := range hosts {
-		config += fmt.Sprintf(`  api%d:
+		text += fmt.Sprintf(`  api%d:
     url: https://%s
     upstream: http://%s
     credential: {bearer: "secret:api%[1]d"}
@@ -45,10 +45,10 @@ func (r *rig) embed(name string, u upstream, now func() time.Time) *embedded {
       - {match: "POST /v1/projects/{project}/items/{item}/comments", scope: api%[1]d.write}
 `, i, hostName(i), u.plain)
 	}
-	dir := home.Dir(filepath.Dir(r.write(name+"/zanjir.yaml", "%s", config)))
+	dir := home.Dir(filepath.Dir(r.write(name+"/zanjir.yaml", "%s", text)))
 	s := must(server.Start(r.ctx, server.Options{Home: dir, Listen: "127.0.0.1:0", Now: now}))
 	key := strings.TrimSpace(string(must(os.ReadFile(dir.OwnerKey()))))
-	e := &embedded{s, r, must(catalog.Load(string(dir))), s.Identity(), &zanjir.Client{URL: s.URL(), Credential: key}}
+	e := &embedded{s, r, must(config.Load(string(dir))), s.Identity(), &zanjir.Client{URL: s.URL(), Credential: key}}
 	for i := range hosts {
 		must(e.owner.SetSecret(r.ctx, fmt.Sprint("api", i), credential))
 	}

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/credential/vault"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
@@ -30,7 +30,7 @@ type Authority struct {
 
 	ledger   *ledger.Ledger
 	vault    *vault.Vault
-	catalog  func() *catalog.Catalog
+	catalog  func() *config.Config
 	streams  streams
 	unlisted unlisted
 	answers  answers
@@ -41,7 +41,7 @@ type Authority struct {
 
 // New returns an Authority that writes to l, and expands permissions by the
 // catalog that current returns.
-func New(l *ledger.Ledger, v *vault.Vault, current func() *catalog.Catalog) *Authority {
+func New(l *ledger.Ledger, v *vault.Vault, current func() *config.Config) *Authority {
 	return &Authority{ledger: l, vault: v, catalog: current, unlisted: unlisted{ledger: l}}
 }
 

@@ -5,7 +5,7 @@ import (
 	"regexp"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/credential/vault"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
@@ -47,7 +47,7 @@ func (a *Authority) changeSecret(ctx context.Context, c identity.Caller, name st
 }
 
 // RecordCatalog notes a catalog's version before any action names it.
-func (a *Authority) RecordCatalog(ctx context.Context, c *catalog.Catalog) error {
+func (a *Authority) RecordCatalog(ctx context.Context, c *config.Config) error {
 	entry := &task.CatalogLoaded{Version: c.Version}
 	for _, s := range c.Services() {
 		entry.Services = append(entry.Services, clean(s.Name+"="+s.Address()))

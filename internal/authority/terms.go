@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
@@ -26,8 +26,8 @@ type draft struct {
 	fullAuthority string
 }
 
-func expand(c *catalog.Catalog, t zanjir.Terms) (d draft, err error) {
-	var p catalog.Profile
+func expand(c *config.Config, t zanjir.Terms) (d draft, err error) {
+	var p config.Profile
 	if t.Profile != "" {
 		if p, err = c.Profile(t.Profile); err != nil {
 			return d, err

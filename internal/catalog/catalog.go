@@ -1,27 +1,17 @@
-// Package catalog reads the configuration, and turns each request into one
-// scope and its fields.
+// Package catalog turns each request into one scope and its fields.
 //
 // It promises that a request has one reading. Where the gateway and an upstream
 // could read it differently, Classify refuses it; where a field cannot be read,
 // that field is absent, and no pattern matches it. What is forwarded keeps the
-// bytes that were sent. A Catalog never changes once it is loaded.
+// bytes that were sent. A Catalog never changes once it is made.
 package catalog
 
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"net/netip"
-	"net/url"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/zanjir/zanjir/internal/catalog/preset"
-	"github.com/zanjir/zanjir/internal/credential"
-	"github.com/zanjir/zanjir/internal/identity/oidc"
-	"github.com/zanjir/zanjir/internal/refusal"
-	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
@@ -34,59 +24,41 @@ const (
 
 const web = "web"
 
-// A Catalog is one version of the configuration. Callers must not change what it returns.
-type Catalog struct {
-	// Version is a hash of what the files mean, whatever their layout.
-	Version      string
-	Network      Network
-	ApprovalWait time.Duration
-	// Webhook is nil if there is none.
-	Webhook *Webhook
-	Limits  task.Limits
-	OIDC    oidc.Providers
+// Options are the settings that bear on how a request is read.
+type Options struct {
 	// BodyLimit bounds a body that is read to find fields, before and after it is decompressed.
 	BodyLimit int64
-	// Elsewhere lists the links in the configuration, and its jwks files. They may
-	// lie outside the home, and whoever can write one can give itself authority.
-	Elsewhere []string
+	// OnwardProxy says that requests leave through a proxy, which needs their whole URLs.
+	OnwardProxy bool
+}
+
+// A Catalog holds the services and their scopes. Callers must not change what it returns.
+type Catalog struct {
+	Options
 
 	services []*Service
 	// hosts lists the services on each host name, the longest base path first.
-	hosts    map[string][]*Service
-	scopes   []Scope
-	profiles map[string]Profile
+	hosts  map[string][]*Service
+	scopes []Scope
 }
 
-// Network says how the gateway reaches upstreams.
-type Network struct {
-	AllowPrivate []netip.Prefix
-	// Roots is the PEM text of ca_file.
-	Roots []byte
-	Proxy *url.URL
-}
-
-// A Service is an API with its own scopes.
-type Service struct {
-	Name string
-	// URL is what agents call, and Upstream is where that is sent. Neither ends in a slash.
-	// A command has neither.
-	URL, Upstream *url.URL
-	Target        string
-	// Credential is nil if the service has none.
-	Credential     *credential.Spec
-	PlaceholderEnv []string
-	// Attribution is "", "opaque" or "none".
-	Attribution string
-	// MCP is set for a tool server, and Hop for a tool proxy.
-	MCP *MCP
-	Hop *Hop
-
-	origin, upstreamOrigin origin
-	// base and looseBase are the segments of URL's path.
-	base, looseBase []string
-	upstreamPath    string
-	routes          router
-	preset          preset.Preset
+// New returns the catalog of some services, which must not change afterwards.
+func New(o Options, services []*Service) *Catalog {
+	c := &Catalog{Options: o, hosts: map[string][]*Service{}, scopes: webScopes()}
+	c.services = slices.SortedFunc(slices.Values(services), func(a, b *Service) int {
+		return strings.Compare(a.Name, b.Name)
+	})
+	for _, s := range c.services {
+		c.scopes = append(c.scopes, s.scopes()...)
+		if s.URL != nil {
+			c.hosts[s.origin.host] = append(c.hosts[s.origin.host], s)
+		}
+	}
+	slices.SortFunc(c.scopes, func(a, b Scope) int { return strings.Compare(a.Name, b.Name) })
+	for _, services := range c.hosts {
+		slices.SortStableFunc(services, func(a, b *Service) int { return len(b.base) - len(a.base) })
+	}
+	return c
 }
 
 // A Scope is a name that permissions can hold.
@@ -95,22 +67,6 @@ type Scope struct {
 	Fields, Routes []string
 	Effect         Effect
 }
-
-// A Profile is a named set of a grant's settings, as they were written.
-type Profile struct {
-	Allow, Ask, Budget []string
-	TTL                time.Duration
-	FullAuthority      string
-	// Subagents names the profile for each type of the holder's own sub-agents.
-	Subagents map[string]string
-}
-
-// In a rule for sub-agents, AnyType stands for the types that no other rule names,
-// and Inherit stands in a profile's place for all that the parent holds.
-const (
-	AnyType = "*"
-	Inherit = "inherit"
-)
 
 func webScopes() []Scope {
 	return []Scope{
@@ -134,36 +90,6 @@ func (c *Catalog) Service(name string) (*Service, bool) {
 
 // Scopes lists the scopes by name, the built-in ones included.
 func (c *Catalog) Scopes() []Scope { return c.scopes }
-
-// Profile finds a profile, or refuses with the nearest name.
-func (c *Catalog) Profile(name string) (Profile, error) {
-	p, ok := c.profiles[name]
-	switch {
-	case ok:
-		// Clipped, so that a caller who appends makes a copy.
-		p.Allow = slices.Clip(p.Allow)
-		p.Ask = slices.Clip(p.Ask)
-		p.Budget = slices.Clip(p.Budget)
-		return p, nil
-	case name == codingProfile:
-		return p, refusal.New(refusal.InvalidRequest, "the profile %s is made from the presets in use, and there are none: add one with `zanjir service add`", name)
-	case len(c.profiles) == 0:
-		return p, refusal.New(refusal.InvalidRequest, "there is no profile %.100q: define it under profiles in zanjir.yaml", name)
-	}
-	return p, refusal.New(refusal.InvalidRequest, "there is no profile %.100q; the nearest is %s", name, permission.Nearest(name, slices.Sorted(maps.Keys(c.profiles))))
-}
-
-// CheckSubagentRule refuses a rule that gives a type of sub-agent a profile which does not exist.
-func (c *Catalog) CheckSubagentRule(agentType, profile string) error {
-	if agentType == "" || strings.Contains(agentType, "=") {
-		return refusal.New(refusal.InvalidRequest, "a rule for sub-agents is TYPE=PROFILE, such as Explore=reader or *=reader")
-	}
-	if profile == Inherit {
-		return nil
-	}
-	_, err := c.Profile(profile)
-	return err
-}
 
 // ServesHost reports whether a service's url or upstream is at target. No
 // opaque tunnel may go there, as it would pass by the service's routes.

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"slices"
@@ -13,75 +14,72 @@ import (
 // NoScope is a route's scope that keeps its requests from any wider route.
 const NoScope = "none"
 
-const byGraphQL = "graphql"
+// ByGraphQL chooses a scope by the kind of a GraphQL operation.
+const ByGraphQL = "graphql"
 
 // A choice picks a route's scope by a value in the request.
 type choice struct {
-	// by is byGraphQL, or a source such as query.service.
-	by string
-	// cases and effects have a scope and an effect for each value.
-	cases   map[string]string
-	effects map[string]Effect
+	// by is ByGraphQL, or a source such as query.service.
+	by    string
+	cases map[string]Case
+}
+
+// A Case is what one value of a choice leads to.
+type Case struct {
+	Scope string
+	// Effect may be left out. It then follows the method or, in GraphQL, the kind of operation.
+	Effect Effect
+}
+
+// Choose has the route pick its scope by a value: ByGraphQL, or a source such as query.service.
+func (r *Route) Choose(by string, cases map[string]Case) error {
+	r.choice = &choice{by: by, cases: map[string]Case{}}
+	for value, c := range cases {
+		usual := effectOfMethod(r.method)
+		if by == ByGraphQL {
+			usual = Write
+			if value == "query" {
+				usual = Read
+			}
+		}
+		r.choice.cases[value] = Case{c.Scope, cmp.Or(c.Effect, usual)}
+	}
+	// The router needs only to tell routes of different scopes apart.
+	r.Scope = by + ": " + strings.Join(r.scopes(), " ")
+	if by == ByGraphQL {
+		return nil
+	}
+	return r.declare(r.choice.field(), by)
 }
 
 // field names the value while it is read, as no declared field can be named.
 func (ch *choice) field() string { return "(" + ch.by + ")" }
 
-// scope reads a route's scope: a name, NoScope, or a choice among names.
-func (d *decoder) scope(s *Service, r *route, n *node) {
-	name := func(n *node) string {
-		scope := d.text(n)
-		if rest, ok := strings.CutPrefix(scope, s.Name+"."); !ok || rest == "" || !permission.ValidScope(scope) {
-			d.fail(n, "a scope is its service's name, a dot, and then letters, digits and _ . -, such as %s.read", s.Name)
-		}
-		return scope
-	}
-	if n.shape != mapping {
-		r.scope = d.text(n)
-		if r.scope != NoScope {
-			name(n)
-		}
-		return
-	}
-	if len(n.pairs) != 1 || len(d.pairs(n.pairs[0].value)) == 0 {
-		d.fail(n, "a scope is a name, or one source with a scope for each value, as in {query.action: {list: %s.read}}", s.Name)
-		return
-	}
-	by := n.pairs[0].key
-	cases := n.pairs[0].value
-	r.choice = &choice{by: by.text, cases: map[string]string{}}
-	for _, p := range cases.pairs {
-		r.choice.cases[p.key.text] = name(p.value)
-	}
-	// The router needs only to tell routes of different scopes apart.
-	r.scope = by.text + ": " + strings.Join(r.scopes(), " ")
-	if by.text == byGraphQL {
-		d.keys(cases, "query", "mutation", "subscription")
-	} else {
-		d.check(by, r.declare(r.choice.field(), by.text))
-	}
-}
-
 // scopes lists the scopes that a route can give.
-func (r *route) scopes() []string {
+func (r *Route) scopes() []string {
 	switch {
 	case r.choice != nil:
-		return slices.Compact(slices.Sorted(maps.Values(r.choice.cases)))
-	case r.scope == NoScope:
+		var scopes []string
+		for _, c := range r.choice.cases {
+			scopes = append(scopes, c.Scope)
+		}
+		slices.Sort(scopes)
+		return slices.Compact(scopes)
+	case r.Scope == NoScope:
 		return nil
 	}
-	return []string{r.scope}
+	return []string{r.Scope}
 }
 
 // fields lists the fields that a route gives.
-func (r *route) fields() []string {
+func (r *Route) fields() []string {
 	fields := slices.Clone(r.parameters)
 	for _, declared := range slices.Concat(r.query, r.body) {
 		if permission.ValidField(declared.field) {
 			fields = append(fields, declared.field)
 		}
 	}
-	if r.choice != nil && r.choice.by == byGraphQL {
+	if r.choice != nil && r.choice.by == ByGraphQL {
 		fields = append(fields, rootField)
 	}
 	return fields
@@ -91,7 +89,7 @@ func (r *route) fields() []string {
 // the value must be readable whatever the grant.
 func (c *Catalog) choose(call *Call, ch *choice, r *http.Request) (refused *refusal.Error) {
 	var value string
-	if ch.by == byGraphQL {
+	if ch.by == ByGraphQL {
 		value, refused = c.graphQL(call, r)
 	} else {
 		value, refused = call.take(ch.field())
@@ -99,7 +97,7 @@ func (c *Catalog) choose(call *Call, ch *choice, r *http.Request) (refused *refu
 	if refused != nil {
 		return refused
 	}
-	call.Scope = ch.cases[value]
+	call.Scope = ch.cases[value].Scope
 	if call.Scope == "" {
 		return refusal.New(refusal.NoRoute, "on this route of the service %s, %s is one of %s", call.Service.Name, ch.by, strings.Join(slices.Sorted(maps.Keys(ch.cases)), ", "))
 	}

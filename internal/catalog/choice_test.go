@@ -1,4 +1,4 @@
-package catalog
+package catalog_test
 
 import (
 	"encoding/json"
@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
@@ -167,7 +168,7 @@ func TestBadPresetsAndChoicesNameTheirCause(t *testing.T) {
 		`{url: "https://a", routes: [{match: GET /, scope: {query.a: {b: other.x}}}]}`:  "its service's name",
 		`{url: "https://a", routes: [{match: GET /, scope: {query.a: {}}}]}`:            "a scope for each value",
 	} {
-		if _, err := Load(home(t, map[string]string{"zanjir.yaml": "services: {a: " + service + "}"})); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "zanjir.yaml:1:") {
+		if _, err := config.Load(home(t, map[string]string{"zanjir.yaml": "services: {a: " + service + "}"})); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "zanjir.yaml:1:") {
 			t.Errorf("%s: got %v, want %s", service, err, want)
 		}
 	}

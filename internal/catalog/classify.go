@@ -155,15 +155,15 @@ func (c *Catalog) route(call *Call, r *http.Request, p reading) *refusal.Error {
 	v := s.routes.verb(r.Method)
 	rest := s.below(call.Path)
 	found := s.routes.exact.find(v, p.exact)
-	if found == nil || found.scope == NoScope {
+	if found == nil || found.Scope == NoScope {
 		return refusal.New(refusal.NoRoute, "the service %s has no route for this method and path: `zanjir scopes %[1]s` lists its routes", s.Name)
 	}
 	if other := s.routes.rival(found, v, rest, p); other != nil {
 		return ambiguous("the path matches %s, but the upstream may take it for %s: spell it as the route does", found, other)
 	}
-	call.ModelAPI = found.modelAPI
+	call.ModelAPI = found.ModelAPI
 	if found.choice == nil {
-		call.Scope = found.scope
+		call.Scope = found.Scope
 	}
 	if n := len(found.parameters) + len(found.query) + len(found.body); n > 0 {
 		var texts [usualDepth]string
@@ -202,7 +202,7 @@ func (c *Catalog) upstreamURL(scheme, host, path string, sent *url.URL) *url.URL
 	// With a host in front, Opaque is written as a whole URL. A proxy needs that,
 	// and so does a path that would itself be taken for a host.
 	u.Opaque = path
-	if strings.HasPrefix(path, "//") || scheme == "http" && c.Network.Proxy != nil {
+	if strings.HasPrefix(path, "//") || scheme == "http" && c.OnwardProxy {
 		u.Opaque = "//" + host + path
 	}
 	return u

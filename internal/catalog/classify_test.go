@@ -1,4 +1,4 @@
-package catalog
+package catalog_test
 
 import (
 	"bufio"
@@ -12,55 +12,18 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
-const sample = `
-services:
-  calendar:
-    url: https://external.example.gov/v1
-    upstream: http://127.0.0.1:9001/api
-    credential: {bearer: "secret:calendar-token"}
-    placeholder_env: [CALENDAR_TOKEN]
-    routes:
-      - {match: "GET /calendars/{calendar}/events", scope: calendar.read}
-      - match: POST /calendars/{calendar}/events
-        scope: calendar.write
-        fields: {attendee: "body.attendees[].email", notify: query.sendUpdates}
-      - {match: "POST /pay", scope: calendar.pay, fields: {amount: body.amount, to: body.payee.id}}
-      - {match: "POST /search", scope: calendar.search, fields: {in: query.in}}
-      - {match: "POST /both", scope: calendar.both, fields: {q: query.name, b: body.name}}
-      - {match: "POST /bulk", scope: calendar.bulk, fields: {id: "body[].id"}}
-      - {match: "* /any", scope: calendar.any}
-  vault:
-    url: https://external.example.gov/v1/vault
-    routes: [{match: "GET /", scope: vault.read}]
-  files:
-    url: https://files.example.com
-    routes:
-      - {match: "* /{path...}", scope: files.other}
-      - {match: "GET /docs/{path...}", scope: files.docs}
-      - {match: "GET /admin/users", scope: files.admin}
-      - {match: "GET /admin/keys/", scope: files.admin}
-      - {match: "GET /café", scope: files.admin}
-      - {match: "DELETE /{path...}", scope: files.delete}
-      - {match: "GET /users/me", scope: files.me}
-      - {match: "GET /users/{id}", scope: files.user}
-      - {match: "HEAD /users/{id}", scope: files.exists}
-      - {match: "POST /ops/{op}", scope: files.op}
-      - {match: "POST /ops/{op}:cancel", scope: files.cancel}
-      - {match: "GET /compare/{base}...{head}", scope: files.compare}
-  npm:
-    url: https://registry.example.com
-    routes:
-      - {match: "GET /{package}", scope: npm.view}
-      - {match: "GET /{package}/{version}", scope: npm.version}
-      - {match: "GET /projects/{project}", scope: npm.project}
-      - {match: "GET /projects/{project}/secrets", scope: npm.secrets}
-profiles:
-  reader: {allow: ["calendar.read:calendar=team"], budget: ["*=500"], ttl: 15m}
-limits: {body: 2MiB}
-`
+var sample = func() string {
+	text, err := os.ReadFile("../config/testdata/sample.yaml")
+	if err != nil {
+		panic(err)
+	}
+	return string(text)
+}()
 
 func home(t testing.TB, files map[string]string) string {
 	t.Helper()
@@ -77,9 +40,9 @@ func home(t testing.TB, files map[string]string) string {
 	return dir
 }
 
-func load(t testing.TB, config string) *Catalog {
+func load(t testing.TB, text string) *config.Config {
 	t.Helper()
-	c, err := Load(home(t, map[string]string{"zanjir.yaml": config}))
+	c, err := config.Load(home(t, map[string]string{"zanjir.yaml": text}))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -109,7 +72,7 @@ func request(line, body string, headers ...string) *http.Request {
 }
 
 // verdict is a refusal's code, or the scope and fields, with - for an absent value.
-func verdict(call Call) string {
+func verdict(call catalog.Call) string {
 	if call.Refusal != nil {
 		return string(call.Refusal.Code)
 	}
@@ -204,7 +167,7 @@ func TestWeb(t *testing.T) {
 		"CONNECT [::ffff:127.0.0.1]:9001":        "no_route",
 	})
 	c := load(t, sample)
-	for protocol, want := range map[string]string{"websocket": WebWrite, "WebSocket": WebWrite, "h2c, websocket": WebWrite, "h2c": WebRead} {
+	for protocol, want := range map[string]string{"websocket": catalog.WebWrite, "WebSocket": catalog.WebWrite, "h2c, websocket": catalog.WebWrite, "h2c": catalog.WebRead} {
 		if got := c.Classify(request("GET https://example.com/", "", "Upgrade: "+protocol)).Scope; got != want {
 			t.Errorf("Upgrade: %s has the scope %s, want %s", protocol, got, want)
 		}
@@ -301,12 +264,12 @@ func TestTarget(t *testing.T) {
 		"": "invalid_request", ".": "invalid_request", "a..b": "invalid_request", "a.b..": "invalid_request", "a:0": "invalid_request", "a:65536": "invalid_request", "a:+1": "invalid_request",
 		"u@a": "invalid_request", "a/b": "invalid_request", "a%2eb": "invalid_request", "::1": "invalid_request", "[fe80::1%eth0]": "invalid_request", "[192.0.2.1]": "invalid_request",
 	} {
-		got, err := Target("https", hostport)
+		got, err := catalog.Target("https", hostport)
 		if err != nil {
 			got = code(err)
 		}
 		if got != want {
-			t.Errorf("Target(%q) = %s, want %s", hostport, got, want)
+			t.Errorf("catalog.Target(%q) = %s, want %s", hostport, got, want)
 		}
 	}
 }
@@ -360,7 +323,7 @@ func FuzzClassify(f *testing.F) {
 	}
 	c := load(f, sample)
 	f.Fuzz(func(t *testing.T, address, body string, isJSON bool) {
-		if _, err := http.ReadRequest(bufio.NewReader(strings.NewReader("POST " + address + " HTTP/1.1\r\n\r\n"))); err != nil || len(body) > maxPeek {
+		if _, err := http.ReadRequest(bufio.NewReader(strings.NewReader("POST " + address + " HTTP/1.1\r\n\r\n"))); err != nil || len(body) > catalog.MaxPeek {
 			return
 		}
 		r := request("POST "+address, body, map[bool]string{true: asJSON, false: asForm}[isJSON])
@@ -379,12 +342,12 @@ func FuzzClassify(f *testing.F) {
 }
 
 func BenchmarkClassify(b *testing.B) {
-	var config strings.Builder
-	config.WriteString("services:\n  api:\n    url: https://api.example.com/v1\n    routes:\n")
+	var text strings.Builder
+	text.WriteString("services:\n  api:\n    url: https://api.example.com/v1\n    routes:\n")
 	for i := range 2000 {
-		fmt.Fprintf(&config, "      - {match: \"GET /repos/{owner}/{repo}/kind%d/{id}\", scope: api.s%d}\n", i, i%50)
+		fmt.Fprintf(&text, "      - {match: \"GET /repos/{owner}/{repo}/kind%d/{id}\", scope: api.s%d}\n", i, i%50)
 	}
-	c := load(b, config.String())
+	c := load(b, text.String())
 	for name, line := range map[string]string{"2000-routes": "GET https://api.example.com/v1/repos/acme/api/kind1500/7?page=2", "web": "GET https://example.com/docs/index.html"} {
 		b.Run(name, func(b *testing.B) {
 			r := request(line, "", "Accept: */*", "User-Agent: curl")

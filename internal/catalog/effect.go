@@ -33,14 +33,14 @@ func effectOfMethod(method string) Effect {
 }
 
 // effectOf returns the effect of a route's requests that get the given scope.
-func (r *route) effectOf(scope string) Effect {
+func (r *Route) effectOf(scope string) Effect {
 	if r.choice == nil {
-		return r.effect
+		return r.Effect
 	}
 	var all Effect
-	for value, chosen := range r.choice.cases {
-		if chosen == scope {
-			all = all.with(r.choice.effects[value])
+	for _, chosen := range r.choice.cases {
+		if chosen.Scope == scope {
+			all = all.with(chosen.Effect)
 		}
 	}
 	return all
@@ -54,47 +54,4 @@ func (c *Catalog) Effect(scope string) Effect {
 		return Write
 	}
 	return c.scopes[i].Effect
-}
-
-// effect reads an effect that may be left out.
-func (d *decoder) effect(n *node, otherwise Effect) Effect {
-	switch e := Effect(d.text(n)); e {
-	case "":
-		return otherwise
-	case Read, Write:
-		return e
-	default:
-		d.fail(n, "an effect is read or write")
-		return Write
-	}
-}
-
-// routeEffect reads a route's effect. Where a value picks the scope, each value may have its own.
-func (d *decoder) routeEffect(r *route, n *node) {
-	if r.choice == nil {
-		r.effect = d.effect(n, effectOfMethod(r.method))
-		return
-	}
-	byValue := n != nil && n.shape == mapping
-	r.choice.effects = map[string]Effect{}
-	var values []string
-	for value := range r.choice.cases {
-		usual := effectOfMethod(r.method)
-		if r.choice.by == byGraphQL {
-			usual = Write
-			if value == "query" {
-				usual = Read
-			}
-		}
-		given := n
-		if byValue {
-			given = n.get(value)
-		}
-		r.choice.effects[value] = d.effect(given, usual)
-		values = append(values, value)
-	}
-	if byValue {
-		slices.Sort(values)
-		d.keys(n, values...)
-	}
 }

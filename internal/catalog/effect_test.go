@@ -7,13 +7,14 @@ import (
 	"testing"
 
 	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
-func loadText(t *testing.T, text string) (*catalog.Catalog, error) {
+func loadText(t *testing.T, text string) (*config.Config, error) {
 	dir := t.TempDir()
 	must.Do(t, os.WriteFile(filepath.Join(dir, "zanjir.yaml"), []byte(text), 0o600))
-	return catalog.Load(dir)
+	return config.Load(dir)
 }
 
 func TestAScopeReadsOnlyIfAllOfItsRoutesDo(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 //
 // Many servers merge the two, and differ on which wins. So a field that is in
 // one must not be named in the other, unless the route declares it in both.
-func (c *Catalog) readFields(call *Call, rt *route, r *http.Request) *refusal.Error {
+func (c *Catalog) readFields(call *Call, rt *Route, r *http.Request) *refusal.Error {
 	query := r.URL.RawQuery
 	if len(rt.query) > 0 && strings.Contains(query, "#") {
 		return ambiguous("the query holds #, where some servers end it: write it as %%23")
@@ -93,11 +93,11 @@ type parsedBody struct {
 
 // parseBody reads the body if a field depends on it. If it cannot, it marks
 // those fields as unread.
-func (c *Catalog) parseBody(call *Call, rt *route, r *http.Request, m medium, inQuery []*selector) (b parsedBody, refused *refusal.Error) {
+func (c *Catalog) parseBody(call *Call, rt *Route, r *http.Request, m medium, inQuery []*selector) (b parsedBody, refused *refusal.Error) {
 	if m != jsonMedium {
 		inQuery = nil // watchForm looks for them
 	}
-	if m == noBody || len(rt.body)+len(inQuery) == 0 && rt.modelAPI == "" {
+	if m == noBody || len(rt.body)+len(inQuery) == 0 && rt.ModelAPI == "" {
 		return b, nil
 	}
 	var raw []byte
@@ -114,7 +114,7 @@ func (c *Catalog) parseBody(call *Call, rt *route, r *http.Request, m medium, in
 		}
 		if json.Valid(raw) {
 			b.json = jsonValue(trimmed)
-			if rt.modelAPI != "" {
+			if rt.ModelAPI != "" {
 				call.Body = raw
 			}
 		} else {

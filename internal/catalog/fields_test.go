@@ -1,4 +1,4 @@
-package catalog
+package catalog_test
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/refusal"
 )
 
@@ -148,7 +149,7 @@ func TestMethodOverridesAreAmbiguous(t *testing.T) {
 
 func TestALongFormIsBrokenOffAtAnOverride(t *testing.T) {
 	c := load(t, sample)
-	padding := "a=" + strings.Repeat("x", maxPeek)
+	padding := "a=" + strings.Repeat("x", catalog.MaxPeek)
 	for header, ending := range map[string]string{asForm: "&_method=PUT", asMultipart: "\r\n" + multipartWith("_method")} {
 		for _, length := range []int64{-1, int64(len(padding + ending))} {
 			r := request("POST "+gov+"/v1/any", "", header)

@@ -1,10 +1,11 @@
-package catalog
+package catalog_test
 
 import (
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
@@ -54,7 +55,7 @@ func TestToolServerMistakes(t *testing.T) {
 		`{url: "http://a", hop: {allow: ["web.read:host=example.com"]}}`:       "scopes alone",
 		`{url: "http://a", hop: {actor: x}}`:                                   "allow is missing",
 	} {
-		_, err := Load(home(t, map[string]string{"zanjir.yaml": "services:\n  a: " + service}))
+		_, err := config.Load(home(t, map[string]string{"zanjir.yaml": "services:\n  a: " + service}))
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "zanjir.yaml:2:") {
 			t.Errorf("%s: %v", service, err)
 		}

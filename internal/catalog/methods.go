@@ -143,7 +143,7 @@ func (m *Message) callTool() {
 	case t == nil:
 		m.Refuse(0, refusal.New(refusal.NoRoute, "the service %s has no scope for the tool %.100q: `zanjir scopes %[1]s` lists its tools", m.Service.Name, m.Path))
 	default:
-		m.Scope = t.scope
+		m.Scope = t.Scope
 		for i := range t.fields {
 			f, why := t.fields[i].inJSON(arguments)
 			m.Refuse(mcp.InvalidParams, why)

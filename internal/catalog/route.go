@@ -11,26 +11,28 @@ import (
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
-// A route gives a scope and fields to the requests that it matches.
-type route struct {
+// A Route gives a scope and fields to the requests that it matches.
+type Route struct {
+	// Scope and Effect are those of a route with no choice. Effect begins as the method's.
+	Scope  string
+	Effect Effect
+	// ModelAPI is set if a model answers on this route.
+	ModelAPI string
+	// Place is where the route was written, for messages.
+	Place fmt.Stringer
+
 	method, path string
-	scope        string
 	choice       *choice
-	// effect is that of a route with no choice.
-	effect Effect
-	// modelAPI is set if a model answers on this route.
-	modelAPI string
-	parts    []part
+	parts        []part
 	// parameters names the path's parameters, from left to right.
 	parameters  []string
 	query, body []selector
 	// rank orders routes as the tree does, and literals counts their fixed bytes.
 	rank     []int
 	literals int
-	at       position
 }
 
-func (r *route) String() string { return r.method + " " + r.path }
+func (r *Route) String() string { return r.method + " " + r.path }
 
 // A part is one segment of a route: its fixed texts, with a parameter between
 // each two. With none, it is the parameter that takes the rest of the path.
@@ -93,7 +95,7 @@ func (p part) match(segment string, out []string) ([]string, bool) {
 }
 
 // values appends to out, which is not nil, the parameters of a path that r matches.
-func (r *route) values(out, segments []string) []string {
+func (r *Route) values(out, segments []string) []string {
 	for i, p := range r.parts {
 		if p.rest() {
 			out = append(out, strings.Join(segments[i:], "/"))
@@ -111,13 +113,14 @@ var (
 	parameter  = regexp.MustCompile(`\{[^{}]*\}`)
 )
 
-// parseRoute reads "METHOD /path".
-func parseRoute(match string) (*route, error) {
+// ParseRoute reads "METHOD /path".
+func ParseRoute(match string) (*Route, error) {
 	words := strings.Fields(match)
 	if len(words) != 2 || !methodName.MatchString(strings.ToUpper(words[0])) {
 		return nil, errors.New(`write one method or *, and then a path, as in "GET /calendars/{calendar}/events"`)
 	}
-	r := &route{method: strings.ToUpper(words[0]), path: words[1]}
+	r := &Route{method: strings.ToUpper(words[0]), path: words[1]}
+	r.Effect = effectOfMethod(r.method)
 	switch {
 	case r.method == http.MethodConnect:
 		return nil, errors.New("a service takes no CONNECT: route the requests that would pass through the tunnel")
@@ -142,7 +145,7 @@ func parseRoute(match string) (*route, error) {
 			return nil, err
 		}
 		r.parts = append(r.parts, p)
-		r.literals = r.literals + p.fixed()
+		r.literals += p.fixed()
 		if text != "" {
 			r.rank = append(r.rank, p.rank())
 		}
@@ -151,7 +154,7 @@ func parseRoute(match string) (*route, error) {
 	return r, nil
 }
 
-func (r *route) parsePart(text string, last bool) (part, error) {
+func (r *Route) parsePart(text string, last bool) (part, error) {
 	p := part(parameter.Split(text, -1))
 	for _, braced := range parameter.FindAllString(text, -1) {
 		name, rest := strings.CutSuffix(braced[1:len(braced)-1], "...")
@@ -179,4 +182,14 @@ func (r *route) parsePart(text string, last bool) (part, error) {
 		p[i] = unescape(fixed, nil)
 	}
 	return p, nil
+}
+
+// RouteShape returns a text that two routes share if they cannot be told apart,
+// or says why match is no route.
+func RouteShape(match string) (string, error) {
+	r, err := ParseRoute(match)
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%s %q", r.method, r.parts), nil
 }

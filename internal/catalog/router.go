@@ -12,6 +12,8 @@ import (
 // forgiving server compares them.
 type router struct {
 	exact, loose tree
+	// all lists them as they were added.
+	all []*Route
 	// guarded keeps * from matching the methods that echo a request, credential and all.
 	guarded bool
 }
@@ -23,17 +25,18 @@ type tree struct {
 	patterns []*tree
 	part     part
 	// routes end here, and rests take whatever follows.
-	routes, rests []*route
+	routes, rests []*Route
 }
 
-func (rt *router) add(r *route) error {
+func (rt *router) add(r *Route) error {
 	leaf := rt.exact.leaf(r.parts)
 	for _, other := range *leaf {
 		if other.method == r.method {
-			return fmt.Errorf("the route %s cannot be told apart from %s at %s: remove one", r, other, other.at)
+			return fmt.Errorf("the route %s cannot be told apart from %s at %s: remove one", r, other, other.Place)
 		}
 	}
 	*leaf = append(*leaf, r)
+	rt.all = append(rt.all, r)
 
 	var parts []part
 	for _, p := range r.parts {
@@ -54,7 +57,7 @@ func (rt *router) add(r *route) error {
 	return nil
 }
 
-func (t *tree) leaf(parts []part) *[]*route {
+func (t *tree) leaf(parts []part) *[]*Route {
 	for _, p := range parts {
 		if p.rest() {
 			return &t.rests
@@ -94,8 +97,8 @@ func (rt *router) verb(method string) verb {
 }
 
 // choose prefers the method itself, then GET for HEAD, then *.
-func (v verb) choose(routes []*route) *route {
-	var best *route
+func (v verb) choose(routes []*Route) *Route {
+	var best *Route
 	for _, r := range routes {
 		switch {
 		case r.method == v.method:
@@ -108,7 +111,7 @@ func (v verb) choose(routes []*route) *route {
 }
 
 // find visits each node at most once, the better child first.
-func (t *tree) find(v verb, segments []string) *route {
+func (t *tree) find(v verb, segments []string) *Route {
 	if len(segments) == 0 {
 		return cmp.Or(v.choose(t.routes), v.choose(t.rests))
 	}
@@ -163,9 +166,9 @@ func hasPrefix(segments, prefix []string) bool {
 
 // rival returns a route of another scope that an upstream may take the path
 // for, in place of r.
-func (rt *router) rival(r *route, v verb, raw string, p reading) *route {
-	beats := func(other *route) bool {
-		return other != nil && other.scope != r.scope && slices.Compare(other.rank, r.rank) > 0
+func (rt *router) rival(r *Route, v verb, raw string, p reading) *Route {
+	beats := func(other *Route) bool {
+		return other != nil && other.Scope != r.Scope && slices.Compare(other.rank, r.rank) > 0
 	}
 	if other := rt.loose.find(v, p.loose); beats(other) {
 		return other
@@ -179,7 +182,7 @@ func (rt *router) rival(r *route, v verb, raw string, p reading) *route {
 	}
 	// Some servers match before they decode.
 	undecoded := segments(nil, raw, func(c byte) bool { return c > ' ' && c <= '~' })
-	if other := rt.exact.find(v, undecoded); other != nil && other.scope != r.scope {
+	if other := rt.exact.find(v, undecoded); other != nil && other.Scope != r.Scope {
 		return other
 	}
 	return nil

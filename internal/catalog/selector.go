@@ -2,7 +2,9 @@ package catalog
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -27,8 +29,31 @@ var (
 	bodyStep = regexp.MustCompile(`[^.\[\]]+|\[\]`)
 )
 
-// declare adds a field that is read from query.NAME or body.PATH.
-func (r *route) declare(field, source string) error {
+// Declare adds a field that is read from query.NAME or body.PATH.
+func (r *Route) Declare(field, source string) error {
+	if err := r.CheckField(field); err != nil {
+		return err
+	}
+	return r.declare(field, source)
+}
+
+// CheckField says why the route cannot declare a field of this name.
+func (r *Route) CheckField(field string) error {
+	switch {
+	case !permission.ValidField(field):
+		return ErrFieldName
+	case slices.Contains(r.parameters, field):
+		return fmt.Errorf("%s is a parameter of the path, and so a field already: remove this one, or rename it", field)
+	case slices.Contains(r.fields(), field):
+		return fmt.Errorf("a GraphQL route has the field %s already: rename this one", field)
+	}
+	return nil
+}
+
+// ErrFieldName says what a field's name may be.
+var ErrFieldName = errors.New("a field's name begins with a letter, and has only letters, digits and _ . -")
+
+func (r *Route) declare(field, source string) error {
 	s := selector{field: field}
 	list := &r.body
 	if name, ok := strings.CutPrefix(source, "query."); ok && len(formKeys(name)) > 0 {

@@ -48,7 +48,7 @@ func (g *Gateway) serveConnect(w http.ResponseWriter, r *http.Request) {
 	}
 	// This proof serves only an opaque tunnel: in any other, each request brings its own.
 	holder.PresentFor(r, token, &url.URL{Scheme: "https", Host: r.URL.Host})
-	a := arrival{holder: holder, step: step, egress: g.egress.Load()}
+	a := arrival{holder: holder, step: step, egress: g.currentEgress()}
 	call := a.egress.catalog.Classify(r)
 	req := a.request(r, call)
 	req.Refusal = cmp.Or(leak(r), req.Refusal)

@@ -38,12 +38,12 @@ func (g *Gateway) serveProxied(w http.ResponseWriter, r *http.Request, token, st
 		return
 	}
 	holder.PresentFor(r, token, r.URL)
-	g.serve(w, r, arrival{holder: holder, step: step, egress: g.egress.Load(), doorRefusal: doorRefusal})
+	g.serve(w, r, arrival{holder: holder, step: step, egress: g.currentEgress(), doorRefusal: doorRefusal})
 }
 
 // serveBase is the base URL: /s/SERVICE/… stands for the service's own URL.
 func (g *Gateway) serveBase(w http.ResponseWriter, r *http.Request) {
-	a := arrival{egress: g.egress.Load()}
+	a := arrival{egress: g.currentEgress()}
 	path := strings.TrimPrefix(cmp.Or(r.URL.RawPath, r.URL.EscapedPath()), basePrefix)
 	name, _, _ := strings.Cut(path, "/")
 	service, known := a.egress.catalog.Service(name)

@@ -5,35 +5,26 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
 
-	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/gateway/lean"
 )
 
-// egress is a catalog, with the ways out that its network settings make.
+// egress is a configuration, with the ways out that its network settings make.
 type egress struct {
-	catalog *catalog.Catalog
+	catalog *config.Config
 	guard   *guard
 	// The two keep their connections apart, so that web.* never rides one that
 	// a service made to a private address.
 	services, web *lean.Transport
 }
 
-func newEgress(c *catalog.Catalog, own []net.Addr) (*egress, error) {
-	secure := &tls.Config{}
-	if len(c.Network.Roots) > 0 {
-		roots, err := x509.SystemCertPool()
-		if err != nil {
-			return nil, err
-		}
-		roots.AppendCertsFromPEM(c.Network.Roots)
-		secure.RootCAs = roots
-	}
+func newEgress(c *config.Config, own []net.Addr) *egress {
+	secure := &tls.Config{RootCAs: c.Network.RootCAs}
 	e := &egress{catalog: c, guard: &guard{allowed: c.Network.AllowPrivate, own: own}}
 	transport := func(d *net.Dialer) *lean.Transport {
 		d.Timeout = timeouts.dial
@@ -56,7 +47,22 @@ func newEgress(c *catalog.Catalog, own []net.Addr) (*egress, error) {
 		// Only the onward proxy is dialled, and the operator chose it.
 		e.web = transport(&net.Dialer{})
 	}
-	return e, nil
+	return e
+}
+
+// currentEgress returns the egress of the configuration in force, and makes it on first use.
+// Requests under way keep the one that they began with.
+func (g *Gateway) currentEgress() *egress {
+	for {
+		last := g.lastEgress.Load()
+		c := g.Config()
+		if last.catalog == c {
+			return last
+		}
+		if g.lastEgress.CompareAndSwap(last, newEgress(c, g.Listeners)) {
+			last.closeIdle()
+		}
+	}
 }
 
 func (e *egress) closeIdle() {

@@ -5,16 +5,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 )
 
 // NewEgress returns the transport of web.*, with no inspection before it.
 func NewEgress(t *testing.T) http.RoundTripper {
-	e, err := newEgress(&catalog.Catalog{}, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return e.web
+	return newEgress(&config.Config{}, nil).web
 }
 
 // ShortenTimeouts sets every time-out of the servers that start before restore is called.

@@ -21,7 +21,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir/internal/authority"
-	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/credential"
 	"github.com/zanjir/zanjir/internal/gateway/intercept"
 	"github.com/zanjir/zanjir/internal/identity"
@@ -33,6 +33,7 @@ import (
 
 // Options are the parts that a Gateway is made of.
 type Options struct {
+	Config      func() *config.Config
 	Authority   *authority.Authority
 	Identity    *identity.Authenticator
 	Credentials *credential.Resolver
@@ -52,7 +53,7 @@ type Options struct {
 // A Gateway is an http.Handler for all of the server's listen address.
 type Gateway struct {
 	Options
-	egress      atomic.Pointer[egress]
+	lastEgress  atomic.Pointer[egress]
 	intercepted *intercepted
 	largeBodies turns
 	commands    command.Pool
@@ -61,37 +62,23 @@ type Gateway struct {
 	drain    func()
 }
 
-// New returns a Gateway that enforces c.
-func New(o Options, c *catalog.Catalog) (*Gateway, error) {
+// New returns a Gateway that enforces the configuration in force.
+func New(o Options) *Gateway {
 	g := &Gateway{Options: o}
 	g.draining, g.drain = context.WithCancel(context.Background())
-	if err := g.Use(c); err != nil {
-		return nil, err
-	}
+	g.lastEgress.Store(newEgress(o.Config(), o.Listeners))
 	g.intercepted = newIntercepted(NewServer(http.HandlerFunc(g.serveIntercepted), o.Log))
-	return g, nil
-}
-
-// Use puts another catalog in force. Requests under way keep the one they began with.
-func (g *Gateway) Use(c *catalog.Catalog) error {
-	e, err := newEgress(c, g.Listeners)
-	if err != nil {
-		return err
-	}
-	if old := g.egress.Swap(e); old != nil {
-		old.closeIdle()
-	}
-	return nil
+	return g
 }
 
 // Transport reaches an address that the operator chose, under the network settings in force.
-func (g *Gateway) Transport() http.RoundTripper { return g.egress.Load().services }
+func (g *Gateway) Transport() http.RoundTripper { return g.currentEgress().services }
 
 // Shutdown lets intercepted requests finish until ctx ends, and then cuts them.
 func (g *Gateway) Shutdown(ctx context.Context) {
 	g.drain()
 	g.intercepted.shutdown(ctx)
-	g.egress.Load().closeIdle()
+	g.currentEgress().closeIdle()
 }
 
 // Close ends the tool servers that run as commands, and waits until they are gone.

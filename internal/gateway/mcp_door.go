@@ -22,7 +22,7 @@ const mcpPrefix = "/mcp/"
 
 // serveMCPDoor is /mcp/SERVICE.
 func (g *Gateway) serveMCPDoor(w http.ResponseWriter, r *http.Request) {
-	a := arrival{egress: g.egress.Load()}
+	a := arrival{egress: g.currentEgress()}
 	name := strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, mcpPrefix), "/")
 	service, known := a.egress.catalog.Service(name)
 	var err error

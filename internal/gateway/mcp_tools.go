@@ -23,7 +23,7 @@ const listTimeout = 2 * time.Minute
 func (g *Gateway) Tools(ctx context.Context, s *catalog.Service) ([]json.RawMessage, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, min(listTimeout, s.MCP.Timeout), errors.New("it did not answer in time"))
 	defer cancel()
-	e := g.egress.Load()
+	e := g.currentEgress()
 	l := &lister{transport: decoding{e.services}}
 	var tools []json.RawMessage
 	var err error

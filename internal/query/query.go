@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
@@ -28,11 +28,11 @@ const (
 // A Reader is safe for concurrent use.
 type Reader struct {
 	ledger  *ledger.Ledger
-	catalog func() *catalog.Catalog
+	catalog func() *config.Config
 }
 
 // New returns a Reader of l.
-func New(l *ledger.Ledger, current func() *catalog.Catalog) *Reader { return &Reader{l, current} }
+func New(l *ledger.Ledger, current func() *config.Config) *Reader { return &Reader{l, current} }
 
 // A position orders entries across tasks. As text it is a cursor.
 type position struct {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
@@ -73,7 +74,7 @@ func (r *Reader) Services() *zanjir.Services {
 }
 
 // Service returns one service.
-func Service(c *catalog.Catalog, s *catalog.Service) zanjir.Service {
+func Service(c *config.Config, s *catalog.Service) zanjir.Service {
 	out := zanjir.Service{Name: s.Name, URL: s.Address(), Credential: credentialName(s)}
 	for _, scope := range c.Scopes() {
 		if scope.Service == s.Name {

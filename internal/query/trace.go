@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
@@ -89,7 +89,7 @@ func (r *Reader) traceBelow(ctx context.Context, t *zanjir.Trace, s *task.State,
 	return err
 }
 
-func appendReach(all []zanjir.Reach, c *catalog.Catalog, id task.ID, g *task.Grant) []zanjir.Reach {
+func appendReach(all []zanjir.Reach, c *config.Config, id task.ID, g *task.Grant) []zanjir.Reach {
 	for i, p := range slices.Concat(g.Allow(), g.Ask()) {
 		reach := zanjir.Reach{GrantID: id.Name(task.GrantPrefix, g.Ref), Permission: p.String(), Ask: i >= len(g.Allow())}
 		name, _, _ := strings.Cut(p.Scope, ".")

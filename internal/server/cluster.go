@@ -63,7 +63,7 @@ func (s *Server) keepReporting(ctx context.Context) {
 
 func (s *Server) report(ctx context.Context) error {
 	node := zanjir.Node{
-		Name: s.name(), Version: s.options.Version, Catalog: s.catalog.Load().Version, Streams: s.authority.Streams(),
+		Name: s.name(), Version: s.options.Version, Catalog: s.config.Load().Version, Streams: s.authority.Streams(),
 		StartedAt: s.started.UTC().Truncate(time.Millisecond), SeenAt: s.ledger.Now().Shown(), State: "serving",
 	}
 	select {

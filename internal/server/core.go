@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/zanjir/zanjir/internal/authority"
-	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/credential"
 	"github.com/zanjir/zanjir/internal/gateway"
 	"github.com/zanjir/zanjir/internal/identity"
@@ -31,8 +31,8 @@ type core struct {
 type coreParts struct {
 	*listeners
 	*storage
-	catalog *atomic.Pointer[catalog.Catalog]
-	meters  *metrics.Metrics
+	config *atomic.Pointer[config.Config]
+	meters *metrics.Metrics
 	// rest serves the requests that are for no door.
 	rest http.Handler
 }
@@ -50,10 +50,10 @@ func newCore(ctx context.Context, o Options, p coreParts, cleanup *closers) (*co
 	secrets := credential.NewResolver(p.vault, os.Environ())
 	secrets.Now = o.Now
 	cleanup.add(secrets.Close)
-	hook := alert.New(alert.Options{Catalog: p.catalog.Load, Secrets: secrets, Transport: transport, Log: o.Log})
+	hook := alert.New(alert.Options{Config: p.config.Load, Secrets: secrets, Transport: transport, Log: o.Log})
 	cleanup.addFunc(hook.Close)
 
-	writer := authority.New(p.ledger, p.vault, p.catalog.Load)
+	writer := authority.New(p.ledger, p.vault, p.config.Load)
 	writer.Announce = hook.Announce
 	writer.Decided = p.meters.Decided
 	writer.Finished = p.meters.Finished
@@ -61,10 +61,11 @@ func newCore(ctx context.Context, o Options, p coreParts, cleanup *closers) (*co
 
 	callers := identity.New(p.ledger, o.Log, identity.Parts{
 		Recorder:  writer,
-		Providers: func() oidc.Providers { return p.catalog.Load().OIDC },
+		Providers: func() oidc.Providers { return p.config.Load().OIDC },
 		Verifier:  &oidc.Verifier{Transport: transport, Secret: secrets.SigningKey, Now: o.Now, Log: o.Log},
 	})
-	doors, err = gateway.New(gateway.Options{
+	doors = gateway.New(gateway.Options{
+		Config:      p.config.Load,
 		Authority:   writer,
 		Identity:    callers,
 		Credentials: secrets,
@@ -75,9 +76,6 @@ func newCore(ctx context.Context, o Options, p coreParts, cleanup *closers) (*co
 		SessionKey:  sessionKey,
 		Rest:        p.rest,
 		Log:         o.Log,
-	}, p.catalog.Load())
-	if err != nil {
-		return nil, err
-	}
-	return &core{authority: writer, query: query.New(p.ledger, p.catalog.Load), identity: callers, gateway: doors}, nil
+	})
+	return &core{authority: writer, query: query.New(p.ledger, p.config.Load), identity: callers, gateway: doors}, nil
 }

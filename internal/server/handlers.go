@@ -72,7 +72,7 @@ func (s *Server) metricsHandler(m *metrics.Metrics) http.Handler {
 		}
 		return age.Seconds()
 	})
-	return m.Handler(s.options.Version, func() string { return s.catalog.Load().Version })
+	return m.Handler(s.options.Version, func() string { return s.config.Load().Version })
 }
 
 func unsealedFor(ctx context.Context, l *ledger.Ledger) (time.Duration, error) {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/mcp/command"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
@@ -20,16 +20,16 @@ import (
 func (s *Server) Reload() error {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
-	if err := s.replaceCatalog(); err != nil {
+	if err := s.replaceConfig(); err != nil {
 		s.options.Log.Error("the old configuration stays in force", "cause", err)
 		return refusal.New(cmp.Or(refusal.CodeOf(err), refusal.InvalidRequest), "%v (the old configuration stays in force)", err)
 	}
-	s.options.Log.Info("reloaded", "catalog", s.catalog.Load().Version)
+	s.options.Log.Info("reloaded", "catalog", s.config.Load().Version)
 	return s.applyRules(context.Background())
 }
 
-func (s *Server) replaceCatalog() error {
-	c, err := catalog.Load(string(s.options.Home))
+func (s *Server) replaceConfig() error {
+	c, err := config.Load(string(s.options.Home))
 	if err == nil {
 		err = s.certificate.renew()
 	}
@@ -39,10 +39,7 @@ func (s *Server) replaceCatalog() error {
 	if err := s.authority.RecordCatalog(context.Background(), c); err != nil {
 		return err
 	}
-	if err := s.gateway.Use(c); err != nil {
-		return err
-	}
-	s.catalog.Store(c)
+	s.config.Store(c)
 	return nil
 }
 
@@ -59,7 +56,7 @@ func (s *Server) applyRules(ctx context.Context) error {
 
 // Status implements api.Node.
 func (s *Server) Status(ctx context.Context) (*zanjir.Status, error) {
-	c := s.catalog.Load()
+	c := s.config.Load()
 	began, err := s.query.Began(ctx)
 	status := &zanjir.Status{
 		Version: s.options.Version, Console: s.consoleAddress(), PID: os.Getpid(), StartedAt: s.started.UTC().Truncate(time.Millisecond),
@@ -75,7 +72,7 @@ func (s *Server) Status(ctx context.Context) (*zanjir.Status, error) {
 func (s *Server) Environment() *zanjir.Environment {
 	env := &zanjir.Environment{
 		CA: string(s.ca.Load().PEM()), Placeholders: []string{}, Hidden: []string{},
-		HiddenFiles: append(s.options.Home.Private(), s.catalog.Load().Elsewhere...),
+		HiddenFiles: append(s.options.Home.Private(), s.config.Load().Elsewhere...),
 	}
 	files := []string{s.options.TLSKey}
 	if s.options.Database != "" {
@@ -89,7 +86,7 @@ func (s *Server) Environment() *zanjir.Environment {
 			env.HiddenFiles = append(env.HiddenFiles, path)
 		}
 	}
-	for _, service := range s.catalog.Load().Services() {
+	for _, service := range s.config.Load().Services() {
 		env.Placeholders = append(env.Placeholders, service.PlaceholderEnv...)
 		if service.Credential != nil {
 			variables, files := service.Credential.Sources()
@@ -102,12 +99,12 @@ func (s *Server) Environment() *zanjir.Environment {
 			env.HiddenFiles = append(env.HiddenFiles, files...)
 		}
 	}
-	if hook := s.catalog.Load().Webhook; hook != nil {
+	if hook := s.config.Load().Webhook; hook != nil {
 		variables, files := hook.Secret.Sources()
 		env.Hidden = append(env.Hidden, variables...)
 		env.HiddenFiles = append(env.HiddenFiles, files...)
 	}
-	for _, p := range s.catalog.Load().OIDC {
+	for _, p := range s.config.Load().OIDC {
 		if p.Console != nil && p.Console.Secret != nil {
 			variables, files := p.Console.Secret.Sources()
 			env.Hidden = append(env.Hidden, variables...)

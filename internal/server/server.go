@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir/internal/authority"
-	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
@@ -56,7 +56,7 @@ type Server struct {
 	started time.Time
 	owner   string
 
-	catalog   *atomic.Pointer[catalog.Catalog]
+	config    *atomic.Pointer[config.Config]
 	reloading sync.Mutex
 
 	stopping chan struct{}
@@ -80,7 +80,7 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 	}()
 
 	// What can fail without touching the database comes first.
-	inForce, err := loadCatalog(o.Home)
+	inForce, err := loadConfig(o.Home)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 	stopping := make(chan struct{})
 	s := &Server{
 		listeners: listeners, storage: storage, core: core,
-		options: o, started: started, owner: owner, catalog: inForce,
+		options: o, started: started, owner: owner, config: inForce,
 		stopping: stopping, stop: sync.OnceFunc(func() { close(stopping) }), close: sync.OnceValue(cleanup.close),
 	}
 
@@ -137,12 +137,12 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 	return s, nil
 }
 
-func loadCatalog(dir home.Dir) (*atomic.Pointer[catalog.Catalog], error) {
-	c, err := catalog.Load(string(dir))
+func loadConfig(dir home.Dir) (*atomic.Pointer[config.Config], error) {
+	c, err := config.Load(string(dir))
 	if err != nil {
 		return nil, err
 	}
-	inForce := &atomic.Pointer[catalog.Catalog]{}
+	inForce := &atomic.Pointer[config.Config]{}
 	inForce.Store(c)
 	return inForce, nil
 }

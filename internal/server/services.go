@@ -8,6 +8,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/query"
@@ -23,7 +24,7 @@ func (s *Server) AddService(c identity.Caller, name string, f zanjir.ServiceFile
 	if err != nil {
 		return nil, err
 	}
-	now := s.catalog.Load()
+	now := s.config.Load()
 	service, ok := now.Service(name)
 	if !ok {
 		return nil, refusal.New(refusal.Conflict, "%s was changed meanwhile: add the service again", path)
@@ -32,7 +33,7 @@ func (s *Server) AddService(c identity.Caller, name string, f zanjir.ServiceFile
 }
 
 // tryService returns the service that a file would define, and the file's path, if the caller may add it.
-func (s *Server) tryService(c identity.Caller, name, config string) (*catalog.Service, string, error) {
+func (s *Server) tryService(c identity.Caller, name, text string) (*catalog.Service, string, error) {
 	if !catalog.ValidServiceName(name) {
 		return nil, "", refusal.New(refusal.InvalidRequest, "a service's name has up to 64 letters, digits, _ and -, and is not web")
 	}
@@ -41,7 +42,7 @@ func (s *Server) tryService(c identity.Caller, name, config string) (*catalog.Se
 	if err != nil {
 		return nil, "", err
 	}
-	service, err := catalog.TryService(dir, path, name, []byte(config))
+	service, err := config.TryService(dir, path, name, []byte(text))
 	if err != nil {
 		return nil, "", refusal.New(refusal.InvalidRequest, "%v (nothing was written)", err)
 	}

@@ -10,18 +10,18 @@ import (
 	"github.com/goccy/go-yaml"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/catalog/preset"
+	"github.com/zanjir/zanjir/internal/config"
 )
 
-func load(t *testing.T, text string, o Options) (*Result, *catalog.Catalog) {
+func load(t *testing.T, text string, o Options) (*Result, *config.Config) {
 	t.Helper()
 	r, err := Import("api", []byte(text), o)
 	if err != nil {
 		t.Fatal(err)
 	}
 	home := t.TempDir()
-	c, err := catalog.Try(home, filepath.Join(home, "zanjir.yaml"), r.Config)
+	c, err := config.Try(home, filepath.Join(home, "zanjir.yaml"), r.Config)
 	if err != nil {
 		t.Fatalf("%v\n%s", err, r.Config)
 	}
@@ -194,7 +194,7 @@ func TestTextInADescriptionStaysText(t *testing.T) {
 func TestEachPresetsFileLoads(t *testing.T) {
 	for _, p := range preset.All() {
 		home := t.TempDir()
-		s, err := catalog.TryService(home, filepath.Join(home, "zanjir.yaml"), p.Name, Preset(p, Options{Name: p.Name, Secret: p.Secret}))
+		s, err := config.TryService(home, filepath.Join(home, "zanjir.yaml"), p.Name, Preset(p, Options{Name: p.Name, Secret: p.Secret}))
 		if err != nil || (s.Credential == nil) != (p.Secret == "") || s.Credential != nil && s.Credential.Name() != p.Secret {
 			t.Errorf("%s: %v", p.Name, err)
 		}

@@ -13,14 +13,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
-func load(t *testing.T, config string) *catalog.Catalog {
+func load(t *testing.T, text string) *config.Config {
 	t.Helper()
 	dir := t.TempDir()
-	c, err := catalog.Try(dir, filepath.Join(dir, "zanjir.yaml"), []byte(config))
+	c, err := config.Try(dir, filepath.Join(dir, "zanjir.yaml"), []byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/launch/confine"
 )
@@ -49,7 +49,7 @@ func Home(dir home.Dir) []Check {
 		return []Check{found("home", Skipped, "%s does not exist yet: `zanjir run` makes it", dir)}
 	}
 	checks := []Check{private("home", string(dir), "700")}
-	if c, err := catalog.Load(string(dir)); err != nil {
+	if c, err := config.Load(string(dir)); err != nil {
 		checks = append(checks, found("configuration", Fail, "%v", err))
 	} else {
 		checks = append(checks, found("configuration", OK, "services: %d", len(c.Services())))

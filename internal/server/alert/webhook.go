@@ -22,7 +22,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/credential"
 )
 
@@ -37,7 +37,7 @@ var pauses = []time.Duration{0, time.Second, 5 * time.Second, 30 * time.Second, 
 
 // Options are the parts that an Announcer is made of.
 type Options struct {
-	Catalog   func() *catalog.Catalog
+	Config    func() *config.Config
 	Secrets   *credential.Resolver
 	Transport func() http.RoundTripper
 	Log       *slog.Logger
@@ -62,7 +62,7 @@ func New(o Options) *Announcer {
 
 // Announce does not block.
 func (a *Announcer) Announce(approval zanjir.Approval) {
-	hook := a.Catalog().Webhook
+	hook := a.Config().Webhook
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if hook == nil || a.ctx.Err() != nil {
@@ -90,7 +90,7 @@ func (a *Announcer) Close() {
 	a.deliveries.Wait()
 }
 
-func (a *Announcer) deliver(hook *catalog.Webhook, approval zanjir.Approval) error {
+func (a *Announcer) deliver(hook *config.Webhook, approval zanjir.Approval) error {
 	body, err := json.Marshal(map[string]any{"type": "approval.requested", "timestamp": approval.AskedAt, "data": approval})
 	if err != nil {
 		return err
@@ -109,7 +109,7 @@ func (a *Announcer) deliver(hook *catalog.Webhook, approval zanjir.Approval) err
 	return err
 }
 
-func (a *Announcer) send(hook *catalog.Webhook, id string, body []byte) error {
+func (a *Announcer) send(hook *config.Webhook, id string, body []byte) error {
 	ctx, cancel := context.WithTimeout(a.ctx, timeout)
 	defer cancel()
 	key, err := a.key(ctx, hook)
@@ -139,7 +139,7 @@ func (a *Announcer) send(hook *catalog.Webhook, id string, body []byte) error {
 	return err
 }
 
-func (a *Announcer) key(ctx context.Context, hook *catalog.Webhook) ([]byte, error) {
+func (a *Announcer) key(ctx context.Context, hook *config.Webhook) ([]byte, error) {
 	secret, err := a.Secrets.SigningKey(ctx, hook.Secret)
 	encoded, ok := strings.CutPrefix(strings.TrimSpace(secret), "whsec_")
 	if err != nil || !ok {

@@ -1,4 +1,4 @@
-package catalog
+package config
 
 import (
 	"crypto/sha256"
@@ -18,9 +18,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/credential"
 	"github.com/zanjir/zanjir/internal/task"
-	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 const (
@@ -31,9 +31,9 @@ const (
 
 // Load reads zanjir.yaml and services/*.yaml in home, all of them optional.
 // An error begins with the file, line and column of its cause.
-func Load(home string) (*Catalog, error) { return loadWith(home, nil) }
+func Load(home string) (*Config, error) { return loadWith(home, nil) }
 
-func loadWith(home string, drafts map[string][]byte) (*Catalog, error) {
+func loadWith(home string, drafts map[string][]byte) (*Config, error) {
 	home, err := filepath.Abs(home)
 	if err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func loadWith(home string, drafts map[string][]byte) (*Catalog, error) {
 		}
 	}
 
-	c := &Catalog{hosts: map[string][]*Service{}, scopes: webScopes(), profiles: map[string]Profile{}}
+	c := &Config{profiles: map[string]Profile{}}
 	c.Elsewhere = slices.DeleteFunc(append(paths, filepath.Join(home, "services")), func(path string) bool {
 		_, notLink := os.Readlink(path)
 		return notLink != nil
@@ -65,8 +65,9 @@ func loadWith(home string, drafts map[string][]byte) (*Catalog, error) {
 	}
 	c.Webhook = d.webhook(root.get("approval_webhook"))
 	d.network(&c.Network, root.get("network"))
-	d.limits(c, root.get("limits"))
-	d.services(c, root.get("services"))
+	c.Limits = d.limits(root.get("limits"))
+	options := catalog.Options{BodyLimit: d.bodyLimit(root.get("limits").get("body")), OnwardProxy: c.Network.Proxy != nil}
+	c.Catalog = d.catalog(options, root.get("services"))
 	for _, p := range d.pairs(root.get("profiles")) {
 		c.profiles[p.key.text] = d.profile(c, p.value)
 	}
@@ -149,12 +150,16 @@ func (d *decoder) network(network *Network, n *node) {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err
 		}
-		if err != nil {
+		pool, poolErr := x509.SystemCertPool()
+		if poolErr != nil {
+			d.fail(file, "the system's certificates cannot be read: %v", poolErr)
+		} else if err != nil {
 			d.fail(file, "ca_file cannot be read (%v): give the path of a PEM file, whole or relative to %s", err, d.home)
-		} else if !x509.NewCertPool().AppendCertsFromPEM(roots) {
+		} else if !pool.AppendCertsFromPEM(roots) {
 			d.fail(file, "ca_file holds no certificate: give a PEM file, with a BEGIN CERTIFICATE line")
 		}
 		network.Roots = roots
+		network.RootCAs = pool
 	}
 	if proxy := n.get("proxy"); d.text(proxy) != "" {
 		u, err := url.Parse(d.text(proxy))
@@ -165,64 +170,23 @@ func (d *decoder) network(network *Network, n *node) {
 	}
 }
 
-func (d *decoder) limits(c *Catalog, n *node) {
+func (d *decoder) limits(n *node) task.Limits {
 	d.keys(n, "depth", "grants", "steps", "task_life", "body")
-	c.Limits = task.Limits{
+	return task.Limits{
 		Depth:  d.count(n.get("depth"), task.DefaultLimits.Depth),
 		Grants: d.count(n.get("grants"), task.DefaultLimits.Grants),
 		Steps:  d.count(n.get("steps"), task.DefaultLimits.Steps),
 		Life:   d.span(n.get("task_life"), task.DefaultLimits.Life),
 	}
-	c.BodyLimit = defaultBodyLimit
-	if body := n.get("body"); body != nil {
-		size, err := humanize.ParseBytes(d.text(body))
-		if err != nil || size < 1 || size > maxBodyLimit || strings.Contains(body.text, ",") {
-			d.fail(body, "expected a size of up to 1GiB, without commas, such as 16MiB")
-		}
-		c.BodyLimit = int64(size)
-	}
 }
 
-func (d *decoder) profile(c *Catalog, n *node) Profile {
-	d.keys(n, "allow", "ask", "budget", "ttl", "full_authority", "subagents")
-	permissions := func(texts []string) error {
-		_, err := permission.Expand(texts, c)
-		return err
+func (d *decoder) bodyLimit(n *node) int64 {
+	if n == nil {
+		return defaultBodyLimit
 	}
-	budgets := func(texts []string) error {
-		_, err := permission.ExpandBudgets(texts, c)
-		return err
+	size, err := humanize.ParseBytes(d.text(n))
+	if err != nil || size < 1 || size > maxBodyLimit || strings.Contains(n.text, ",") {
+		d.fail(n, "expected a size of up to 1GiB, without commas, such as 16MiB")
 	}
-	reason := n.get("full_authority")
-	if text := strings.ToLower(d.text(reason)); slices.Contains([]string{"true", "false", "yes", "no", "on", "off"}, text) {
-		d.fail(reason, "full_authority takes the reason why the child needs all of its parent's permissions: write that, or remove the key")
-	}
-	subagents := map[string]string{}
-	for _, rule := range d.pairs(n.get("subagents")) {
-		subagents[rule.key.text] = d.text(rule.value)
-	}
-	return Profile{
-		Subagents:     subagents,
-		Allow:         d.checked(n.get("allow"), permissions),
-		Ask:           d.checked(n.get("ask"), permissions),
-		Budget:        d.checked(n.get("budget"), budgets),
-		TTL:           d.span(n.get("ttl"), 0),
-		FullAuthority: d.text(reason),
-	}
-}
-
-// checked returns a list of texts that pass a check, each alone and all together.
-func (d *decoder) checked(n *node, check func([]string) error) []string {
-	var texts []string
-	for _, item := range d.list(n) {
-		// A value may end in a space, which quotes keep.
-		d.text(item)
-		text := strings.Trim(item.text, "\n")
-		d.check(item, check([]string{text}))
-		texts = append(texts, text)
-	}
-	if len(texts) > 1 {
-		d.check(n, check(texts))
-	}
-	return texts
+	return int64(size)
 }

@@ -1,4 +1,4 @@
-package catalog
+package config
 
 import (
 	"encoding/pem"
@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
@@ -22,9 +24,9 @@ func TestDefaults(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, c := range []*Catalog{missing, load(t, ""), load(t, "# nothing\n"), load(t, "---\nservices:\nprofiles: {}\n")} {
+	for _, c := range []*Config{missing, load(t, ""), load(t, "# nothing\n"), load(t, "---\nservices:\nprofiles: {}\n")} {
 		if c.Limits != task.DefaultLimits || c.BodyLimit != 16<<20 || c.ApprovalWait != 30*time.Second || c.Version != missing.Version ||
-			!slices.Equal(c.ScopeNames(), []string{WebRead, WebTunnel, WebWrite}) {
+			!slices.Equal(c.ScopeNames(), []string{catalog.WebRead, catalog.WebTunnel, catalog.WebWrite}) {
 			t.Errorf("%+v", c)
 		}
 	}
@@ -59,7 +61,7 @@ profiles:
 	for _, row := range [][2]any{
 		{c.Network.AllowPrivate, "[10.0.0.0/8 ::1/128]"}, {string(c.Network.Roots), roots}, {c.Network.Proxy, "http://proxy.example:3128"},
 		{c.Limits, "{10 1000 7 48h0m0s}"}, {c.BodyLimit, 1024}, {c.ApprovalWait, "0s"},
-		{brief, "{[b.read] [] [*=5] 1m0s a wrapper map[]}"}, {unknown, `there is no profile "raeder"; the nearest is reader`}, {code(unknown), "invalid_request"},
+		{brief, "{[b.read] [] [*=5] 1m0s a wrapper map[]}"}, {unknown, `there is no profile "raeder"; the nearest is reader`}, {refusal.CodeOf(unknown), "invalid_request"},
 		{b.URL, "https://b.example/v1"}, {b.Upstream, b.URL}, {b.Target, "b.example"}, {b.Attribution, "none"}, {files, []string{filepath.Join(dir, "key")}},
 		{c.Scopes()[0], "{b.read b [a x] [GET /{x}] read}"}, {len(c.Services()), 1},
 	} {

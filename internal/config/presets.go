@@ -1,18 +1,14 @@
-package catalog
+package config
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/catalog/preset"
-	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
-
-// codingProfile is made from the presets in use, unless the user defines it.
-const codingProfile = "coding"
 
 // withPreset returns a service's node as if its preset had been written out,
 // so that the catalog's version covers the preset too. The user's keys win, and
@@ -79,75 +75,16 @@ func (b builder) texts(values map[string]string, prefix string) *node {
 // effect returns what a preset says of a route's effect, or nil if it leaves that to the method.
 func (b builder) effect(p preset.Preset, r preset.Route) *node {
 	if slices.Contains(p.Reads, r.Scope) {
-		return b.text(string(Read))
+		return b.text(string(catalog.Read))
 	}
 	reads := map[string]string{}
 	for value, scope := range r.Cases {
 		if slices.Contains(p.Reads, scope) {
-			reads[value] = string(Read)
+			reads[value] = string(catalog.Read)
 		}
 	}
 	if len(reads) == 0 {
 		return nil
 	}
 	return b.texts(reads, "")
-}
-
-// addCodingProfile lets an agent call models and read code, and write nothing.
-func (c *Catalog) addCodingProfile() {
-	var allow []string
-	for _, s := range c.services {
-		for _, scope := range s.preset.Coding {
-			allow = append(allow, s.Name+"."+scope)
-		}
-		allow = append(allow, s.preset.CodingWeb...)
-		if s.Credential == nil && s.preset.OwnLogin != nil {
-			allow = append(allow, s.preset.OwnLogin.CodingWeb...)
-		}
-	}
-	if _, defined := c.profiles[codingProfile]; !defined && allow != nil {
-		c.profiles[codingProfile] = Profile{Allow: allow}
-	}
-}
-
-// lowerASCII leaves other letters alone, so that the Kelvin sign does not become a k.
-func lowerASCII(text string) string {
-	return strings.Map(func(r rune) rune {
-		if 'A' <= r && r <= 'Z' {
-			return r + 'a' - 'A'
-		}
-		return r
-	}, text)
-}
-
-// normalizeNames gives one form to the path parameters that are names.
-func (s *Service) normalizeNames(fields permission.Fields) *refusal.Error {
-	for _, f := range fields {
-		if !slices.Contains(s.preset.Names, f.Name) {
-			continue
-		}
-		v := &f.Values[0]
-		v.Text = strings.TrimSuffix(lowerASCII(v.Text), s.preset.Optional[f.Name])
-		if strings.ContainsAny(v.Text, `/\%`) {
-			return ambiguous("the %s in this path holds an encoded slash or percent sign, which no name has: send the name as it is", f.Name)
-		}
-	}
-	return nil
-}
-
-// namePattern gives a pattern the form that normalizeNames gives its values.
-func (c *Catalog) namePattern(scope string, p permission.Pattern) (permission.Pattern, error) {
-	name, _, _ := strings.Cut(scope, ".")
-	s, ok := c.Service(name)
-	if !ok || !slices.Contains(s.preset.Names, p.Field) {
-		return p, nil
-	}
-	if strings.Contains(p.Text, "/") {
-		return p, fmt.Errorf("%s is one name, without a slash: write it like owner=acme,repo=api", p.Field)
-	}
-	p.Text = lowerASCII(p.Text)
-	if bare := strings.TrimSuffix(p.Text, s.preset.Optional[p.Field]); p.Op != permission.Prefix && bare != "" {
-		p.Text = bare
-	}
-	return p, nil
 }

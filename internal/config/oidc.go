@@ -1,4 +1,4 @@
-package catalog
+package config
 
 import (
 	"regexp"
@@ -13,7 +13,7 @@ import (
 
 var providerName = regexp.MustCompile(`^[a-z][a-z0-9-]{0,39}$`)
 
-func (d *decoder) providers(c *Catalog, n *node) (all oidc.Providers) {
+func (d *decoder) providers(c *Config, n *node) (all oidc.Providers) {
 	for _, entry := range d.pairs(n) {
 		if !providerName.MatchString(entry.key.text) || entry.value.shape == scalar {
 			d.fail(entry.key, "under oidc, each issuer has a name of up to 40 lower-case letters, digits and dashes, such as sso, and its settings below that")
@@ -27,7 +27,7 @@ func (d *decoder) providers(c *Catalog, n *node) (all oidc.Providers) {
 	return all
 }
 
-func (d *decoder) provider(c *Catalog, n *node) *oidc.Provider {
+func (d *decoder) provider(c *Config, n *node) *oidc.Provider {
 	d.keys(n, "issuer", "audience", "jwks", "console", "principals")
 	issuer := d.need(n, "issuer")
 	jwks := n.get("jwks")
@@ -72,7 +72,7 @@ func (d *decoder) provider(c *Catalog, n *node) *oidc.Provider {
 	return p
 }
 
-func (d *decoder) rule(c *Catalog, n *node) oidc.Rule {
+func (d *decoder) rule(c *Config, n *node) oidc.Rule {
 	d.keys(n, "match", "name", "role", "allow")
 	match := d.need(n, "match")
 	name := d.need(n, "name")

@@ -1,4 +1,4 @@
-package catalog
+package config
 
 import (
 	"cmp"
@@ -96,8 +96,7 @@ func (d *decoder) githubAPI(service, n *node) string {
 		}
 		return "https://api.github.com"
 	}
-	u, _ := d.baseURL(address)
-	return u.String()
+	return d.baseURL(address).String()
 }
 
 func (d *decoder) id(n *node) int64 {

@@ -1,0 +1,123 @@
+package config
+
+import (
+	"cmp"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/credential"
+	"github.com/zanjir/zanjir/internal/task/permission"
+)
+
+const defaultMCPTimeout = 10 * time.Minute
+
+// mcp reads where a tool server is.
+func (d *decoder) mcp(s *catalog.Service, service *node) {
+	n := service.get("mcp")
+	if n.shape != mapping {
+		d.fail(n, `write mcp as {url: "https://…"} or {command: [PROGRAM, ARGUMENT…]}`)
+	}
+	m := catalog.NewMCP(s.Name)
+	m.Timeout = d.span(n.get("timeout"), defaultMCPTimeout)
+	s.MCP = m
+	without := func(why string, keys ...string) {
+		for _, key := range keys {
+			if service.get(key) != nil {
+				d.fail(service.pair(key).key, "%s does not go with %s", key, why)
+			}
+		}
+	}
+	without("mcp: give the address as mcp.url, and the scopes under tools", "url", "routes", "preset")
+	if n.get("command") == nil {
+		d.keys(n, "url", "timeout", "command")
+		endpoint, address := d.endpoint(d.need(n, "url"))
+		upstream := address
+		if given := service.get("upstream"); given != nil {
+			endpoint, upstream = d.endpoint(given)
+		}
+		m.Endpoint = endpoint
+		s.Locate(address, upstream)
+		return
+	}
+	if n.get("url") != nil {
+		d.fail(n.pair("url").key, "mcp has a url or a command: remove one")
+	}
+	d.keys(n, "command", "env", "dir", "roots", "timeout")
+	without(`a command: give it its secrets under mcp.env, as in {TOKEN: "secret:NAME"}`, "credential", "upstream")
+	s.Target = "mcp:" + s.Name
+	d.command(m, n)
+}
+
+// endpoint also returns the URL whole, since a tool server may need its query or its last slash.
+func (d *decoder) endpoint(n *node) (whole, base *url.URL) {
+	bare := *n
+	var query string
+	bare.text, query, _ = strings.Cut(d.text(n), "?")
+	base = d.baseURL(&bare)
+	whole = &url.URL{Scheme: base.Scheme, Host: base.Host, RawQuery: query}
+	if written, err := url.Parse(bare.text); err == nil {
+		whole.Path = cmp.Or(written.Path, "/")
+		whole.RawPath = written.RawPath
+	}
+	return whole, base
+}
+
+func (d *decoder) command(m *catalog.MCP, n *node) {
+	command := n.get("command")
+	for _, item := range d.list(command) {
+		d.text(item)
+		m.Command = append(m.Command, item.text)
+	}
+	if len(m.Command) == 0 || m.Command[0] == "" || command.shape == scalar && strings.Contains(command.text, " ") {
+		d.fail(command, "a command is a list, as no shell reads it: write it like [npx, -y, some-server]")
+		return
+	}
+	if strings.ContainsAny(m.Command[0], `/\`) {
+		m.Command[0] = credential.Path(m.Command[0], d.home)
+	}
+	if dir := d.text(n.get("dir")); dir != "" {
+		m.Dir = credential.Path(dir, d.home)
+	}
+	roots := cmp.Or(d.text(n.get("roots")), "false")
+	m.NoRoots = roots != "true"
+	if m.NoRoots && roots != "false" {
+		d.fail(n.get("roots"), "expected true or false")
+	}
+	m.Env = credential.Variables{}
+	for _, p := range d.pairs(n.get("env")) {
+		if !credential.ValidVariable(p.key.text) {
+			d.fail(p.key, "expected the name of an environment variable, such as API_TOKEN")
+		}
+		m.Env[p.key.text] = d.source(p.value)
+	}
+}
+
+// tools gives a tool server the tools that are listed, if any are.
+func (d *decoder) tools(s *catalog.Service, n *node) {
+	if n == nil {
+		return
+	}
+	var tools []*catalog.Tool
+	for _, p := range d.pairs(n) {
+		tools = append(tools, d.tool(s, p.key.text, p.value))
+	}
+	s.MCP.ListTools(tools)
+}
+
+func (d *decoder) tool(s *catalog.Service, name string, n *node) *catalog.Tool {
+	d.keys(n, "scope", "fields", "effect")
+	scope := d.need(n, "scope")
+	t := &catalog.Tool{Name: name, Scope: d.scope(s, scope), Effect: cmp.Or(d.effect(n.get("effect")), catalog.Write)}
+	if kind := strings.TrimPrefix(t.Scope, s.Name+"."); kind == "resource" || kind == "prompt" {
+		d.fail(scope, "%s is the scope of the server's %ss: give the tool another", t.Scope, kind)
+	}
+	for _, p := range d.pairs(n.get("fields")) {
+		if !permission.ValidField(p.key.text) {
+			d.check(p.key, catalog.ErrFieldName)
+		}
+		d.check(p.value, t.Declare(p.key.text, d.text(p.value)))
+	}
+	return t
+}
