@@ -127,18 +127,18 @@ func reportArrangements(all []*arrangement) {
 func (r *rig) reportDatabase(url string, g *gateway, requests int) {
 	conn := must(pgx.Connect(r.ctx, url))
 	defer conn.Close(r.ctx)
-	var disk, folded, log float64
+	var disk, compacted, log float64
 	check(conn.QueryRow(r.ctx, `SELECT
-		(SELECT sum(pg_total_relation_size('zanjir.' || name)) FROM unnest(ARRAY['segments', 'postings', 'folds', 'seals']) name)::float,
+		(SELECT sum(pg_total_relation_size('zanjir.' || name)) FROM unnest(ARRAY['segments', 'postings', 'compactions', 'seals']) name)::float,
 		(SELECT coalesce(sum(last_seq - first_seq + 1), 0) / 2 FROM zanjir.segments)::float,
-		(SELECT wal_bytes FROM pg_stat_wal)::float`).Scan(&disk, &folded, &log))
+		(SELECT wal_bytes FROM pg_stat_wal)::float`).Scan(&disk, &compacted, &log))
 	const tasks = 1000
 	opening := timed(1, func(int) {
 		inParallel(tasks, func(int) { must(g.owner.OpenTask(r.ctx, zanjir.TaskRequest{Purpose: "benchmark"})) })
 	})[0]
 	heading(fmt.Sprintf("PostgreSQL, after %d requests and as many records", requests), "figure", "value")
-	if folded > 0 {
-		row("disk, bytes an action", fmt.Sprintf("%.0f", disk/folded))
+	if compacted > 0 {
+		row("disk, bytes an action", fmt.Sprintf("%.0f", disk/compacted))
 	}
 	row("write-ahead log, bytes an action", fmt.Sprintf("%.0f", log/float64(requests)))
 	row("tasks opened a second", fmt.Sprintf("%.0f", tasks/opening.Seconds()))

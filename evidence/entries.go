@@ -29,7 +29,7 @@ func readLink(l *lines) (link, error) {
 	if !closed {
 		return link{}, l.unreadable(errors.New("it has no kind"))
 	} else if !known {
-		return link{}, reject(unknownVersion, 0, "line %d is of the unknown kind %.40q: it was edited, or is from a newer version of zanjir", l.number, name)
+		return link{}, reject(unknownVersion, 0, "line %d is of the unknown kind %.40q: %s", l.number, name, upgrade)
 	}
 	var err error
 	if !bytes.Contains(before, []byte(`"time"`)) {
@@ -42,7 +42,7 @@ func readLink(l *lines) (link, error) {
 		if err = l.decode(&line); err == nil && line.Kind == kind.String() && line.Body != nil {
 			e := line.Entry()
 			raw := e.Encode()
-			return link{e.Seq, kind, raw.Digest(), task.Hash(line.Head), e, raw}, nil
+			return link{e.Seq, kind, raw.SaltedDigest(line.Salt), task.Hash(line.Head), e, raw}, nil
 		}
 	}
 	return link{}, cmp.Or(err, reject(malformed, 0, "line %d is not an entry", l.number))

@@ -28,7 +28,7 @@ func kindsTable() string {
 		}
 		var fields []string
 		for _, f := range reflect.VisibleFields(reflect.TypeOf(kind.New()).Elem()) {
-			if f.Anonymous {
+			if f.Anonymous || f.Tag.Get("json") == "-" {
 				continue
 			}
 			body := kind.New()
@@ -67,7 +67,7 @@ func vectors() string {
 		fmt.Fprintf(&binary, "%x\n", honest.entry(i).Encode())
 	}
 	return fmt.Sprintf("The key:\n\n```\n%s\n```\n\nA bundle:\n\n```json\n%s```\n\nIts entries in binary, as hex:\n\n```\n%s```\n\nThe receipt of entry 3:\n\n```http\n%s```\n",
-		signer.Text, honest.signed(), &binary, must.Get(evidence.ParseReceipt(honest.logged("GET"), keys)))
+		signer.Text, honest.signed(func(d *draft) { d.Version = 1 }), &binary, must.Get(evidence.ParseReceipt(honest.logged("GET"), keys)))
 }
 
 func TestFormatsPage(t *testing.T) {

@@ -33,8 +33,11 @@ func readHeader(l *lines, keys Keys) (*signed, error) {
 		return nil, l.unreadable(err)
 	} else if first.Format != attest.Format {
 		return nil, reject(malformed, 0, "the first line does not name the format %s: `zanjir evidence` writes a bundle", attest.Format)
-	} else if version, _ := first.Version.Int64(); version != attest.Version {
-		return nil, reject(unknownVersion, 0, "the bundle is of version %.20q, and this verifier reads version %d: use a newer zanjir", first.Version, attest.Version)
+	}
+	l.version, _ = first.Version.Int64()
+	if l.version < 1 || l.version > attest.Version {
+		return nil, reject(unknownVersion, 0, "the bundle is of version %.20q, and this verifier reads up to version %d: "+
+			"upgrade to a newer zanjir", first.Version, attest.Version)
 	}
 	var h attest.Header
 	if err := l.decode(&h); err != nil {

@@ -7,7 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"strings"
 	"unicode/utf8"
+
+	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 const (
@@ -23,6 +26,8 @@ type lines struct {
 	text    []byte
 	number  int
 	size    int64
+	// version is the bundle's, once its first line has been read.
+	version int64
 	// open says that the file ends with this line, and with no line end.
 	open bool
 	err  error
@@ -101,9 +106,24 @@ func (l *lines) decode(v any) error {
 	}
 	l.again.Reset()
 	if err := l.encoder.Encode(v); err != nil || !sameJSON(l.text, bytes.TrimSpace(l.again.Bytes())) {
-		return reject(malformed, 0, "line %d has a member that is unknown, repeated, empty, missing or out of order: it was edited, or is from a newer version of zanjir", l.number)
+		return l.misshapen(v)
 	}
 	return nil
+}
+
+const upgrade = "upgrade to a newer zanjir, and if that says the same, the line was edited"
+
+// misshapen explains a line that decodes into v, and is not what v encodes to.
+func (l *lines) misshapen(v any) error {
+	strict := json.NewDecoder(bytes.NewReader(l.text))
+	strict.DisallowUnknownFields()
+	// An earlier version gains no more members.
+	if err := strict.Decode(v); err != nil && l.version == attest.Version {
+		return reject(unknownVersion, 0, "line %d has an %.100s: %s",
+			l.number, strings.TrimPrefix(err.Error(), "json: "), upgrade)
+	}
+	return reject(malformed, 0,
+		"line %d has a member that is unknown, repeated, empty, missing or out of order: it was edited", l.number)
 }
 
 // sameJSON allows for other spacing and other escapes.

@@ -60,7 +60,7 @@ func (r *Reader) loadTo(ctx context.Context, id task.ID, head task.Head) (*task.
 // advance replays from a snapshot or, if that does not lead to head, from the start.
 func (r *Reader) advance(ctx context.Context, s *task.State, head task.Head) (*task.State, error) {
 	fromSnapshot := s.Head.Seq > 0
-	err := r.replay(ctx, s, head)
+	err := r.Diagnose(ctx, s.ID, head, r.replay(ctx, s, head))
 	if fromSnapshot && errors.Is(err, task.ErrDamaged) {
 		return r.advance(ctx, task.NewState(s.ID), head)
 	} else if errors.Is(err, task.ErrDamaged) {
@@ -69,6 +69,30 @@ func (r *Reader) advance(ctx context.Context, s *task.State, head task.Head) (*t
 		return nil, err
 	}
 	return s, nil
+}
+
+// Diagnose returns err, unless that is a task.ErrNewer which comes of damage. A changed byte can
+// look like an unknown field, but only what a newer version wrote still leads to the sequence's head.
+func (r *Reader) Diagnose(ctx context.Context, id task.ID, head task.Head, err error) error {
+	if !errors.Is(err, task.ErrNewer) {
+		return err
+	}
+	chain := task.NewChain(id)
+	for raw, unread := range r.Entries(ctx, id, 0) {
+		if unread != nil {
+			return unread
+		}
+		chain.Add(raw)
+		if chain.Head == head {
+			return err
+		}
+	}
+	return OffHead(id, head)
+}
+
+// OffHead is the damage of a sequence whose entries do not hash to its head.
+func OffHead(id task.ID, head task.Head) error {
+	return fmt.Errorf("%w: the entries of %s do not lead to its head at entry %d", task.ErrDamaged, id, head.Seq)
 }
 
 // replay applies stored entries until s stands at head, whose hash proves that
@@ -99,7 +123,7 @@ func follow(s *task.State, entries iter.Seq2[task.Raw, error], head task.Head) e
 		}
 	}
 	if s.Head != head {
-		return fmt.Errorf("%w: the entries of %s do not lead to its head at entry %d", task.ErrDamaged, s.ID, head.Seq)
+		return OffHead(s.ID, head)
 	}
 	return nil
 }

@@ -34,6 +34,9 @@ func (r *Reader) Unavailable(cause error) error {
 	if now := time.Now().Unix(); r.lastComplaint.Swap(now) != now {
 		r.log.Error("the ledger is unavailable", "cause", cause)
 	}
+	if errors.Is(cause, task.ErrNewer) {
+		return refusal.New(refusal.LedgerUnavailable, "%v", cause)
+	}
 	if errors.Is(cause, task.ErrDamaged) {
 		return refusal.New(refusal.LedgerUnavailable, "%v: restore a backup", cause)
 	}

@@ -39,6 +39,9 @@ type Writer struct {
 // Add appends an entry if the laws allow it, and otherwise returns their refusal.
 // The entry's position is then State.Head.Seq.
 func (w *Writer) Add(body task.Body) error {
+	if opened, ok := body.(*task.Opened); ok {
+		opened.NewSeed()
+	}
 	e := &task.Entry{Seq: w.State.Head.Seq + 1, Time: w.Now, Body: body}
 	if err := w.State.Check(e); err != nil {
 		return err

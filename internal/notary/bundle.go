@@ -99,24 +99,33 @@ func (n *Notary) include(ctx context.Context, id task.ID, size int64) (task.Head
 	return leaf.Head, attest.Inclusion{Leaf: leaf.Index, Proof: proof}, err
 }
 
+// A link is a stored entry with its place in the chain.
+type link struct {
+	raw  task.Raw
+	kind task.Kind
+	salt task.Salt
+	head task.Head
+}
+
 // each visits the entries through Head, and fails unless they lead to it.
-func (b *Bundle) each(ctx context.Context, visit func(raw task.Raw, kind task.Kind, head task.Head) error) error {
-	head := task.Genesis(b.Task)
+func (b *Bundle) each(ctx context.Context, visit func(link) error) error {
+	chain := task.NewChain(b.Task)
 	for raw, err := range b.ledger.Entries(ctx, b.Task, 0) {
 		if err != nil {
 			return err
 		}
 		kind, _, _ := raw.Peek()
-		head = head.Extend(kind, raw.Digest())
-		if err := visit(raw, kind, head); err != nil {
-			return err
+		salt := chain.Add(raw)
+		if err := visit(link{raw, kind, salt, chain.Head}); err != nil {
+			return b.ledger.Diagnose(ctx, b.Task, b.Head, err)
 		}
-		if head.Seq == b.Head.Seq {
+		if chain.Head.Seq == b.Head.Seq {
 			break
 		}
 	}
-	if head != b.Head {
-		return cmp.Or(b.ledger.CheckNotPruned(ctx, b.Task), fmt.Errorf("%w: the entries of %s do not lead to its head in the log", task.ErrDamaged, b.Task))
+	if chain.Head != b.Head {
+		damaged := fmt.Errorf("%w: the entries of %s do not lead to its head in the log", task.ErrDamaged, b.Task)
+		return cmp.Or(b.ledger.CheckNotPruned(ctx, b.Task), damaged)
 	}
 	return nil
 }
@@ -124,29 +133,27 @@ func (b *Bundle) each(ctx context.Context, visit func(raw task.Raw, kind task.Ki
 // survey finds damage before anything is signed, and settles what is withheld.
 func (b *Bundle) survey(ctx context.Context) error {
 	var shown uint64
-	err := b.each(ctx, func(raw task.Raw, kind task.Kind, head task.Head) error {
-		if b.Target == "" || !kind.Withholdable() {
-			return nil
-		}
-		b.Withheld.Add(kind)
-		e, err := raw.Decode()
-		if err != nil {
+	err := b.each(ctx, func(l link) error {
+		// An entry that only a newer version can show is found here too.
+		e, err := l.raw.Decode()
+		if err != nil || b.Target == "" || !l.kind.Withholdable() {
 			return err
 		}
+		b.Withheld.Add(l.kind)
 		switch body := e.Body.(type) {
 		case *task.Action:
 			if body.Target == b.Target {
-				b.shown[head.Seq] = true
+				b.shown[e.Seq] = true
 				b.shown[body.Approval] = true
 				shown++
 			}
 		case *task.Asked:
 			if body.Target == b.Target {
-				b.shown[head.Seq] = true
+				b.shown[e.Seq] = true
 			}
 		case *task.Outcome:
 			if b.shown[body.Action] {
-				b.shown[head.Seq] = true
+				b.shown[e.Seq] = true
 			}
 		}
 		return nil
@@ -165,15 +172,17 @@ func (b *Bundle) Write(ctx context.Context, w io.Writer) error {
 	if err := out.Encode(b.header); err != nil {
 		return err
 	}
-	if err := b.each(ctx, func(raw task.Raw, kind task.Kind, head task.Head) error {
-		if b.Target != "" && kind.Withholdable() && !b.shown[head.Seq] {
-			return out.Encode(attest.Withheld{Seq: head.Seq, Kind: kind.String(), Digest: tlog.Hash(raw.Digest()), Head: tlog.Hash(head.Hash)})
+	if err := b.each(ctx, func(l link) error {
+		head := tlog.Hash(l.head.Hash)
+		if b.Target != "" && l.kind.Withholdable() && !b.shown[l.head.Seq] {
+			digest := tlog.Hash(l.raw.SaltedDigest(l.salt))
+			return out.Encode(attest.Withheld{Seq: l.head.Seq, Kind: l.kind.String(), Digest: digest, Head: head})
 		}
-		e, err := raw.Decode()
+		e, err := l.raw.Decode()
 		if err != nil {
 			return err
 		}
-		return out.Encode(&attest.Line{Form: e.Form(), Head: tlog.Hash(head.Hash)})
+		return out.Encode(&attest.Line{Form: e.Form(), Salt: l.salt, Head: head})
 	}); err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -172,9 +173,14 @@ func TestStoredMigrationsNeverChange(t *testing.T) {
 		"sqlite/migrations/0001_ledger.sql":   "79a581f2043b79d9",
 		"sqlite/migrations/0002_log.sql":      "ff9a2693af1028ff",
 	}
+	// These may still change. A release moves them into want.
+	unreleased := []string{"postgres/migrations/0002_entries.sql", "sqlite/migrations/0003_entries.sql"}
 	stores := os.DirFS("../ledger")
 	found := map[string]string{}
 	for _, name := range got(fs.Glob(stores, "*/migrations/*.sql")) {
+		if slices.Contains(unreleased, name) {
+			continue
+		}
 		text := bytes.ReplaceAll(got(fs.ReadFile(stores, name)), []byte("\r\n"), []byte("\n"))
 		found[name] = fmt.Sprintf("%.8x", sha256.Sum256(text))
 	}

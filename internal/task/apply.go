@@ -18,7 +18,7 @@ func (s *State) Apply(e *Entry, raw Raw) error {
 	if err := s.fold(e); err != nil {
 		return fmt.Errorf("entry %d: %w", e.Seq, err)
 	}
-	s.Head = s.Head.Extend(e.Body.Kind(), raw.Digest())
+	s.Head = s.Head.Extend(e.Body.Kind(), raw.SaltedDigest(s.salt(e.Body.Kind())))
 	s.Time = e.Time
 	return nil
 }
@@ -55,6 +55,9 @@ func (s *State) fold(e *Entry) error {
 			g.Usage.Add(b.Usage)
 		}
 	case *Opened:
+		if !b.seedFits() {
+			return errors.New("its seed is not the one that it commits to")
+		}
 		if err := s.issue(e, &b.Terms, &Grant{Depth: 1}); err != nil {
 			return err
 		}

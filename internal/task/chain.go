@@ -2,6 +2,7 @@ package task
 
 import (
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"fmt"
 )
@@ -46,4 +47,35 @@ func (h Head) Extend(kind Kind, digest Hash) Head {
 	link[sha256.Size] = byte(kind)
 	copy(link[sha256.Size+1:], digest[:])
 	return Head{h.Seq + 1, sha256.Sum256(link[:])}
+}
+
+// Leaf returns the record that stands in the Merkle log for this head of a sequence.
+func (h Head) Leaf(id ID) []byte {
+	return fmt.Appendf(nil, "zanjir head v1\n%s\n%d\n%s\n", id, h.Seq, base64.StdEncoding.EncodeToString(h.Hash[:]))
+}
+
+// A Chain follows the head of a sequence through its stored entries, without decoding them.
+type Chain struct {
+	Head Head
+	seed Hash
+}
+
+// NewChain returns the chain of a sequence before its first entry.
+func NewChain(id ID) *Chain { return &Chain{Head: Genesis(id)} }
+
+// ResumeChain returns a chain that stands at head, in the sequence whose first entry is given.
+func ResumeChain(first Raw, head Head) *Chain {
+	_, seed := first.cutSeed()
+	return &Chain{head, seed}
+}
+
+// Add moves the head past the next entry, and returns the salt that went into that entry's digest.
+func (c *Chain) Add(raw Raw) Salt {
+	if c.Head.Seq == 0 {
+		_, c.seed = raw.cutSeed()
+	}
+	kind, _, _ := raw.Peek()
+	salt := saltFor(c.seed, kind, c.Head.Seq+1)
+	c.Head = c.Head.Extend(kind, raw.SaltedDigest(salt))
+	return salt
 }

@@ -74,6 +74,14 @@ func TestEveryKindSurvivesBothEncodings(t *testing.T) {
 			if got, err := e.Encode().Decode(); err != nil || !reflect.DeepEqual(got, e) || e.Body.Kind() != kind {
 				t.Fatalf("binary: %+v came back as %+v, %v", e.Body, got, err)
 			}
+			if opened, ok := e.Body.(*Opened); ok {
+				hashed := e.Encode().Digest()
+				shown, _ := throughJSON(e)
+				opened.Seed = Hash{}
+				if !reflect.DeepEqual(shown, e) || HashOf(string(e.Encode())) != hashed {
+					t.Fatal("the seed is shown or hashed")
+				}
+			}
 			if got, err := throughJSON(e); err != nil || !reflect.DeepEqual(got, e) {
 				t.Fatalf("JSON: %+v came back as %+v, %v", e.Body, got.Body, err)
 			}

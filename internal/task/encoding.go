@@ -13,6 +13,9 @@ import (
 // ErrDamaged marks stored bytes that are not what was written.
 var ErrDamaged = errors.New("the ledger is damaged")
 
+// ErrNewer marks an entry that has a kind or a field which this version does not know.
+var ErrNewer = errors.New("the ledger has an entry from a newer zanjir, so upgrade this one")
+
 // A Raw is an entry in its canonical encoding: its kind, its position, its time,
 // and its body's fields.
 type Raw string
@@ -27,8 +30,20 @@ func (e *Entry) Encode() Raw {
 	return Raw(c.out)
 }
 
-// Digest returns the hash that extends the chain.
+// SaltedDigest returns the hash that extends the chain. No entry begins
+// with the byte 0, so a salted entry cannot be read as another without a salt.
+func (r Raw) SaltedDigest(salt Salt) Hash {
+	if salt == (Salt{}) {
+		return r.Digest()
+	}
+	salted := make([]byte, 1, 512)
+	salted = append(salted, salt[:]...)
+	return sha256.Sum256(append(salted, r...))
+}
+
+// Digest is SaltedDigest for an entry that has no salt. It leaves out a task's seed, which no bundle shows.
 func (r Raw) Digest() Hash {
+	r, _ = r.cutSeed()
 	// The hash only reads the bytes, so the copy that a conversion makes is saved.
 	return sha256.Sum256(unsafe.Slice(unsafe.StringData(string(r)), len(r)))
 }
@@ -62,7 +77,7 @@ func (r Raw) Target() string {
 func (r Raw) Decode() (*Entry, error) {
 	kind, seq, _ := r.Peek()
 	if kinds[kind].make == nil {
-		return nil, fmt.Errorf("%w, or is from a newer version: entry %d is of the unknown kind %d", ErrDamaged, seq, kind)
+		return nil, fmt.Errorf("%w: entry %d is of the unknown kind %d", ErrNewer, seq, kind)
 	}
 	c := codec{reading: true, in: string(r[1:])}
 	if kind != KindAction && kind != KindOutcome {
@@ -74,8 +89,11 @@ func (r Raw) Decode() (*Entry, error) {
 	c.uvarint(&time)
 	e.Time = Time(time)
 	e.Body.fields(&c)
-	if c.damaged || c.in != "" {
-		return nil, fmt.Errorf("%w, or is from a newer version: entry %d cannot be read", ErrDamaged, seq)
+	if c.damaged {
+		return nil, fmt.Errorf("%w: entry %d cannot be read", ErrDamaged, seq)
+	}
+	if c.in != "" {
+		return nil, fmt.Errorf("%w: entry %d has the unknown field %d", ErrNewer, seq, c.in[0])
 	}
 	return e, nil
 }

@@ -81,9 +81,14 @@ type Opened struct {
 	Issuer  string   `json:"issuer,omitempty"`
 	Subject string   `json:"subject,omitempty"`
 	Claims  []string `json:"claims,omitempty"`
+	// Seed is the secret that the salts of the task's entries come from. It is
+	// stored, but neither hashed nor shown. SeedHash commits to it.
+	Seed     Hash `json:"-"`
+	SeedHash Hash `json:"seed_sha256,omitzero"`
 }
 
 func (o *Opened) fields(c *codec) {
+	c.hash(0, &o.Seed)
 	o.Terms.fields(c)
 	c.text(16, &o.Principal)
 	c.text(17, &o.Pseudonym)
@@ -94,6 +99,7 @@ func (o *Opened) fields(c *codec) {
 	c.text(22, &o.Issuer)
 	c.text(23, &o.Subject)
 	c.texts(24, &o.Claims)
+	c.hash(25, &o.SeedHash)
 }
 
 // Granted issues a child of the grant that Step belongs to.

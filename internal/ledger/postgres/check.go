@@ -17,9 +17,9 @@ const maxFound = 5
 // Each of these lists what is wrong, in words. One statement sees one state of
 // the database, so traffic cannot mislead it.
 var checks = []string{
-	`SELECT 'an index row of ' || task || ' does not match its segment or its fold' FROM postings p WHERE NOT EXISTS (
-		SELECT FROM segments s, folds f WHERE (s.task, s.last_seq, s.from_time, s.to_time) = (p.task, p.last_seq, p.from_time, p.to_time)
-		AND f.id = p.fold AND f.from_time <= p.from_time AND f.to_time >= p.to_time)`,
+	`SELECT 'an index row of ' || task || ' does not match its segment or its compaction' FROM postings p WHERE NOT EXISTS (
+		SELECT FROM segments s, compactions f WHERE (s.task, s.last_seq, s.from_time, s.to_time) = (p.task, p.last_seq, p.from_time, p.to_time)
+		AND f.id = p.compaction AND f.from_time <= p.from_time AND f.to_time >= p.to_time)`,
 	`SELECT 'there are entries of ' || task || ', which has no head' FROM (SELECT task FROM segments UNION SELECT task FROM journal) r
 		WHERE NOT EXISTS (SELECT FROM heads h WHERE h.task = r.task)`,
 	`SELECT 'the head of ' || task || ' is not where its entries end' FROM heads h WHERE length(hash) <> CASE WHEN seq > 0 THEN 32 ELSE 0 END
@@ -30,8 +30,8 @@ var checks = []string{
 	`SELECT 'the journal has a row of ' || task || ' that is out of place' FROM (
 		SELECT *, lag(last_seq) OVER w AS seq_before, lag(to_time) OVER w AS time_before FROM journal WINDOW w AS (PARTITION BY task ORDER BY last_seq)
 	) j WHERE first_seq <> seq_before + 1 OR from_time < time_before OR from_time > to_time`,
-	`SELECT 'fold ' || id || ' is out of order' FROM (
-		SELECT *, lag(from_time) OVER w AS from_before, lag(to_time) OVER w AS to_before FROM folds WINDOW w AS (ORDER BY id)
+	`SELECT 'compaction ' || id || ' is out of order' FROM (
+		SELECT *, lag(from_time) OVER w AS from_before, lag(to_time) OVER w AS to_before FROM compactions WINDOW w AS (ORDER BY id)
 	) f WHERE from_time < from_before OR to_time < to_before`,
 }
 

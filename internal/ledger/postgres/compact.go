@@ -9,24 +9,24 @@ import (
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-// foldSize is how much a node adds to the journal before it folds all of it.
+// compactAfter is how much a node adds to the journal before it compacts all of it.
 // More would compress better, and slow each page of the log.
-const foldSize = 3 << 20
+const compactAfter = 3 << 20
 
 // Compact implements ledger.Store.
 func (s *Store) Compact(ctx context.Context, force bool) error {
-	size := s.unfolded.Load()
-	if size < foldSize && !force {
+	size := s.uncompacted.Load()
+	if size < compactAfter && !force {
 		return nil
 	}
 	l, err := s.linked(ctx)
 	if err == nil {
-		err = fold(l)
+		err = compact(l)
 	}
 	if err != nil {
 		return err
 	}
-	s.unfolded.Add(-size)
+	s.uncompacted.Add(-size)
 	// Autovacuum comes once a minute at best, and each search reads what it has yet to remove.
 	_, err = l.writers.Exec(l.ctx, `VACUUM (SKIP_LOCKED) journal`)
 	return l.explain(err)
@@ -38,13 +38,13 @@ type tail struct {
 	Principal, Data []byte
 }
 
-// fold locks no sequence: appends go on, and those that it does not see stay in the journal.
-func fold(l *link) error {
+// compact locks no sequence: appends go on, and those that it does not see stay in the journal.
+func compact(l *link) error {
 	t := &transaction{link: l}
 	defer t.end()
 	var tails []tail
 	if err := t.send(func(b *pgx.Batch) {
-		b.Queue(`SELECT pg_advisory_xact_lock($1)`, foldLock)
+		b.Queue(`SELECT pg_advisory_xact_lock($1)`, compactionLock)
 		b.Queue(`WITH taken AS (DELETE FROM journal RETURNING task, last_seq, data)
 			SELECT task, (SELECT principal FROM tasks WHERE id = taken.task), string_agg(data, '' ORDER BY last_seq)
 			FROM taken GROUP BY task`).Query(func(rows pgx.Rows) (err error) {
@@ -73,11 +73,11 @@ func fold(l *link) error {
 	}
 	// A crash here leaves either the journal's rows or the segments, never both.
 	return t.commit(func(b *pgx.Batch) {
-		b.Queue(`UPDATE folds SET from_time = $1 WHERE to_time > $1 AND from_time > $1`, int64(from))
-		b.Queue(`INSERT INTO folds (from_time, to_time) SELECT $1::bigint, greatest($2::bigint, max(to_time)) FROM folds`, int64(from), int64(to))
+		b.Queue(`UPDATE compactions SET from_time = $1 WHERE to_time > $1 AND from_time > $1`, int64(from))
+		b.Queue(`INSERT INTO compactions (from_time, to_time) SELECT $1::bigint, greatest($2::bigint, max(to_time)) FROM compactions`, int64(from), int64(to))
 		segments.queue(b, `INSERT INTO segments (`+runColumns+`)
 			SELECT * FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bytea[])`)
-		postings.queue(b, `INSERT INTO postings (task, last_seq, from_time, to_time, key, fold)
-			SELECT *, (SELECT max(id) FROM folds) FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bytea[])`)
+		postings.queue(b, `INSERT INTO postings (task, last_seq, from_time, to_time, key, compaction)
+			SELECT *, (SELECT max(id) FROM compactions) FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bytea[])`)
 	})
 }

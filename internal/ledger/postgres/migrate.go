@@ -17,7 +17,7 @@ var migrations embed.FS
 // The advisory locks begin with "zanr".
 const (
 	migrationLock int64 = 0x7a616e72<<32 + iota
-	foldLock
+	compactionLock
 )
 
 // migrate lets one node at a time look at the format and bring it up to date.

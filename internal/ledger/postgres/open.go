@@ -2,7 +2,7 @@
 //
 // A sequence's lock is its row in heads, and a commit is two round trips however
 // many tasks share it: one to lock, one to write. Appends gather in a journal,
-// which whichever node finds it long enough folds into compressed segments.
+// which whichever node finds it long enough compacts into compressed segments.
 //
 //   - A node that loses the database fails every call at once, until it is back.
 //   - The database ends the transaction of a node that has gone silent, so no
@@ -39,8 +39,8 @@ type Store struct {
 	systemTurn  chan struct{}
 	systemSeq   atomic.Uint64
 	revocations chan struct{}
-	// unfolded is roughly the bytes that this node has added to the journal.
-	unfolded atomic.Int64
+	// uncompacted is roughly the bytes that this node has added to the journal.
+	uncompacted atomic.Int64
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -114,7 +114,7 @@ func (s *Store) start(ctx context.Context) error {
 	if err != nil {
 		return errors.Join(err, s.Close())
 	}
-	s.unfolded.Store(size[0])
+	s.uncompacted.Store(size[0])
 	return nil
 }
 

@@ -101,13 +101,13 @@ func TestRoundTripsDoNotGrowWithTheTasksInACommit(t *testing.T) {
 	}
 }
 
-func TestFindPagesThroughSegmentsWhileTheJournalIsFolded(t *testing.T) {
+func TestFindPagesThroughSegmentsWhileTheJournalIsCompacted(t *testing.T) {
 	t.Parallel()
 	store := open(t, pgtest.Database(t))
 	l := startOn(t, store)
 	ids := openTasks(t, l, 15)
-	const folds = 10
-	for range folds {
+	const compactions = 10
+	for range compactions {
 		addToEach(t, l, ids, action)
 		must.Do(t, store.Compact(t.Context(), true))
 	}
@@ -158,7 +158,7 @@ func TestCheckFindsWhatReadsWouldNot(t *testing.T) {
 	t.Parallel()
 	for statement, want := range map[string]string{
 		`UPDATE postings SET to_time = 0`:                     "an index row",
-		`UPDATE folds SET to_time = 0`:                        "an index row",
+		`UPDATE compactions SET to_time = 0`:                  "an index row",
 		`DELETE FROM heads WHERE task <> 'sys'`:               "has no head",
 		`DELETE FROM journal`:                                 "not where its entries end",
 		`UPDATE heads SET moved = false`:                      "never be sealed",

@@ -72,7 +72,7 @@ func (s *Store) Runs(ctx context.Context, id task.ID, after task.Ref) iter.Seq2[
 }
 
 // runs is Runs for those that overlap a span of time. The last segments and the
-// journal come from one statement, so that no fold can fall between them.
+// journal come from one statement, so that no compaction can fall between them.
 func (s *Store) runs(ctx context.Context, id task.ID, after task.Ref, since, until task.Time) iter.Seq2[ledger.Run, error] {
 	const page, wanted = 8, `task = $1 AND last_seq > $2 AND to_time >= $3`
 	return func(yield func(ledger.Run, error) bool) {

@@ -67,7 +67,7 @@ func (w *write) Commit(_ context.Context, b *ledger.Batch) error {
 			return err
 		}
 		appends.add(string(a.Task), numbers(span), a.Data, a.Head.Hash[:])
-		w.store.unfolded.Add(int64(len(a.Data)))
+		w.store.uncompacted.Add(int64(len(a.Data)))
 	}
 	// A crash or a cut connection leaves all of these or none.
 	return w.commit(func(q *pgx.Batch) {
@@ -106,8 +106,8 @@ func queueTombstones(q *pgx.Batch, tombstones []ledger.Tombstone) {
 	if len(tombstones) == 0 {
 		return
 	}
-	// A fold under way could otherwise bring the entries back as segments.
-	q.Queue(`SELECT pg_advisory_xact_lock($1)`, foldLock)
+	// A compaction under way could otherwise bring the entries back as segments.
+	q.Queue(`SELECT pg_advisory_xact_lock($1)`, compactionLock)
 	var heads columns
 	for _, t := range tombstones {
 		heads.add(string(t.ID), []int64{int64(t.Head.Seq)}, t.Head.Hash[:])

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
@@ -39,24 +40,39 @@ func (s *Store) Check(ctx context.Context) error {
 	return err
 }
 
-// chain extends a head by a run. The zero head stands for where the sequence's segments end.
-func (s *Store) chain(ctx context.Context, id task.ID, head task.Head, run []byte) (task.Head, error) {
-	if head.Seq == 0 {
-		folded, err := s.foldedHeads(ctx, []task.ID{id}, map[task.ID]task.Head{})
+// chainAfterSegments returns a sequence's chain as it stands where its segments end.
+func (s *Store) chainAfterSegments(ctx context.Context, id task.ID) (*task.Chain, error) {
+	heads, err := s.compactedHeads(ctx, []task.ID{id}, map[task.ID]task.Head{})
+	if err != nil || heads[id].Seq == 0 {
+		return task.NewChain(id), err
+	}
+	var first task.Raw
+	for raw, err := range ledger.NewReader(s).Entries(ctx, id, 0) {
 		if err != nil {
-			return head, err
-		} else if head = folded[id]; head.Seq == 0 {
-			head = task.Genesis(id)
+			return nil, err
 		}
+		first = raw
+		break
+	}
+	return task.ResumeChain(first, heads[id]), nil
+}
+
+// extend moves a sequence's chain past a run of its journal, and returns the head.
+func (s *Store) extend(ctx context.Context, chains map[task.ID]*task.Chain, id task.ID, run []byte) (task.Head, error) {
+	if chains[id] == nil {
+		chain, err := s.chainAfterSegments(ctx, id)
+		if err != nil {
+			return task.Head{}, err
+		}
+		chains[id] = chain
 	}
 	for raw, err := range task.Split(string(run)) {
 		if err != nil {
-			return head, err
+			return task.Head{}, err
 		}
-		kind, _, _ := raw.Peek()
-		head = head.Extend(kind, raw.Digest())
+		chains[id].Add(raw)
 	}
-	return head, nil
+	return chains[id].Head, nil
 }
 
 // checkJournal compares the journal with its own heads, and with its copy in memory, which is all that reads see.
@@ -67,7 +83,7 @@ func (s *Store) checkJournal(ctx context.Context) (found []string, err error) {
 	}
 	defer w.Rollback()
 	disk := newGeneration()
-	chains := map[task.ID]task.Head{}
+	chains := map[task.ID]*task.Chain{}
 	differs := map[task.ID]bool{}
 	if err := s.eachRow(ctx, func(id int64, row []byte) error {
 		if err := disk.absorb(id, row); err != nil {
@@ -76,13 +92,12 @@ func (s *Store) checkJournal(ctx context.Context) (found []string, err error) {
 		for len(row) > 0 {
 			parts, rest, _ := cutAppend(id, row)
 			owner := task.ID(parts[0])
-			head, err := s.chain(ctx, owner, chains[owner], parts[3])
+			head, err := s.extend(ctx, chains, owner, parts[3])
 			if err != nil {
 				return err
 			} else if !bytes.Equal(head.Hash[:], parts[2]) || string(parts[1]) != disk.tails[owner].principal {
 				differs[owner] = true
 			}
-			chains[owner] = head
 			row = rest
 		}
 		return nil

@@ -10,9 +10,9 @@ import (
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-// foldSize is how much journal is folded at once. More would compress better
+// compactAfter is how much journal is compacted at once. More would compress better
 // when many tasks are busy, and lengthen the start and each page of the log.
-const foldSize = 6 << 20
+const compactAfter = 6 << 20
 
 // Compact implements ledger.Store.
 func (s *Store) Compact(ctx context.Context, force bool) error {
@@ -23,28 +23,28 @@ func (s *Store) Compact(ctx context.Context, force bool) error {
 		if g == nil {
 			return nil
 		}
-		if err := s.fold(ctx, g); err != nil || !leftOver {
+		if err := s.compact(ctx, g); err != nil || !leftOver {
 			return err
 		}
 	}
 }
 
-// freeze returns the generation to fold, and whether an earlier try left it.
+// freeze returns the generation to compact, and whether an earlier try left it.
 func (s *Store) freeze(force bool) (g *generation, leftOver bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m := &s.memory
-	if m.folding != nil {
-		return m.folding, true
+	if m.frozen != nil {
+		return m.frozen, true
 	}
-	if m.active.size >= foldSize || force && m.active.size > 0 {
-		m.folding = m.active
+	if m.active.size >= compactAfter || force && m.active.size > 0 {
+		m.frozen = m.active
 		m.active = newGeneration()
 	}
-	return m.folding, false
+	return m.frozen, false
 }
 
-func (s *Store) fold(ctx context.Context, g *generation) error {
+func (s *Store) compact(ctx context.Context, g *generation) error {
 	var segments []ledger.Segment
 	for id, t := range g.tails {
 		more, err := ledger.Segments(id, t.data)
@@ -63,7 +63,7 @@ func (s *Store) fold(ctx context.Context, g *generation) error {
 		return err
 	}
 	defer w.Rollback()
-	if s.memory.folding != g {
+	if s.memory.frozen != g {
 		return nil // Memory was read again from the disk meanwhile.
 	}
 	var last int64
@@ -75,7 +75,7 @@ func (s *Store) fold(ctx context.Context, g *generation) error {
 		}
 		for key, p := range postings {
 			offsets, _ := json.Marshal(p.offsets)
-			sc.exec(`INSERT INTO postings (key, to_time, base, from_time, offsets) VALUES (?, ?, ?, ?, ?)`,
+			sc.exec(`INSERT INTO postings (key, to_time, first_segment, from_time, offsets) VALUES (?, ?, ?, ?, ?)`,
 				key, p.to, last+1-int64(len(segments)), p.from, string(offsets))
 		}
 		for id, t := range g.tails {
@@ -89,7 +89,7 @@ func (s *Store) fold(ctx context.Context, g *generation) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.memory.folding = nil
+	s.memory.frozen = nil
 	s.memory.lastSegment = last
 	return nil
 }

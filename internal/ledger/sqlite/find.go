@@ -30,15 +30,15 @@ func (s *Store) Find(ctx context.Context, f ledger.RunFilter) iter.Seq2[ledger.R
 			}
 			return true
 		}
-		folds, err := s.findFolds(ctx, f, lastSegment)
-		for i := 0; err == nil && i < len(folds); i++ {
-			if !flush(folds[i].from) {
+		compactions, err := s.findCompactions(ctx, f, lastSegment)
+		for i := 0; err == nil && i < len(compactions); i++ {
+			if !flush(compactions[i].from) {
 				return
 			}
 			var runs []ledger.Run
 			runs, err = query(ctx, s, scanRun, `SELECT task, first_seq, last_seq, s.from_time, s.to_time, data
-				FROM postings p, json_each(p.offsets) o CROSS JOIN segments s ON s.id = p.base + o.value
-				WHERE p.rowid = ? AND p.base = ? AND s.to_time >= ? AND s.from_time < ?`, folds[i].posting, folds[i].base, f.Since, f.Until)
+				FROM postings p, json_each(p.offsets) o CROSS JOIN segments s ON s.id = p.first_segment + o.value
+				WHERE p.rowid = ? AND p.first_segment = ? AND s.to_time >= ? AND s.from_time < ?`, compactions[i].posting, compactions[i].firstSegment, f.Since, f.Until)
 			pending = append(pending, runs...)
 		}
 		if err != nil {
@@ -63,14 +63,17 @@ func (s *Store) findRecent(f ledger.RunFilter) (runs []ledger.Run, lastSegment i
 	return runs, s.memory.lastSegment
 }
 
-type foundFold struct {
-	// A pruned posting's rowid may be used again, but never with the same base.
-	posting, base int64
-	from          task.Time
+type foundCompaction struct {
+	// A pruned posting's rowid may be used again, but never with the same first segment.
+	posting, firstSegment int64
+	from                  task.Time
 }
 
-func (s *Store) findFolds(ctx context.Context, f ledger.RunFilter, lastSegment int64) ([]foundFold, error) {
-	return query(ctx, s, func(rows *sql.Rows, fold *foundFold) error { return rows.Scan(&fold.posting, &fold.base, &fold.from) },
-		`SELECT rowid, base, from_time FROM postings WHERE key = ? AND to_time >= ? AND from_time < ? AND base <= ? ORDER BY from_time`,
+func (s *Store) findCompactions(ctx context.Context, f ledger.RunFilter, lastSegment int64) ([]foundCompaction, error) {
+	return query(ctx, s, func(rows *sql.Rows, compaction *foundCompaction) error {
+		return rows.Scan(&compaction.posting, &compaction.firstSegment, &compaction.from)
+	},
+		`SELECT rowid, first_segment, from_time FROM postings WHERE key = ? AND to_time >= ? AND from_time < ?
+		AND first_segment <= ? ORDER BY from_time`,
 		f.Key(), f.Since, f.Until, lastSegment)
 }

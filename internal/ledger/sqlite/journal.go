@@ -12,11 +12,11 @@ import (
 
 // memory is the journal by task, with the place where the segments end. A
 // reader that copies from it under one lock sees each entry exactly once, even
-// if a fold ends while it reads.
+// if a compaction ends while it reads.
 type memory struct {
-	// folding, if not nil, is older than active, and is being made into segments.
-	folding, active *generation
-	lastSegment     int64
+	// frozen, if not nil, is older than active, and is being made into segments.
+	frozen, active *generation
+	lastSegment    int64
 }
 
 // A generation is the journal's rows through lastRow.
@@ -40,16 +40,16 @@ func newGeneration() *generation { return &generation{tails: map[task.ID]*tail{}
 
 // generations returns them oldest first.
 func (m *memory) generations() []*generation {
-	if m.folding == nil {
+	if m.frozen == nil {
 		return []*generation{m.active}
 	}
-	return []*generation{m.folding, m.active}
+	return []*generation{m.frozen, m.active}
 }
 
 func (m *memory) head(id task.ID) (task.Head, bool) {
 	t := m.active.tails[id]
-	if t == nil && m.folding != nil {
-		t = m.folding.tails[id]
+	if t == nil && m.frozen != nil {
+		t = m.frozen.tails[id]
 	}
 	if t == nil {
 		return task.Head{}, false

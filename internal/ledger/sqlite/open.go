@@ -1,8 +1,8 @@
 // Package sqlite keeps the ledger in one embedded database, for one server.
 //
 // A commit writes a single journal row, however many tasks share it. The
-// journal is also held in memory, by task, until Compact folds it into
-// compressed segments that are indexed by fold rather than by entry.
+// journal is also held in memory, by task, until Compact moves it into
+// compressed segments that are indexed by compaction rather than by entry.
 package sqlite
 
 import (

@@ -75,7 +75,7 @@ func (s *Store) planPrune(ctx context.Context, tombstones []ledger.Tombstone) (*
 }
 
 // listed is the segments that the posting in hand lists and that exist.
-const listed = `FROM json_each(postings.offsets) o CROSS JOIN segments s ON s.id = postings.base + o.value`
+const listed = `FROM json_each(postings.offsets) o CROSS JOIN segments s ON s.id = postings.first_segment + o.value`
 
 func (b *prunePlan) run(sc *script) {
 	for id, row := range b.journal {

@@ -15,24 +15,24 @@ import (
 // Heads implements ledger.Store.
 func (s *Store) Heads(ctx context.Context, ids []task.ID) (map[task.ID]task.Head, error) {
 	heads := make(map[task.ID]task.Head, len(ids))
-	var folded []task.ID
+	var compacted []task.ID
 	s.mu.RLock()
 	for _, id := range ids {
 		if head, ok := s.memory.head(id); ok {
 			heads[id] = head
 		} else {
-			folded = append(folded, id)
+			compacted = append(compacted, id)
 		}
 	}
 	s.mu.RUnlock()
-	if len(folded) == 0 {
+	if len(compacted) == 0 {
 		return heads, nil
 	}
-	return s.foldedHeads(ctx, folded, heads)
+	return s.compactedHeads(ctx, compacted, heads)
 }
 
-// foldedHeads adds to heads those as of the sequences' last segments.
-func (s *Store) foldedHeads(ctx context.Context, ids []task.ID, heads map[task.ID]task.Head) (map[task.ID]task.Head, error) {
+// compactedHeads adds to heads those as of the sequences' last segments.
+func (s *Store) compactedHeads(ctx context.Context, ids []task.ID, heads map[task.ID]task.Head) (map[task.ID]task.Head, error) {
 	list, _ := json.Marshal(ids)
 	_, err := query(ctx, s, func(rows *sql.Rows, _ *struct{}) error {
 		var id task.ID

@@ -13,7 +13,7 @@ import (
 
 // Unsealed implements ledger.Store.
 func (s *Store) Unsealed(ctx context.Context) ([]ledger.Leaf, error) {
-	// The journal is read first: a fold meanwhile then shows a head twice, not never.
+	// The journal is read first: a compaction meanwhile then shows a head twice, not never.
 	leaves := map[task.ID]ledger.Leaf{}
 	s.mu.RLock()
 	for _, g := range s.memory.generations() {
@@ -26,14 +26,14 @@ func (s *Store) Unsealed(ctx context.Context) ([]ledger.Leaf, error) {
 	s.mu.RUnlock()
 	moved, _ := json.Marshal(slices.Collect(maps.Keys(leaves)))
 	_, err := query(ctx, s, func(rows *sql.Rows, _ *struct{}) error {
-		var folded ledger.Leaf
+		var compacted ledger.Leaf
 		var hash sql.RawBytes
-		err := rows.Scan(&folded.Task, &folded.Head.Seq, &hash, &folded.After)
-		copy(folded.Head.Hash[:], hash)
-		if leaves[folded.Task].Head.Seq > folded.Head.Seq {
-			folded.Head = leaves[folded.Task].Head
+		err := rows.Scan(&compacted.Task, &compacted.Head.Seq, &hash, &compacted.After)
+		copy(compacted.Head.Hash[:], hash)
+		if leaves[compacted.Task].Head.Seq > compacted.Head.Seq {
+			compacted.Head = leaves[compacted.Task].Head
 		}
-		leaves[folded.Task] = folded
+		leaves[compacted.Task] = compacted
 		return err
 	}, `SELECT task, seq, hash, sealed FROM heads INDEXED BY heads_unsealed WHERE seq > sealed
 		UNION ALL SELECT task, seq, hash, sealed FROM heads WHERE task IN (SELECT value FROM json_each(?))`, string(moved))

@@ -201,7 +201,8 @@ func (c *copier) sequences(ctx context.Context) error {
 func (c *copier) sequence(ctx context.Context, summary task.Summary) error {
 	id := summary.ID
 	end := c.heads[summary.ID]
-	a := ledger.Append{Task: id, Principal: summary.Principal, Head: task.Genesis(id)}
+	a := ledger.Append{Task: id, Principal: summary.Principal}
+	chain := task.NewChain(id)
 	var listed []task.Summary
 	for raw, err := range c.from.Entries(ctx, id, 0) {
 		var e *task.Entry
@@ -222,7 +223,8 @@ func (c *copier) sequence(ctx context.Context, summary task.Summary) error {
 		case e != nil && task.ChangesSummary(e.Body):
 			listed = []task.Summary{summary}
 		}
-		a.Head = a.Head.Extend(kind, raw.Digest())
+		chain.Add(raw)
+		a.Head = chain.Head
 		a.Data = raw.AppendTo(a.Data)
 		if a.Head.Seq < end.Seq && c.size+len(a.Data) < copySize {
 			continue
@@ -237,5 +239,5 @@ func (c *copier) sequence(ctx context.Context, summary task.Summary) error {
 		a.Data = nil
 		listed = nil
 	}
-	return fmt.Errorf("%w: the entries of %s do not lead to its head at entry %d", task.ErrDamaged, id, end.Seq)
+	return ledger.OffHead(id, end)
 }

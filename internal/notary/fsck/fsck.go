@@ -8,7 +8,9 @@
 package fsck
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -39,6 +41,8 @@ type checker struct {
 	ledger *ledger.Reader
 	merkle *merkle.Log
 	report zanjir.FsckReport
+	// newer is the first entry that only a newer version can check.
+	newer error
 
 	// The ledger may move on meanwhile. The log and the records are judged as of the cut.
 	cut *merkle.Cut
@@ -79,12 +83,17 @@ func Run(ctx context.Context, store ledger.Store, o Options) (*zanjir.FsckReport
 	c.system()
 	c.tasks()
 	c.indexes()
+	if c.newer != nil && len(c.report.Problems) == 0 {
+		return nil, c.newer
+	}
 	return &c.report, ctx.Err()
 }
 
-// note reports whether err is a problem, and lists it.
+// note reports whether there is an error, and lists it if it is damage.
 func (c *checker) note(where string, err error) bool {
-	if err != nil && len(c.report.Problems) < maxProblems {
+	if errors.Is(err, task.ErrNewer) {
+		c.newer = cmp.Or(c.newer, fmt.Errorf("%s: %w", where, err))
+	} else if err != nil && len(c.report.Problems) < maxProblems {
 		text := strings.Replace(err.Error(), task.ErrDamaged.Error()+": ", "", 1)
 		c.report.Problems = append(c.report.Problems, strings.TrimPrefix(where+": "+text, ": "))
 	}

@@ -152,3 +152,22 @@ func TestAnEarlierCheckpointShowsAHistoryThatWasCutOrRewritten(t *testing.T) {
 	want(fork, zanjir.FsckRequest{}, "")
 	want(fork, late, "history was rewritten")
 }
+
+func TestANewerEntryAsksForAnUpgrade(t *testing.T) {
+	s := servertest.New(t, "")
+	s.Damaged = true
+	id := task.ID(s.Open("web.read").TaskID)
+	state := must.Get(s.Node.Ledger().LoadCopy(t.Context(), id))
+	newer := (&task.Entry{Seq: 2, Time: state.Time, Body: &task.Unlisted{Grant: task.Root}}).Encode() + "\xf0"
+	head := state.Head.Extend(task.KindUnlisted, newer.Digest())
+	commit(t, s, id, &ledger.Batch{Appends: []ledger.Append{{Task: id, Principal: state.Task.Principal, Head: head, Data: newer.AppendTo(nil)}}})
+
+	_, checked := s.Owner.Fsck(t.Context(), zanjir.FsckRequest{})
+	_, exported := s.Owner.Evidence(t.Context(), zanjir.EvidenceQuery{Task: string(id)})
+	_, traced := s.Owner.Trace(t.Context(), zanjir.TraceQuery{Subject: string(id)})
+	for name, err := range map[string]error{"fsck": checked, "evidence": exported, "trace": traced} {
+		if err == nil || !strings.Contains(err.Error(), "upgrade") || strings.Contains(err.Error(), "damaged") {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}

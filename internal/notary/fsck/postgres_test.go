@@ -28,8 +28,8 @@ func onPostgres(t *testing.T) (*servertest.Server, string, *sql.DB) {
 
 // harmlessInPostgres names the changes that alter nothing that the server reads or can lose.
 func harmlessInPostgres(table, name, row string) bool {
-	// A head at rest that is flagged is only looked at once more, and a fold's span may be wider than what it holds.
-	return name == "moved" || table == "folds" && strings.HasSuffix(name, "_time") ||
+	// A head at rest that is flagged is only looked at once more, and a compaction's span may be wider than what it holds.
+	return name == "moved" || table == "compactions" && strings.HasSuffix(name, "_time") ||
 		table == "records" && name != "value" && (strings.Contains(row, hex.EncodeToString([]byte("snapshot/"))) ||
 			strings.Contains(row, hex.EncodeToString([]byte("vault/mcp-sessions"))))
 }
@@ -103,7 +103,7 @@ func TestTimesThatHideActionsFromASearchOfPostgresAreFound(t *testing.T) {
 	for want, statement := range map[string]string{
 		"filed under other positions or times": `UPDATE journal j SET (from_time, to_time) = (b.to_time, b.to_time) FROM journal b
 			WHERE b.task = j.task AND b.last_seq = j.first_seq - 1 AND j.last_seq < (SELECT seq FROM heads h WHERE h.task = j.task)`,
-		"fold 3 is out of order": `INSERT INTO folds (from_time, to_time) SELECT to_time + n, to_time + n FROM folds, (VALUES (2), (1)) v (n)`,
+		"compaction 3 is out of order": `INSERT INTO compactions (from_time, to_time) SELECT to_time + n, to_time + n FROM compactions, (VALUES (2), (1)) v (n)`,
 	} {
 		t.Run(want, func(t *testing.T) {
 			s, _, db := onPostgres(t)

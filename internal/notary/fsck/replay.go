@@ -29,7 +29,7 @@ func (c *checker) head(id task.ID) (task.Head, error) {
 	return heads[id], err
 }
 
-// replay folds a sequence from its start by the laws, calling visit after each entry.
+// replay applies a sequence from its start under the laws, calling visit after each entry.
 func (c *checker) replay(id task.ID, visit func(*task.State) error) (*task.State, error) {
 	sealed, unsealed := c.take(id)
 	// The snapshot is read first, so that it cannot be ahead of the head.
@@ -59,7 +59,7 @@ func (c *checker) replay(id task.ID, visit func(*task.State) error) (*task.State
 			}
 			return visit(s)
 		}); err != nil {
-			return nil, err
+			return nil, c.ledger.Diagnose(c.ctx, id, head, err)
 		}
 	}
 	switch {

@@ -27,10 +27,10 @@ const types = {
   values: (fields) => list(Object.entries(fields), ([name, values]) => join(text(name), list(values, value))),
 };
 
-function digest({ seq, time: at, kind, body, withheld }) {
+function digest({ seq, time: at, kind, body, salt, withheld }) {
   if (withheld) return base64(withheld);
   const fields = kinds[kind].fields.filter(([, , name]) => name in body).map(([, n, name, type]) => join([+n], types[type](body[name])));
-  return hash([kinds[kind].number], number(seq), time(at), ...fields);
+  return hash(salt ? join([0], base64(salt)) : [], [kinds[kind].number], number(seq), time(at), ...fields);
 }
 
 function open(note) {

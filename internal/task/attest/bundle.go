@@ -6,10 +6,10 @@ import (
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-// The format that a bundle's first line names.
+// The format that a bundle's first line names. Each version can hold all that the one before could.
 const (
 	Format  = "zanjir-evidence"
-	Version = 1
+	Version = 2
 )
 
 // A Header is a bundle's first line. All that is signed comes before the
@@ -44,6 +44,7 @@ type Earlier struct {
 // computes that anyway, but can now say which entry was changed.
 type Line struct {
 	task.Form
+	Salt task.Salt `json:"salt,omitzero"`
 	Head tlog.Hash `json:"head"`
 }
 
