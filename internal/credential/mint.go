@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/bradleyfalzon/ghinstallation/v2"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 )
@@ -40,20 +39,16 @@ func (o OAuth2) Spec() (*Spec, error) {
 	})
 }
 
-// GitHubApp describes the tokens of one installation of a GitHub App, from the API at a URL.
-func GitHubApp(api string, app, installation int64, privateKey Source) (*Spec, error) {
-	return checked(&Spec{kind: githubApp, place: "Authorization", secret: privateKey, endpoint: api, app: app, installation: installation})
-}
-
 // mint asks for a token, once. Its errors quote nothing of an answer's body but a known kind of code.
 func (s *Spec) mint(ctx context.Context, via http.RoundTripper, v values) (minted, error) {
-	if s.kind == githubApp {
-		return s.mintInstallation(ctx, via, v.secret)
-	}
 	// A redirect would take the secret to another host.
-	ctx = context.WithValue(ctx, oauth2.HTTPClient, &http.Client{
+	client := &http.Client{
 		Transport: via, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	})
+	}
+	if s.kind == githubApp {
+		return s.mintInstallation(ctx, client, v.secret)
+	}
+	ctx = context.WithValue(ctx, oauth2.HTTPClient, client)
 	// The library's own detection would send a refresh token twice.
 	style := oauth2.AuthStyleInHeader
 	if s.inBody {
@@ -86,33 +81,6 @@ func (s *Spec) mint(ctx context.Context, via http.RoundTripper, v values) (minte
 }
 
 var errorCode = regexp.MustCompile(`^ (invalid|unauthorized|unsupported|access|server|temporarily|bad)(_[a-z]{1,12}){1,3}$`)
-
-func (s *Spec) mintInstallation(ctx context.Context, via http.RoundTripper, key string) (minted, error) {
-	installation, err := ghinstallation.New(via, s.app, s.installation, []byte(key))
-	if err != nil {
-		return minted{}, unavailable("the credential %s is not an RSA key in PEM form: store the whole .pem file that GitHub gave", s.Name())
-	}
-	installation.BaseURL = s.endpoint
-	token, err := installationToken(ctx, installation)
-	if refused, ok := errors.AsType[*ghinstallation.HTTPError](err); ok && refused.Response != nil {
-		_ = refused.Response.Body.Close()
-		return minted{}, unavailable("%s refused the credential %s with HTTP %d: check app_id, installation_id, the key and this host's clock", s.endpoint, s.Name(), refused.Response.StatusCode)
-	} else if err != nil {
-		return minted{}, s.unanswered(err, values{})
-	}
-	expiry, _, _ := installation.Expiry()
-	return minted{access: token, expiry: expiry}, nil
-}
-
-func installationToken(ctx context.Context, installation *ghinstallation.Transport) (token string, err error) {
-	// The library panics on an answer of null.
-	defer func() {
-		if recover() != nil || token == "" && err == nil {
-			err = errors.New("its answer has none")
-		}
-	}()
-	return installation.Token(ctx)
-}
 
 func (s *Spec) unanswered(err error, v values) error {
 	cause, _ := NewMasker(v.secret, v.extra).String(err.Error())
