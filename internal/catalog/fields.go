@@ -2,13 +2,14 @@ package catalog
 
 import (
 	"cmp"
-	"encoding/json"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/text/jsonwalk"
 )
 
 // readFields adds the fields that a route declares in the query and the body.
@@ -51,7 +52,7 @@ func (c *Catalog) readFields(call *Call, rt *Route, r *http.Request) *refusal.Er
 		return tooManyValues()
 	}
 	w := watch{override: r.Method == http.MethodPost, fields: inQuery}
-	if b != (parsedBody{}) {
+	if b.json != nil || b.form != "" {
 		return b.check(w)
 	}
 	return c.watchForm(r, m, w)
@@ -87,7 +88,7 @@ func inBoth(s *selector) *refusal.Error {
 
 // A parsedBody is JSON, a form, or neither if it is empty or was not read.
 type parsedBody struct {
-	json jsonValue
+	json jsonwalk.Value
 	form string
 }
 
@@ -105,25 +106,22 @@ func (c *Catalog) parseBody(call *Call, rt *Route, r *http.Request, m medium, in
 	if why == nil {
 		raw, why = c.readBody(r)
 	}
-	text := string(raw)
-	switch trimmed := strings.Trim(text, jsonSpace); {
-	case trimmed == "":
+	switch trimmed := jsonwalk.Trim(raw); {
+	case len(trimmed) == 0:
 	case m == jsonMedium:
-		if _, depth := extent(trimmed); depth > maxDepth {
+		value, err := jsonwalk.Parse(raw, maxDepth)
+		if errors.Is(err, jsonwalk.ErrTooDeep) {
 			return b, tooDeep()
-		}
-		if json.Valid(raw) {
-			b.json = jsonValue(trimmed)
-			if rt.ModelAPI != "" {
-				call.Body = raw
-			}
-		} else {
+		} else if err != nil {
 			why = invalid("the body is not one valid JSON value, so its fields cannot be read: correct it")
+		} else if rt.ModelAPI != "" {
+			call.Body = raw
 		}
+		b.json = value
 	case resemblesJSON(trimmed):
 		why = ambiguous("the body is declared as a form but looks like JSON, and some servers read it so: send Content-Type: application/json")
 	default:
-		b.form = text
+		b.form = string(raw)
 	}
 	if why != nil {
 		for i := range rt.body {
@@ -141,19 +139,19 @@ func tooDeep() *refusal.Error {
 }
 
 // resemblesJSON allows for a byte order mark, UTF-16 and a leading comment.
-func resemblesJSON(text string) bool {
+func resemblesJSON(text []byte) bool {
 	return strings.IndexByte("{[/\x00\xef\xfe\xff", text[0]) >= 0
 }
 
 func (b parsedBody) find(s *selector) (finding, *refusal.Error) {
-	if b.json != "" {
+	if b.json != nil {
 		return s.inJSON(b.json)
 	}
 	return s.inForm(b.form)
 }
 
 func (b parsedBody) check(w watch) *refusal.Error {
-	for key := range b.json.members() {
+	for key := range b.json.Members() {
 		if refused := w.name(key); refused != nil {
 			return refused
 		}

@@ -1,7 +1,7 @@
 package catalog
 
 import (
-	"encoding/json"
+	"errors"
 	"maps"
 	"net/http"
 	"net/url"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/text/jsonwalk"
 )
 
 const (
@@ -97,26 +98,26 @@ func (c *Catalog) graphQLBody(r *http.Request) (map[string]string, *refusal.Erro
 	if refused != nil {
 		return nil, refused
 	}
-	body := jsonValue(strings.Trim(string(raw), jsonSpace))
-	if _, depth := extent(string(body)); depth > maxDepth {
+	body, err := jsonwalk.Parse(raw, maxDepth)
+	if errors.Is(err, jsonwalk.ErrTooDeep) {
 		return nil, tooDeep()
-	} else if !json.Valid(raw) {
+	} else if err != nil {
 		return nil, invalid("the body is not one valid JSON value, so its operation cannot be read: correct it")
-	} else if body[0] != '{' {
+	} else if !body.IsObject() {
 		return nil, ambiguous("a GraphQL request is one JSON object, as a batch would hide its calls: send each operation alone")
 	}
 	given := map[string]string{}
-	for key, value := range body.members() {
+	for key, value := range body.Members() {
 		if _, repeated := given[key]; repeated {
 			return nil, repeatedKey()
 		}
 		text := string(value)
 		ok := key != "query" && key != "operationName"
-		if value == "null" {
+		if value.IsNone() {
 			text = ""
 			ok = true
-		} else if value[0] == '"' {
-			text, ok = value.text()
+		} else if value.IsString() {
+			text, ok = value.Text()
 		}
 		given[key] = text
 		if !ok {

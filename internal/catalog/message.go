@@ -2,13 +2,13 @@ package catalog
 
 import (
 	"cmp"
-	"encoding/json"
+	"errors"
 	"regexp"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/zanjir/zanjir/internal/mcp"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/text/jsonwalk"
 )
 
 // A Message is what the catalog makes of one JSON-RPC message from an MCP
@@ -25,7 +25,7 @@ type Message struct {
 	// Code is the JSON-RPC error that goes with Refusal, or 0 if the message is sound.
 	Code int
 
-	params, meta, result jsonValue
+	params, meta, result jsonwalk.Value
 }
 
 // Request reports whether the message awaits a response.
@@ -36,20 +36,17 @@ func (m *Message) Request() bool { return m.ID != "" && m.Method != "" }
 func (m *Message) Meta(path ...string) string {
 	v := m.meta
 	for _, key := range path {
-		if v.isString() && json.Valid([]byte(v.unquote())) {
-			v = jsonValue(strings.Trim(v.unquote(), jsonSpace))
+		if inner, err := jsonwalk.Parse([]byte(v.Unquote()), maxDepth); err == nil {
+			v = inner
 		}
-		v, _ = v.member(key)
+		v, _ = member(v, key)
 	}
-	if !v.isString() {
-		return ""
-	}
-	return v.unquote()
+	return v.Unquote()
 }
 
 // HasMeta reports whether a key of params._meta passes a test.
 func (m *Message) HasMeta(test func(key string) bool) bool {
-	for key := range m.meta.members() {
+	for key := range m.meta.Members() {
 		if test(key) {
 			return true
 		}
@@ -68,20 +65,20 @@ func (m *Message) Refuse(code int, why *refusal.Error) {
 // ReadMessage finds the scope and fields of a message to a tool server.
 func (c *Catalog) ReadMessage(s *Service, raw []byte) *Message {
 	m := &Message{Call: Call{Service: s, Target: s.Target}}
-	v := jsonValue(strings.Trim(string(raw), jsonSpace))
-	switch _, depth := extent(string(v)); {
+	v, err := jsonwalk.Parse(raw, maxDepth)
+	switch {
 	case int64(len(raw)) > c.BodyLimit:
 		m.Refuse(mcp.InvalidRequest, c.bodyTooLarge())
-	case depth > maxDepth:
+	case errors.Is(err, jsonwalk.ErrTooDeep):
 		m.Refuse(mcp.InvalidRequest, refusal.New(refusal.TooLarge, "a message nests at most %d deep: flatten it", maxDepth))
-	case !json.Valid(raw) || !utf8.Valid(raw):
+	case err != nil || !utf8.Valid(raw):
 		m.Refuse(mcp.ParseError, invalid("the message is not one valid JSON value in UTF-8: correct it"))
-	case v[0] == '[':
+	case v.IsList():
 		m.Refuse(mcp.InvalidRequest, invalid("a batch is not served, as each call gets its own decision: send one message at a time"))
 	default:
 		m.Refuse(mcp.InvalidRequest, m.envelope(v))
-		if key, found := duplicateKey(string(v)); found {
-			m.Refuse(mcp.InvalidRequest, ambiguous("the key %.60q is in one object twice, and servers differ on which counts: send it once", key))
+		if repeat, found := v.RepeatedKey(maxDepth); found {
+			m.Refuse(mcp.InvalidRequest, ambiguous("the key %.60q is in one object twice, and servers differ on which counts: send it once", repeat.Key))
 		}
 	}
 	if m.Refusal == nil {
@@ -93,9 +90,9 @@ func (c *Catalog) ReadMessage(s *Service, raw []byte) *Message {
 
 var requestID = regexp.MustCompile(`^("|-?[0-9]+$)`)
 
-func (m *Message) envelope(v jsonValue) (refused *refusal.Error) {
-	get := func(in jsonValue, key string) jsonValue {
-		value, why := in.member(key)
+func (m *Message) envelope(v jsonwalk.Value) (refused *refusal.Error) {
+	get := func(in jsonwalk.Value, key string) jsonwalk.Value {
+		value, why := member(in, key)
 		refused = cmp.Or(refused, why)
 		return value
 	}
@@ -107,69 +104,38 @@ func (m *Message) envelope(v jsonValue) (refused *refusal.Error) {
 	m.params = get(v, "params")
 	m.result = result
 	m.meta = get(m.params, "_meta")
-	if requestID.MatchString(string(id)) {
+	if requestID.Match(id) {
 		m.ID = string(id)
 	}
-	if method.isString() {
-		m.Method = method.unquote()
-	}
+	m.Method = method.Unquote()
 	switch {
 	case refused != nil:
 		return refused
-	case !version.isString() || version.unquote() != "2.0":
+	case version.Unquote() != "2.0":
 		return invalid(`a message is an object that holds "jsonrpc": "2.0"`)
-	case id != "" && m.ID == "":
+	case id != nil && m.ID == "":
 		return invalid("a message's id is a string or a whole number")
-	case method == "" && (id == "" || (result == "") == (failure == "") || m.params != ""),
-		method != "" && (m.Method == "" || result != "" || failure != ""):
+	case method == nil && (id == nil || (result == nil) == (failure == nil) || m.params != nil),
+		method != nil && (m.Method == "" || result != nil || failure != nil):
 		return invalid("a message has the name of a method or, with an id, one of result and error")
-	case !m.params.isObjectOrNone() || !m.meta.isObjectOrNone():
+	case !isObjectOrNone(m.params) || !isObjectOrNone(m.meta):
 		return invalid("params is an object, and so is its _meta")
 	}
 	return nil
 }
 
-func (v jsonValue) isString() bool       { return strings.HasPrefix(string(v), `"`) }
-func (v jsonValue) isObjectOrNone() bool { return v == "" || v == "null" || v[0] == '{' }
+func isObjectOrNone(v jsonwalk.Value) bool { return v.IsNone() || v.IsObject() }
 
 // member returns the value of a key, or "" if there is none. It refuses an object
 // in which some server would take another value for it.
-func (v jsonValue) member(key string) (value jsonValue, _ *refusal.Error) {
+func member(v jsonwalk.Value, key string) (value jsonwalk.Value, _ *refusal.Error) {
 	folded := foldKey(key)
-	for other, item := range v.members() {
-		if other == key && value == "" {
+	for other, item := range v.Members() {
+		if other == key && value == nil {
 			value = item
 		} else if foldKey(other) == folded {
-			return "", ambiguous("the key %s is repeated or spelled another way, and servers differ on which counts: send it once, as %[1]s", key)
+			return nil, ambiguous("the key %s is repeated or spelled another way, and servers differ on which counts: send it once, as %[1]s", key)
 		}
 	}
 	return value, nil
-}
-
-// duplicateKey finds a key that one object of a valid JSON text has twice.
-func duplicateKey(text string) (string, bool) {
-	var open []map[string]struct{}
-	var last jsonValue
-	for i := 0; i < len(text); i++ {
-		switch text[i] {
-		case '"':
-			n, _ := extent(text[i:])
-			last = jsonValue(text[i : i+n])
-			i += n - 1
-		case '{':
-			open = append(open, nil)
-		case '}':
-			open = open[:len(open)-1]
-		case ':':
-			key := last.unquote()
-			seen := &open[len(open)-1]
-			if _, ok := (*seen)[key]; ok {
-				return key, true
-			} else if *seen == nil {
-				*seen = map[string]struct{}{}
-			}
-			(*seen)[key] = struct{}{}
-		}
-	}
-	return "", false
 }

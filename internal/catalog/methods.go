@@ -9,6 +9,7 @@ import (
 	"github.com/zanjir/zanjir/internal/mcp"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/text/jsonwalk"
 )
 
 // inert are the MCP methods that neither act nor read anything but lists, which the door filters.
@@ -75,17 +76,17 @@ func (m *Message) classify() {
 }
 
 // listen refuses news that no scope covers. That a list has changed needs none.
-func (m *Message) listen(filter jsonValue) {
+func (m *Message) listen(filter jsonwalk.Value) {
 	switch uris := m.param(filter, "resourceSubscriptions"); {
-	case uris == "" || uris == "null":
-	case uris[0] == '[':
-		m.useResources(slices.Collect(uris.items())...)
+	case uris.IsNone():
+	case uris.IsList():
+		m.useResources(slices.Collect(uris.Items())...)
 	default:
 		m.Refuse(mcp.InvalidParams, invalid("resourceSubscriptions is a list of URIs"))
 	}
-	for kind, wanted := range filter.members() {
+	for kind, wanted := range filter.Members() {
 		switch {
-		case slices.Contains(newsKinds, kind), wanted == "null", wanted == "false", wanted == "[]":
+		case slices.Contains(newsKinds, kind), wanted.IsNone(), string(wanted) == "false", string(wanted) == "[]":
 		case kind == "taskIds" && m.Service.MCP.ownJobs():
 		default:
 			m.Refuse(0, refusal.New(refusal.NoRoute, "the subscription %.60q has no scope, so the gateway does not pass it on: listen for %s", kind, strings.Join(newsKinds, ", ")))
@@ -95,35 +96,35 @@ func (m *Message) listen(filter jsonValue) {
 
 // givesRoots reports whether the message answers roots/list, in a response or in a call's next round.
 func (m *Message) givesRoots() bool {
-	answers := []jsonValue{m.result}
-	for _, answer := range m.param(m.params, "inputResponses").members() {
+	answers := []jsonwalk.Value{m.result}
+	for _, answer := range m.param(m.params, "inputResponses").Members() {
 		answers = append(answers, answer)
 	}
-	return slices.ContainsFunc(answers, func(answer jsonValue) bool {
-		roots, respelled := answer.member("roots")
-		return roots != "" || respelled != nil
+	return slices.ContainsFunc(answers, func(answer jsonwalk.Value) bool {
+		roots, respelled := member(answer, "roots")
+		return roots != nil || respelled != nil
 	})
 }
 
-func (m *Message) param(in jsonValue, key string) jsonValue {
-	if !in.isObjectOrNone() {
+func (m *Message) param(in jsonwalk.Value, key string) jsonwalk.Value {
+	if !isObjectOrNone(in) {
 		m.Refuse(mcp.InvalidParams, invalid("%s is expected in an object", key))
 	}
-	value, why := in.member(key)
+	value, why := member(in, key)
 	m.Refuse(mcp.InvalidParams, why)
 	return value
 }
 
-func (m *Message) name(v jsonValue) string {
-	if !v.isString() {
+func (m *Message) name(v jsonwalk.Value) string {
+	if !v.IsString() {
 		m.Refuse(mcp.InvalidParams, invalid("the params of %s must name what it is for, as a string", m.Method))
 		return ""
 	}
-	text, ok := v.text()
+	text, ok := v.Text()
 	if !ok || strings.ContainsFunc(text, unicode.IsControl) {
 		m.Refuse(mcp.InvalidParams, ambiguous("a name or URI holds a control character or broken Unicode, which servers repair in different ways: leave it out"))
 	}
-	return strings.Clone(text)
+	return text
 }
 
 func (m *Message) callTool() {
@@ -131,7 +132,7 @@ func (m *Message) callTool() {
 	m.Path = m.name(m.param(m.params, "name"))
 	arguments := m.param(m.params, "arguments")
 	m.Arguments = string(arguments)
-	if !arguments.isObjectOrNone() {
+	if !isObjectOrNone(arguments) {
 		m.Refuse(mcp.InvalidParams, invalid("a tool's arguments are an object"))
 	}
 	t := server.tools[m.Path]
@@ -152,7 +153,7 @@ func (m *Message) callTool() {
 	}
 }
 
-func (m *Message) usePrompt(in jsonValue) {
+func (m *Message) usePrompt(in jsonwalk.Value) {
 	m.Path = m.name(m.param(in, "name"))
 	m.Scope = m.Service.MCP.prompt
 	m.Fields = permission.Fields{permission.Text("prompt", m.Path)}
@@ -161,7 +162,7 @@ func (m *Message) usePrompt(in jsonValue) {
 // parentSegment matches a ".." segment, however a reader of URIs might come to see one.
 var parentSegment = regexp.MustCompile(`(?i)(^|[/\\:]|%2f|%5c)(\.|%2e){2}($|[/\\?#; ]|%2f|%5c)`)
 
-func (m *Message) useResources(values ...jsonValue) {
+func (m *Message) useResources(values ...jsonwalk.Value) {
 	var uris []string
 	for _, v := range values {
 		uri := m.name(v)

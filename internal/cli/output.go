@@ -10,12 +10,11 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/cli/render"
 	"github.com/zanjir/zanjir/internal/text/plain"
+	"github.com/zanjir/zanjir/internal/text/textfile"
 )
 
 // printf writes one line of data.
@@ -105,7 +104,7 @@ func noticeEmpty(ctx context.Context, c *zanjir.Client, what string) {
 // readInput returns standard input as text, whether or not an editor marked its encoding.
 func readInput() (string, error) {
 	const limit = 1 << 20
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(os.Stdin, unicode.BOMOverride(transform.Nop)), limit+1))
+	data, err := io.ReadAll(io.LimitReader(textfile.NewReader(os.Stdin), limit+1))
 	if len(data) > limit {
 		return "", fmt.Errorf("standard input is longer than the limit of %d MiB", limit>>20)
 	}

@@ -8,10 +8,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/zanjir/zanjir/evidence"
+	"github.com/zanjir/zanjir/internal/text/textfile"
 )
 
 func verifyCommand() *cobra.Command {
@@ -62,7 +61,7 @@ budget. The exit status is 1 if the bundle is rejected. FILE may be - for standa
 			}
 			defer bundle.Close()
 		}
-		return evidence.Verify(asSaved(bundle), o)
+		return evidence.Verify(textfile.NewReader(bundle), o)
 	}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		v, err := verify(args[0])
@@ -96,11 +95,6 @@ func readKeys(args []string) (evidence.Keys, error) {
 	return evidence.ParseKeys(strings.Join(args, "\n"))
 }
 
-// asSaved reads text in the encoding that its first bytes mark, as PowerShell's > does.
-func asSaved(r io.Reader) io.Reader {
-	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
-}
-
 // readSaved returns a short file of text that is not empty.
 func readSaved(path string) (string, error) {
 	text, err := readShort(path)
@@ -117,7 +111,7 @@ func readShort(path string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(asSaved(f), limit+1))
+	data, err := io.ReadAll(io.LimitReader(textfile.NewReader(f), limit+1))
 	if len(data) > limit {
 		return "", fmt.Errorf("%s is longer than the limit of %d MiB: is it the right file?", path, limit>>20)
 	}

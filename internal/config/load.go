@@ -21,6 +21,7 @@ import (
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/credential"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/text/textfile"
 )
 
 const (
@@ -146,7 +147,7 @@ func (d *decoder) network(network *Network, n *node) {
 		network.AllowPrivate = append(network.AllowPrivate, prefix.Masked())
 	}
 	if file := n.get("ca_file"); d.text(file) != "" {
-		roots, err := readText(credential.Path(d.text(file), d.home))
+		roots, err := textfile.Read(credential.Path(d.text(file), d.home))
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err
 		}

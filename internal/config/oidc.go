@@ -9,6 +9,7 @@ import (
 	"github.com/zanjir/zanjir/internal/identity/oidc"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/text/textfile"
 )
 
 var providerName = regexp.MustCompile(`^[a-z][a-z0-9-]{0,39}$`)
@@ -43,7 +44,7 @@ func (d *decoder) provider(c *Config, n *node) *oidc.Provider {
 	default:
 		path := credential.Path(place, d.home)
 		c.Elsewhere = append(c.Elsewhere, path)
-		document, err := readText(path)
+		document, err := textfile.Read(path)
 		if err != nil {
 			d.fail(jwks, "jwks cannot be read: give an https URL, or the path of a file, whole or relative to %s", d.home)
 		}

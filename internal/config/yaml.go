@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 
@@ -11,8 +10,8 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/zanjir/zanjir/internal/text/textfile"
 )
 
 // A position is a place in a file of the configuration.
@@ -82,15 +81,6 @@ func (n *node) meaning() any {
 	return n.text
 }
 
-func readText(path string) ([]byte, error) {
-	raw, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw)
-	return text, err
-}
-
 // plainSpace also undoes the no-break spaces that come with text pasted from a
 // page. In a value, one can still be written as "\u00a0".
 var plainSpace = strings.NewReplacer("\r\n", "\n", "\u00a0", " ")
@@ -100,7 +90,7 @@ var quoted = regexp.MustCompile(`\s*("(?:[^"\\]|\\.)*"|: .*$)`)
 
 // readYAML returns the documents of a file.
 func (d *decoder) readYAML(path string) []*node {
-	raw, err := readText(path)
+	raw, err := textfile.Read(path)
 	if draft, ok := d.drafts[path]; ok {
 		raw = draft
 	} else if err != nil {

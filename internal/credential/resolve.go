@@ -2,7 +2,6 @@ package credential
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -11,10 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/text/textfile"
 )
 
 // maxValue bounds a secret, which must fit among a request's headers.
@@ -143,16 +140,9 @@ func readFile(path string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	// Four bytes a character at most, so a file that is cut here is still too long.
-	raw, err := io.ReadAll(io.LimitReader(f, 4*maxValue))
-	if err != nil {
-		return "", err
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	if err != nil {
-		return "", fmt.Errorf("decode %s: %w", path, err)
-	}
-	return string(text), nil
+	// A file that is cut here is still too long, and is refused as such.
+	text, err := io.ReadAll(io.LimitReader(textfile.NewReader(f), 2*maxValue))
+	return string(text), err
 }
 
 func unavailable(format string, args ...any) error {

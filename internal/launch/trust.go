@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+
+	"github.com/zanjir/zanjir/internal/text/textfile"
 )
 
 // The files of one launch, in a temporary folder that ends with it.
@@ -66,7 +68,7 @@ func merge(files [][]byte) []byte {
 	var out bytes.Buffer
 	seen := map[string]bool{}
 	for _, data := range files {
-		for block, rest := pem.Decode(bytes.TrimPrefix(data, []byte("\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
+		for block, rest := pem.Decode(textfile.Decode(data)); block != nil; block, rest = pem.Decode(rest) {
 			if (block.Type == "CERTIFICATE" || block.Type == "TRUSTED CERTIFICATE") && !seen[string(block.Bytes)] {
 				seen[string(block.Bytes)] = true
 				out.Write(pem.EncodeToMemory(block))

@@ -9,6 +9,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
+
+	"github.com/zanjir/zanjir/internal/text/jsonwalk"
 )
 
 // An Object is a JSON object whose values are as they were written.
@@ -23,48 +25,10 @@ type Member struct {
 // ParseObject divides an object into its members, whose values are parts of text.
 // Of a text that is not valid JSON, it returns what looks like members.
 func ParseObject(text []byte) (o Object) {
-	rest, ok := bytes.CutPrefix(bytes.TrimSpace(text), []byte("{"))
-	for ok {
-		var m Member
-		var key []byte
-		key, rest = cutValue(rest)
-		m.Value, rest = cutValue(rest)
-		ok = json.Unmarshal(key, &m.Key) == nil && len(m.Value) > 0
-		if ok {
-			o = append(o, m)
-		}
+	for key, value := range jsonwalk.Trim(text).Members() {
+		o = append(o, Member{key, json.RawMessage(value)})
 	}
 	return o
-}
-
-// cutValue returns the next value, which is empty if text ends first. Most of a
-// large message is strings, and it passes those at the speed of a search.
-func cutValue(text []byte) (value, rest []byte) {
-	text = bytes.TrimLeft(text, ",: \t\r\n")
-	for i, depth := 0, 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '"':
-			for escaped := true; escaped; {
-				next := bytes.IndexByte(text[i+1:], '"')
-				if next < 0 {
-					return nil, nil
-				}
-				i += 1 + next
-				escaped = (i-len(bytes.TrimRight(text[:i], `\`)))%2 == 1
-			}
-		case c == '{' || c == '[':
-			depth++
-		case depth == 0:
-			end := max(0, bytes.IndexAny(text, ",}] \t\r\n"))
-			return text[:end:end], text[end:]
-		case c == '}' || c == ']':
-			depth--
-		}
-		if depth == 0 {
-			return text[: i+1 : i+1], text[i+1:]
-		}
-	}
-	return nil, nil
 }
 
 // Get returns the value at a path of keys, or nil if there is none.
@@ -89,10 +53,7 @@ func (o Object) Object(path ...string) Object {
 }
 
 // Text returns the string at a path, or "" if there is none.
-func (o Object) Text(path ...string) (text string) {
-	_ = json.Unmarshal(o.Get(path...), &text)
-	return text
-}
+func (o Object) Text(path ...string) string { return jsonwalk.Value(o.Get(path...)).Unquote() }
 
 // With returns a copy of o that has value at a path. A nil value removes the key.
 func (o Object) With(value json.RawMessage, path ...string) Object {

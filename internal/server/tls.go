@@ -1,13 +1,13 @@
 package server
 
 import (
-	"bytes"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"sync/atomic"
+
+	"github.com/zanjir/zanjir/internal/text/textfile"
 )
 
 // A certificate is the listeners' own. Its pair is nil if they have none.
@@ -29,13 +29,12 @@ func (c *certificate) load() error {
 	} else if certFile == "" || keyFile == "" {
 		return errors.New("TLS needs both --tls-cert and --tls-key")
 	}
-	cert, noCert := os.ReadFile(certFile)
-	key, noKey := os.ReadFile(keyFile)
+	cert, noCert := textfile.Read(certFile)
+	key, noKey := textfile.Read(keyFile)
 	if err := errors.Join(noCert, noKey); err != nil {
 		return fmt.Errorf("--tls-cert and --tls-key: %w", err)
 	}
-	mark := []byte("\ufeff")
-	pair, err := tls.X509KeyPair(bytes.TrimPrefix(cert, mark), bytes.TrimPrefix(key, mark))
+	pair, err := tls.X509KeyPair(cert, key)
 	if err != nil {
 		return fmt.Errorf("%s and %s are not a certificate and its unencrypted key, in PEM form: %w",
 			certFile, keyFile, err)

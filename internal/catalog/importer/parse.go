@@ -13,8 +13,9 @@ import (
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/zanjir/zanjir/internal/text/jsonwalk"
+	"github.com/zanjir/zanjir/internal/text/textfile"
 )
 
 // MaxSize bounds a description.
@@ -32,12 +33,9 @@ func parse(file string, data []byte) (value, error) {
 	if len(data) > MaxSize {
 		return value{}, fmt.Errorf("%s: a description is at most %d MiB: import it in parts", file, MaxSize>>20)
 	}
-	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data))
-	if err != nil {
-		return value{}, fmt.Errorf("%s: %w", file, err)
-	}
 	doc := &document{file: file}
-	text = plainSpace.Replace(text)
+	text := plainSpace.Replace(string(textfile.Decode(data)))
+	var err error
 	if jsonStart.MatchString(text) {
 		err = doc.readJSON([]byte(text))
 	} else {
@@ -61,37 +59,10 @@ func (d *document) readJSON(data []byte) error {
 		return fmt.Errorf("%s: %w", d.file, err)
 	}
 	// A path or a method that is given twice would be lost without a word.
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	if key, found := repeated(decoder, 3); found {
-		return fmt.Errorf("%s: %.200q is given twice: join the two", at(decoder.InputOffset()), key)
+	if repeat, found := jsonwalk.Value(data).RepeatedKey(3); found {
+		return fmt.Errorf("%s: %.200q is given twice: join the two", at(repeat.Offset), repeat.Key)
 	}
 	return nil
-}
-
-// repeated reads one valid JSON value, and stops at a key that is given twice within so many levels.
-func repeated(decoder *json.Decoder, levels int) (key json.Token, found bool) {
-	if levels == 0 {
-		_ = decoder.Decode(new(json.RawMessage))
-		return nil, false
-	}
-	open, _ := decoder.Token()
-	if _, nested := open.(json.Delim); !nested {
-		return nil, false
-	}
-	for seen := map[json.Token]bool{}; decoder.More(); seen[key] = true {
-		if open == json.Delim('{') {
-			key, _ = decoder.Token()
-			if seen[key] {
-				return key, true
-			}
-		}
-		if inner, found := repeated(decoder, levels-1); found {
-			return inner, true
-		}
-	}
-	_, _ = decoder.Token()
-	return nil, false
 }
 
 func (d *document) readYAML(text string) error {

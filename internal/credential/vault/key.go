@@ -7,8 +7,9 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
+
+	"github.com/zanjir/zanjir/internal/text/textfile"
 )
 
 // format is the first byte of each stored value: AES-256-GCM, nonce first.
@@ -51,13 +52,13 @@ func (k *key) open(name string, stored []byte) ([]byte, error) {
 type keyring []*key
 
 func readKeys(file string) (keyring, error) {
-	text, err := os.ReadFile(file)
+	text, err := textfile.Read(file)
 	if err != nil {
 		return nil, fmt.Errorf("the database's secrets need its master key: put the file back, or name it in ZANJIR_MASTER_KEY_FILE: %w", err)
 	}
 	bad := fmt.Errorf("%s is not a master key, which is 64 hex digits, as `openssl rand -hex 32` prints", file)
 	var keys keyring
-	for line := range strings.FieldsSeq(strings.ReplaceAll(string(text), "\ufeff", "")) {
+	for line := range strings.FieldsSeq(string(text)) {
 		secret, err := hex.DecodeString(line)
 		if err != nil || len(secret) != 32 {
 			return nil, bad

@@ -3,7 +3,6 @@
 package api
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"log/slog"
@@ -18,6 +17,7 @@ import (
 	"github.com/zanjir/zanjir/internal/query"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/refusal/problem"
+	"github.com/zanjir/zanjir/internal/text/textfile"
 )
 
 const maxBody = 1 << 20
@@ -25,7 +25,7 @@ const maxBody = 1 << 20
 // jsonFormat allows for the byte order mark of a body that was saved on Windows.
 var jsonFormat = huma.Format{
 	Marshal:   huma.DefaultJSONFormat.Marshal,
-	Unmarshal: func(body []byte, v any) error { return json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), v) },
+	Unmarshal: func(body []byte, v any) error { return json.Unmarshal(textfile.Decode(body), v) },
 }
 
 // A Node is the running server, as far as the API shows and steers it.

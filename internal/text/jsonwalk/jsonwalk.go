@@ -1,0 +1,213 @@
+// Package jsonwalk reads JSON in place. Decoding into Go values would drop
+// repeated keys, reorder members and round numbers, and a gateway must see a
+// text as its receiver will.
+package jsonwalk
+
+import (
+	"bytes"
+	"errors"
+	"iter"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Value is the text of one JSON value, with no space around it. The empty Value is a missing one.
+type Value []byte
+
+const space = " \t\r\n"
+
+// The errors of Parse.
+var (
+	ErrInvalid = errors.New("it is not one valid JSON value")
+	ErrTooDeep = errors.New("it nests too deep")
+)
+
+// Trim returns text as a Value, without checking it.
+func Trim(text []byte) Value { return bytes.Trim(text, space) }
+
+// Parse checks that text is one value that nests at most maxDepth deep.
+// It allows repeated keys and strings that are not Unicode: see RepeatedKey and Text.
+func Parse(text []byte, maxDepth int) (Value, error) {
+	v := Trim(text)
+	d := v.decoder(jsontext.AllowDuplicateNames(true))
+	for {
+		if _, err := d.ReadToken(); err != nil {
+			return nil, ErrInvalid
+		}
+		switch depth := d.StackDepth(); {
+		case depth > maxDepth:
+			return nil, ErrTooDeep
+		case depth > 0:
+		case d.InputOffset() < int64(len(v)):
+			return nil, ErrInvalid
+		default:
+			return v, nil
+		}
+	}
+}
+
+// decoder does not copy v: jsontext reads a bytes.Buffer in place.
+func (v Value) decoder(options ...jsontext.Options) *jsontext.Decoder {
+	return jsontext.NewDecoder(bytes.NewBuffer(v), append(options, jsontext.AllowInvalidUTF8(true))...)
+}
+
+// A Repeat is the second occurrence of a key in one object.
+type Repeat struct {
+	Key string
+	// Offset is where it ends.
+	Offset int64
+}
+
+// RepeatedKey finds the first key that an object has twice, within so many levels of a valid value.
+func (v Value) RepeatedKey(levels int) (Repeat, bool) {
+	d := v.decoder(jsontext.AllowDuplicateNames(true))
+	// seen has the keys of each open object or list.
+	var seen []map[string]bool
+	for {
+		kind, read := d.StackIndex(d.StackDepth())
+		token, err := d.ReadToken()
+		if err != nil {
+			return Repeat{}, false
+		}
+		depth := d.StackDepth()
+		switch {
+		case depth > len(seen):
+			seen = append(seen, nil)
+		case depth < len(seen):
+			seen = seen[:depth]
+		case kind == '{' && read%2 == 0 && depth <= levels:
+			key := token.String()
+			if seen[depth-1][key] {
+				return Repeat{key, d.InputOffset()}, true
+			}
+			if seen[depth-1] == nil {
+				seen[depth-1] = map[string]bool{}
+			}
+			seen[depth-1][key] = true
+		}
+	}
+}
+
+// Same reports whether two texts are one value but for their spacing and escapes.
+func Same(a, b []byte) bool {
+	if bytes.Equal(a, b) {
+		return true
+	}
+	x, errX := jsontext.AppendFormat(nil, a, jsontext.AllowInvalidUTF8(true))
+	y, errY := jsontext.AppendFormat(nil, b, jsontext.AllowInvalidUTF8(true))
+	return errX == nil && errY == nil && bytes.Equal(x, y)
+}
+
+func (v Value) begins(c byte) bool { return len(v) > 0 && v[0] == c }
+
+// IsObject reports whether v is an object.
+func (v Value) IsObject() bool { return v.begins('{') }
+
+// IsList reports whether v is a list.
+func (v Value) IsList() bool { return v.begins('[') }
+
+// IsString reports whether v is a string.
+func (v Value) IsString() bool { return v.begins('"') }
+
+// IsNone reports whether v is missing or null.
+func (v Value) IsNone() bool { return len(v) == 0 || string(v) == "null" }
+
+// Text returns a string's text. It is exact unless v is no string, or had to be repaired to be Unicode.
+func (v Value) Text() (text string, exact bool) {
+	if !v.IsString() {
+		return "", false
+	}
+	unquoted, err := jsontext.AppendUnquote(make([]byte, 0, 64), v)
+	return string(unquoted), err == nil
+}
+
+// Unquote is Text for a caller who accepts repairs.
+func (v Value) Unquote() string {
+	text, _ := v.Text()
+	return text
+}
+
+// Items yields the items of a list.
+func (v Value) Items() iter.Seq[Value] {
+	return func(yield func(Value) bool) {
+		if !v.IsList() {
+			return
+		}
+		item, rest := cut(v[1:])
+		for len(item) > 0 && yield(item) {
+			item, rest = cut(rest)
+		}
+	}
+}
+
+// Members yields each key of an object with its value, repeats included. Of a
+// text that is cut short or otherwise invalid, it yields what looks like members.
+func (v Value) Members() iter.Seq2[string, Value] {
+	return func(yield func(string, Value) bool) {
+		if !v.IsObject() {
+			return
+		}
+		for rest := v[1:]; ; {
+			var key, value Value
+			key, rest = cut(rest)
+			value, rest = cut(rest)
+			if !key.IsString() || len(value) == 0 || !yield(key.Unquote(), value) {
+				return
+			}
+		}
+	}
+}
+
+// Get returns the first value at a path of keys.
+func (v Value) Get(path ...string) Value {
+	if len(path) == 0 {
+		return v
+	}
+	for key, value := range v.Members() {
+		if key == path[0] {
+			return value.Get(path[1:]...)
+		}
+	}
+	return nil
+}
+
+// cut returns the next value, which is empty if text or its container ends first.
+// It checks nothing, so it passes strings, most of a large text, at the speed of a search.
+func cut(text []byte) (value, rest Value) {
+	text = bytes.TrimLeft(text, ",:"+space)
+	depth := 0
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '"':
+			i = closingQuote(text, i)
+			if i < 0 {
+				return nil, nil
+			}
+		case c == '{' || c == '[':
+			depth++
+		case depth == 0:
+			end := max(0, bytes.IndexAny(text, ",}]"+space))
+			return text[:end:end], text[end:]
+		case c == '}' || c == ']':
+			depth--
+		}
+		if depth == 0 {
+			return text[: i+1 : i+1], text[i+1:]
+		}
+	}
+	return nil, nil
+}
+
+// closingQuote returns where the string that opens at i ends, or -1.
+func closingQuote(text []byte, i int) int {
+	for {
+		next := bytes.IndexByte(text[i+1:], '"')
+		if next < 0 {
+			return -1
+		}
+		i += 1 + next
+		if backslashes := i - len(bytes.TrimRight(text[:i], `\`)); backslashes%2 == 0 {
+			return i
+		}
+	}
+}
