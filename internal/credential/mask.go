@@ -48,6 +48,9 @@ func (m *Masker) String(s string) (string, bool) {
 	return string(b), true
 }
 
+// In reports whether b holds a secret.
+func (m *Masker) In(b []byte) bool { return m != nil && len(m.find(b)) > 0 }
+
 type span struct{ start, end int }
 
 // find returns every place of every form. They may overlap, so all are found

@@ -1,7 +1,6 @@
 package gateway_test
 
 import (
-	"bytes"
 	"compress/gzip"
 	"encoding/json"
 	"fmt"
@@ -70,23 +69,12 @@ func TestCompressedAnswers(t *testing.T) {
 		equal(t, "clean", fmt.Sprint(a.text == clean, a.ContentLength, a.Header["Content-Encoding"]), fmt.Sprint(true, len(clean), []string{"gzip"}))
 		equal(t, "trailer", f.send("GET", "/x?slow", "").Trailer.Get("Echo"), stars)
 
-		// On a busy machine the look-ahead may end first, and the answer is cut instead.
-		f.eventually("a decoded answer", func() bool {
-			resp, err := f.client.Do(f.request("GET", "/x?early", nil))
-			if err != nil || resp.Header.Get("Content-Encoding") != "" {
-				return false
-			}
-			equal(t, "early", f.read(resp).text, "key "+stars)
-			equal(t, "masked", f.outcome(resp).Masked, true)
-			return true
-		})
-
-		resp := f.begin(f.request("GET", "/x?late", nil))
-		got, err := io.ReadAll(resp.Body)
-		equal(t, "ends cleanly", err == nil, false)
-		got, _ = io.ReadAll(must.Get(gzip.NewReader(bytes.NewReader(got))))
-		equal(t, "only clean bytes passed", strings.HasPrefix(long, string(got)), true)
-		equal(t, "masked", f.outcome(resp).Masked, true)
+		for query, want := range map[string]string{"early": "key " + stars, "late": long + stars} {
+			a = f.passes(f.send("GET", "/x?"+query, ""))
+			got := must.Get(io.ReadAll(must.Get(gzip.NewReader(strings.NewReader(a.text)))))
+			equal(t, query, string(got) == want, true)
+			equal(t, "masked", f.outcome(a.Response).Masked, true)
+		}
 
 		a = f.send("GET", "/x?unreadable", "")
 		f.refused(a, 502, "upstream_failed")

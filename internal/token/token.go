@@ -8,8 +8,6 @@ import (
 	"crypto/rand"
 	"encoding/base32"
 	"strings"
-
-	"github.com/zanjir/zanjir/internal/text/textfile"
 )
 
 const (
@@ -54,7 +52,7 @@ func NewKey() string { return KeyPrefix + Random(HintLength+randomLength) }
 func NewToken(hint string) string { return TokenPrefix + hint + Random(randomLength) }
 
 // Trim drops what a file adds around a secret: white space, and a byte order mark.
-func Trim(text string) string { return strings.TrimSpace(string(textfile.Decode([]byte(text)))) }
+func Trim(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")) }
 
 // IsKey reports whether text has the shape of a key.
 func IsKey(text string) bool { return len(text) == length && starts(text, length) && text[1] == 'k' }

@@ -1,66 +1,40 @@
 package mask
 
 import (
-	"bytes"
-	"compress/flate"
-	"compress/gzip"
-	"compress/zlib"
+	"bufio"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
 
 	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/flate"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 )
 
 // maxWindow bounds a zstd decoder's memory. HTTP allows 8 MiB (RFC 9659).
 const maxWindow = 32 << 20
 
-// input is read by a decoder exactly as far as it needs: given ReadByte, none buffers.
-type input interface {
-	flate.Reader
-	Peek(n int) ([]byte, error)
-}
-
-// A coding is a Content-Encoding, with what is known of when its decoder has
-// given out all that its input so far stands for.
+// A coding is a Content-Encoding.
 type coding struct {
-	name string
-	open func(input) (io.Reader, error)
-	// slack is how much of what the decoder has read may be undecoded when it gives output.
-	slack func(read []byte) int
-	// idle reports whether a decoder that asks for input, perhaps one byte,
-	// has made nothing of what it read since its last output.
-	idle func(read []byte, oneByte bool) bool
+	name     string
+	open     func(*bufio.Reader) (io.Reader, error)
+	compress func(io.Writer) compressor
 }
 
-// flush is the empty block with which a deflate stream is flushed.
-var flush = []byte{0, 0, 0xff, 0xff}
-
-// flateSlack covers one length and distance, and the bits read past them.
-func flateSlack(read []byte) int {
-	if bytes.HasSuffix(read, flush) {
-		return 0
-	}
-	return 8
+type compressor interface {
+	io.WriteCloser
+	Flush() error
 }
-
-// flateIdle recognises a flush that follows a full window, and so gives no
-// output. An empty last block looks the same, but then output is still to come,
-// and it is the checksum that is asked for, not the byte that begins a block.
-func flateIdle(read []byte, oneByte bool) bool {
-	return oneByte && len(read) <= 16 && bytes.HasSuffix(read, flush)
-}
-
-func noSlack([]byte) int { return 0 }
 
 var codings = map[string]*coding{
-	"gzip":    {"gzip", openGzip, flateSlack, flateIdle},
-	"x-gzip":  {"x-gzip", openGzip, flateSlack, flateIdle},
-	"deflate": {"deflate", openDeflate, flateSlack, flateIdle},
-	"zstd":    {"zstd", openZstd, noSlack, func([]byte, bool) bool { return false }},
-	"br":      {"br", openBrotli, noSlack, func([]byte, bool) bool { return true }},
+	"gzip":    {"gzip", openGzip, compressGzip},
+	"x-gzip":  {"x-gzip", openGzip, compressGzip},
+	"deflate": {"deflate", openDeflate, compressDeflate},
+	"zstd":    {"zstd", openZstd, compressZstd},
+	"br":      {"br", openBrotli, compressBrotli},
 }
 
 // codingOf returns nil for a body that is not compressed.
@@ -85,7 +59,7 @@ func codingOf(h http.Header) (*coding, error) {
 		"ask in Accept-Encoding for one of gzip, deflate, br, zstd and identity", name)
 }
 
-func openGzip(in input) (io.Reader, error) {
+func openGzip(in *bufio.Reader) (io.Reader, error) {
 	r, err := gzip.NewReader(in)
 	if err != nil {
 		return nil, err
@@ -96,24 +70,48 @@ func openGzip(in input) (io.Reader, error) {
 }
 
 // openDeflate reads zlib, which the name means, and the bare stream that some servers send.
-func openDeflate(in input) (io.Reader, error) {
+func openDeflate(in *bufio.Reader) (io.Reader, error) {
 	if head, err := in.Peek(2); err == nil && head[0]&0x0f == 8 && (int(head[0])<<8|int(head[1]))%31 == 0 {
 		return zlib.NewReader(in)
 	}
 	return flate.NewReader(in), nil
 }
 
-func openZstd(in input) (io.Reader, error) {
-	// Alone, it starts no goroutine and does not read ahead.
+func openZstd(in *bufio.Reader) (io.Reader, error) {
+	// With a concurrency of one it starts no goroutine, so it need not be closed.
 	return zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 }
 
-func openBrotli(in input) (io.Reader, error) { return brotli.NewReader(in), nil }
+func openBrotli(in *bufio.Reader) (io.Reader, error) { return brotli.NewReader(in), nil }
+
+// The compressors favour speed, as the way to the agent is short. Their options are valid, so none fails.
+
+func compressGzip(w io.Writer) compressor {
+	c, _ := gzip.NewWriterLevel(w, gzip.BestSpeed)
+	return c
+}
+
+func compressDeflate(w io.Writer) compressor {
+	c, _ := zlib.NewWriterLevel(w, zlib.BestSpeed)
+	return c
+}
+
+func compressZstd(w io.Writer) compressor {
+	c, _ := zstd.NewWriter(w,
+		zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(128<<10))
+	return c
+}
+
+func compressBrotli(w io.Writer) compressor {
+	return brotli.NewWriterOptions(w, brotli.WriterOptions{Quality: 2, LGWin: 17})
+}
+
+func (c *coding) decode(r io.Reader) io.Reader { return &decoder{coding: c, in: bufio.NewReader(r)} }
 
 // A decoder reads any number of compressed streams in a row, none included.
 type decoder struct {
 	coding *coding
-	in     input
+	in     *bufio.Reader
 	// stream is nil between streams.
 	stream io.Reader
 }
@@ -126,7 +124,8 @@ func (d *decoder) Read(p []byte) (n int, err error) {
 		d.stream, err = d.coding.open(d.in)
 	}
 	if err == nil {
-		if n, err = d.stream.Read(p); err == io.EOF {
+		n, err = d.stream.Read(p)
+		if err == io.EOF {
 			d.stream = nil
 			err = nil
 		}
@@ -135,4 +134,24 @@ func (d *decoder) Read(p []byte) (n int, err error) {
 		err = fmt.Errorf("searching the %s answer for the credential: %w", d.coding.name, err)
 	}
 	return n, err
+}
+
+// Decode undoes the Content-Encoding of an answer that is to be read, not only passed on.
+func Decode(resp *http.Response) error {
+	coding, err := codingOf(resp.Header)
+	if coding == nil || bodiless(resp) {
+		return err
+	}
+	resp.Header.Del("Content-Encoding")
+	dropLength(resp)
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{coding.decode(resp.Body), resp.Body}
+	return nil
+}
+
+func dropLength(resp *http.Response) {
+	resp.Header.Del("Content-Length")
+	resp.ContentLength = -1
 }

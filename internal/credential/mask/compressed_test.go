@@ -5,27 +5,21 @@ import (
 	"compress/flate"
 	"compress/gzip"
 	"compress/zlib"
-	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net/http"
 	"runtime"
 	"strings"
 	"testing"
 	"testing/iotest"
 	"testing/synctest"
-	"time"
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/zanjir/zanjir/internal/e2e/must"
 )
-
-type compressor interface {
-	io.WriteCloser
-	Flush() error
-}
 
 // compressors are named by their encoding and then any variety.
 var compressors = map[string]func(io.Writer) compressor{
@@ -75,71 +69,60 @@ func noise(n int) []byte {
 	return b
 }
 
+// sized returns an answer whose length is known.
+func sized(encoding string, body []byte) *http.Response {
+	resp := answer(encoding, iotest.HalfReader(bytes.NewReader(body)))
+	resp.ContentLength = int64(len(body))
+	return resp
+}
+
+func streamed(encoding string, body io.Reader) *http.Response {
+	resp := answer(encoding, body)
+	dropLength(resp)
+	return resp
+}
+
 func TestCleanBodyKeepsItsBytes(t *testing.T) {
 	eachKind(t, func(t *testing.T, kind, encoding string) {
 		// Every tail of the last could begin the secret.
 		for _, sent := range [][]byte{nil, compress(kind), compress(kind, []byte("sk-live")),
-			compress(kind, noise(maxHeld+lookAheadBytes)), compress(kind, bytes.Repeat([]byte("s"), 1<<20))} {
-			for _, divide := range []func(io.Reader) io.Reader{iotest.HalfReader, iotest.DataErrReader} {
-				resp := answer(encoding, divide(bytes.NewReader(sent)))
+			compress(kind, noise(maxHeld-1<<20)), compress(kind, bytes.Repeat([]byte("s"), 1<<20))} {
+			resp := sized(encoding, sent)
+			masked := must.Get(Response(resp, masker))
+			got, err := io.ReadAll(resp.Body)
+			if err != nil || !bytes.Equal(got, sent) || masked() || len(resp.Header) != 2 || int(resp.ContentLength) != len(sent) {
+				t.Errorf("%d of %d bytes, %v, %v, masked %v", len(got), len(sent), err, resp.Header, masked())
+			}
+		}
+	})
+}
+
+func TestASecretIsMaskedWhereverItIs(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind, encoding string) {
+		// The middle one ends near the end of deflate's window, where output comes in mid-block.
+		for _, pad := range []string{"", strings.Repeat("x", 32<<10-10), string(noise(maxHeld/2 + 1))} {
+			sent := compress(kind, []byte(pad+secret[:5]), []byte(secret[5:]+pad+secret))
+			for _, resp := range []*http.Response{sized(encoding, sent), streamed(encoding, bytes.NewReader(sent))} {
 				masked := must.Get(Response(resp, masker))
-				got, err := io.ReadAll(resp.Body)
-				if err != nil || !bytes.Equal(got, sent) || masked() || len(resp.Header) != 2 || resp.ContentLength != 7 {
-					t.Errorf("%d of %d bytes, %v, %v, masked %v", len(got), len(sent), err, resp.Header, masked())
+				if resp.Header.Get("Content-Encoding") != encoding || len(resp.Header) != 1 || resp.ContentLength != -1 {
+					t.Errorf("%v, length %d", resp.Header, resp.ContentLength)
+				}
+				got, err := io.ReadAll(codings[encoding].decode(resp.Body))
+				if err != nil || string(got) != pad+stars+pad+stars || !masked() {
+					t.Errorf("%d bytes, %v, masked %v", len(got), err, masked())
 				}
 			}
 		}
 	})
 }
 
-func TestEarlySecretIsSentDecoded(t *testing.T) {
+func TestACutStreamNeverLooksWhole(t *testing.T) {
 	eachKind(t, func(t *testing.T, kind, encoding string) {
-		for _, pad := range []string{"", string(noise(300_000))} {
-			sent := compress(kind, []byte(pad+secret[:5]), []byte(secret[5:]+pad+secret))
-			resp := answer(encoding, iotest.HalfReader(bytes.NewReader(sent)))
-			masked := must.Get(Response(resp, masker))
-			got, err := io.ReadAll(resp.Body)
-			if err != nil || string(got) != pad+stars+pad+stars || !masked() || len(resp.Header) != 0 || resp.ContentLength != -1 {
-				t.Errorf("%d bytes, %v, %v, masked %v", len(got), err, resp.Header, masked())
-			}
-		}
-	})
-}
-
-type pause time.Duration
-
-func (p pause) Read([]byte) (int, error) {
-	time.Sleep(time.Duration(p))
-	return 0, io.EOF
-}
-
-func TestLateSecretFailsTheRead(t *testing.T) {
-	eachKind(t, func(t *testing.T, kind, encoding string) {
-		check := func(before []byte, source func([]byte) io.Reader, parts ...[]byte) {
-			t.Helper()
-			resp := answer(encoding, source(compress(kind, parts...)))
-			masked := must.Get(Response(resp, masker))
-			got, err := io.ReadAll(resp.Body)
-			if !errors.Is(err, ErrEchoed) || !masked() {
-				t.Fatalf("%v, masked %v", err, masked())
-			}
-			s := &scanner{held: got, sourceErr: io.EOF, decoder: decoder{coding: codings[encoding]}}
-			s.decoder.in = s
-			// What cannot be decoded yet may still be there to see.
-			if seen, _ := io.ReadAll(&s.decoder); !bytes.HasPrefix(before, seen) || bytes.Contains(got, []byte(secret[:6])) {
-				t.Errorf("what passed decodes to %d bytes, and the secret begins at %d", len(seen), len(before))
-			}
-		}
-		far := noise(2 * lookAheadBytes)
-		check(far, func(b []byte) io.Reader { return bytes.NewReader(b) }, append(far, secret...))
-		slow := func(b []byte) io.Reader {
-			return io.MultiReader(pause(time.Second), iotest.OneByteReader(bytes.NewReader(b)))
-		}
-		check([]byte("one two "), slow, []byte("one "), []byte("two "+secret[:9]), []byte(secret[9:]))
-		// Around the end of deflate's window, where output comes in mid-block.
-		for _, at := range []int{-20, -10, -1, 0, 1} {
-			before := bytes.Repeat([]byte("x"), 32<<10+at)
-			check(before, slow, append(before, secret...))
+		sent := compress(kind, noise(100_000))
+		resp := streamed(encoding, bytes.NewReader(sent[:len(sent)/2]))
+		must.Get(Response(resp, masker))
+		if _, err := io.ReadAll(resp.Body); err == nil {
+			t.Error("the body ended cleanly")
 		}
 	})
 }
@@ -147,25 +130,24 @@ func TestLateSecretFailsTheRead(t *testing.T) {
 func TestFlushedEventsStream(t *testing.T) {
 	eachKind(t, func(t *testing.T, kind, encoding string) {
 		source, upstream := io.Pipe()
-		resp := answer(encoding, source)
-		start := time.Now()
+		resp := streamed(encoding, source)
 		must.Get(Response(resp, masker))
 		defer resp.Body.Close()
+		events := codings[encoding].decode(resp.Body)
 		var sent bytes.Buffer
 		w := compressors[kind](&sent)
 		// The second event ends exactly where deflate's window does.
-		for _, size := range []int{100, 32<<10 - 100, 9, 200_000, len(scratch{})} {
-			must.Get(fmt.Fprintf(w, "data: %s\n\n", strings.Repeat("e", size-8)))
+		for _, size := range []int{100, 32<<10 - 100, 9, 200_000, 160 << 10} {
+			event := fmt.Sprintf("data: %s\n\n", strings.Repeat("e", size-8))
+			must.Get(io.WriteString(w, event))
 			must.Get(0, w.Flush())
-			event := bytes.Clone(sent.Next(sent.Len()))
-			go func() { _, _ = upstream.Write(event) }()
+			flushed := bytes.Clone(sent.Next(sent.Len()))
+			go func() { _, _ = upstream.Write(flushed) }()
 			got := make([]byte, len(event))
-			if must.Get(io.ReadFull(resp.Body, got)); !bytes.Equal(got, event) {
+			must.Get(io.ReadFull(events, got))
+			if string(got) != event {
 				t.Fatalf("the event of %d bytes changed", size)
 			}
-		}
-		if waited := time.Since(start); waited != lookAheadTime {
-			t.Errorf("waited %v", waited)
 		}
 	})
 }
@@ -175,27 +157,26 @@ func TestExpandingBodyTakesFlatMemory(t *testing.T) {
 	zeros := make([]byte, size)
 	for _, encoding := range []string{"gzip", "br", "zstd"} {
 		sent := compress(encoding, zeros)
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		resp := answer(encoding, bytes.NewReader(sent))
-		must.Get(Response(resp, masker))
-		n := must.Get(io.Copy(io.Discard, resp.Body))
-		runtime.ReadMemStats(&after)
-		if used := after.TotalAlloc - before.TotalAlloc; int(n) != len(sent) || used > size/3 {
-			t.Errorf("%s: %d of %d bytes, %d allocated", encoding, n, len(sent), used)
+		for _, resp := range []*http.Response{sized(encoding, sent), streamed(encoding, bytes.NewReader(sent))} {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			must.Get(Response(resp, masker))
+			n := must.Get(io.Copy(io.Discard, resp.Body))
+			runtime.ReadMemStats(&after)
+			if used := after.TotalAlloc - before.TotalAlloc; n > size/100 || used > size/3 {
+				t.Errorf("%s: %d bytes came, and %d were allocated", encoding, n, used)
+			}
 		}
 	}
 }
 
-func TestEndlessPaddingIsRefused(t *testing.T) {
-	// A skippable zstd frame of 16 MiB.
-	frame := append([]byte{0x50, 0x2a, 0x4d, 0x18, 0, 0, 0, 1}, make([]byte, 16<<20)...)
-	resp := answer("zstd", bytes.NewReader(frame))
-	_, err := Response(resp, masker)
-	if err == nil {
-		_, err = io.ReadAll(resp.Body)
-	}
-	if err == nil || !strings.Contains(err.Error(), "4 MiB") {
-		t.Error(err)
+func TestPaddingIsNotPassedOn(t *testing.T) {
+	// A skippable zstd frame, which decodes to nothing.
+	frame := append([]byte{0x50, 0x2a, 0x4d, 0x18, byte(len(secret)), 0, 0, 0}, secret...)
+	for _, resp := range []*http.Response{sized("zstd", frame), streamed("zstd", bytes.NewReader(frame))} {
+		must.Get(Response(resp, masker))
+		if got := must.Get(io.ReadAll(resp.Body)); bytes.Contains(got, []byte(secret)) {
+			t.Errorf("got %q", got)
+		}
 	}
 }
