@@ -15,9 +15,11 @@ type Terms struct {
 	Profile string   `json:"profile,omitempty" doc:"A configured profile, to which the lists here are added."`
 	TTL     string   `json:"ttl,omitempty" doc:"The grant's life, such as 15m. The default is the profile's, or else 1h."`
 	// DefaultTTL lets a launcher ask for a longer life without overriding a profile's.
-	DefaultTTL string `json:"default_ttl,omitempty" doc:"The life to use if neither ttl nor the profile gives one."`
-	Confined   bool   `json:"confined,omitempty" doc:"The launcher states that it confines the holder to the gateway."`
-	DPoPKey    string `json:"dpop_jkt,omitempty" doc:"The RFC 7638 thumbprint of a key to bind the grant to. The default is its parent's."`
+	DefaultTTL string            `json:"default_ttl,omitempty" doc:"The life to use if neither ttl nor the profile gives one."`
+	Confined   bool              `json:"confined,omitempty" doc:"The launcher states that it confines the holder to the gateway."`
+	Subagents  map[string]string `json:"subagents,omitempty" doc:"The profile for each type of the holder's own sub-agents. A type may be *, and a profile may be inherit."`
+	Launcher   string            `json:"launcher_sha256,omitempty" doc:"The hash, in hex, of the key by which a launcher reports the holder's processes."`
+	DPoPKey    string            `json:"dpop_jkt,omitempty" doc:"The RFC 7638 thumbprint of a key to bind the grant to. The default is its parent's."`
 }
 
 // A TaskRequest opens a task, or resumes one.
@@ -32,6 +34,7 @@ type TaskRequest struct {
 type GrantRequest struct {
 	ParentStep    string `json:"parent_step,omitempty" doc:"A step of the caller's grant. The default is its opening step."`
 	FullAuthority string `json:"full_authority,omitempty" doc:"Why the child needs all that its parent holds."`
+	Derive        bool   `json:"derive,omitempty" doc:"Hold what a sub-agent would whose type is actor: by its rule or, with none, the parent's reads outright and its writes under ask."`
 	Terms
 }
 
@@ -39,6 +42,8 @@ type GrantRequest struct {
 type StepRequest struct {
 	Name       string `json:"name"`
 	ParentStep string `json:"parent_step,omitempty" doc:"The default is the grant's opening step."`
+	Tool       string `json:"tool,omitempty" doc:"If the step is a tool call: the tool's name."`
+	CallID     string `json:"call_id,omitempty" doc:"If the step is a tool call: the id that the model gave it."`
 }
 
 // Issued is a new grant. Its token is shown only here.

@@ -51,6 +51,7 @@ type Grant struct {
 	GaveUp        []string          `json:"gave_up,omitempty" doc:"The parent's permissions that it does not hold in full."`
 	FullAuthority string            `json:"full_authority,omitempty" doc:"Why it holds all that its parent does."`
 	ForAction     string            `json:"for_action,omitempty" doc:"For a tool proxy: the call that it serves."`
+	Agent         string            `json:"agent,omitempty" doc:"The agent that made its model calls, with its version, if that is one whose sub-agents can be told apart."`
 	AgentID       string            `json:"agent_id,omitempty" doc:"For an agent's own sub-agent: that agent's id for it."`
 	AgentType     string            `json:"agent_type,omitempty" doc:"For an agent's own sub-agent: its type."`
 	Subagents     map[string]string `json:"subagents,omitempty" doc:"The profile for each type of its holder's own sub-agents."`

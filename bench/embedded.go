@@ -79,5 +79,7 @@ func (e *embedded) request(h identity.Holder, method, host, path string) *author
 
 // act records an allowed request and its outcome.
 func (e *embedded) act(r *authority.Request, o task.Outcome) {
-	must(e.Authority().Act(e.ctx, r)).Finish(o)
+	d := must(e.Authority().Act(e.ctx, r))
+	check(d.Denial.OrNil())
+	d.Permit.Finish(o)
 }

@@ -3,16 +3,16 @@ package authority
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
 	"slices"
 	"time"
 
+	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
-	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // A Request is what a door has made of a call.
@@ -21,7 +21,9 @@ type Request struct {
 	// StepID is the step that the caller is in, or "" for its opening step.
 	// StepName, if set, names a step below that one, declared on first use.
 	StepID, StepName string
-	// Action describes the call. Its Grant, Step, Reason and Needed are ignored.
+	// Subagent is set for a model call that an agent makes for one of its own sub-agents.
+	Subagent *task.Subagent
+	// Action describes the call. Who sent it, and the decision, are filled in here.
 	Action task.Action
 	// Refusal, if set, is why the door cannot let the call pass under any grant.
 	Refusal *refusal.Error
@@ -29,145 +31,135 @@ type Request struct {
 	// UnreadWhy explains a denial that their absence caused.
 	Unread    []string
 	UnreadWhy *refusal.Error
-	// Identify is called once, with no lock, and only if an approval is needed.
-	Identify func() (Fingerprint, *refusal.Error)
-	// Inspect, if set, is the door's last reason to refuse. It is called once, with
-	// no lock, and only for a request that would otherwise be allowed.
-	Inspect func() *refusal.Error
+	// Uninspected says that the door has a last check to make, but only of a
+	// request that would otherwise be allowed.
+	Uninspected bool
 	// Hop, if set, says that the callee is a tool proxy, which gets a grant for this call.
-	Hop *Hop
+	Hop *catalog.Hop
+
+	prepared bool
+	hold     hold
 }
 
-// errUninspected ends an attempt that would have allowed a request before its Inspect.
-var errUninspected = errors.New("the request has yet to be inspected")
-
-// Act decides a request and records it. It returns a Permit only once an allow
-// is on disk, and the caller must then call Finish. A denial is a
-// *refusal.Error that names its record. A request that needs an approval is held
-// here, with no lock, and decided afresh when it wakes.
-func (a *Authority) Act(ctx context.Context, r *Request) (*Permit, error) {
-	r.prepare()
-	var h hold
-	for {
-		began := time.Now()
-		switch p, err := a.attempt(ctx, r, &h); {
-		case errors.Is(err, errUninspected):
-			r.Refusal = r.Inspect()
-			r.Inspect = nil
-		case errors.Is(err, errHeld):
-			a.wait(ctx, r, &h)
-		default:
-			a.held.release(r.Holder.Task, h.size)
-			if a.Decided != nil {
-				a.Decided(time.Since(began), err)
-			}
-			return p, err
-		}
+// Describe returns the Request for an HTTP call, as a catalog classified it.
+func Describe(c *config.Config, method string, call catalog.Call) *Request {
+	r := &Request{Refusal: call.Refusal, Unread: call.Unread, UnreadWhy: call.UnreadWhy}
+	r.Action = task.Action{
+		Scope: call.Scope, Target: call.Target, Method: method, Path: call.Path, Fields: call.Fields,
+		Writes: call.Scope != "" && c.Writes(&call), Catalog: c.Version,
 	}
+	if call.Service != nil {
+		r.Hop = call.Service.Hop
+	}
+	return r
 }
 
-// attempt is the one function that decides and records.
-func (a *Authority) attempt(ctx context.Context, r *Request, h *hold) (*Permit, error) {
-	var p *Permit
-	err := a.ledger.Append(ctx, r.Holder.Task, func(w *ledger.Writer) error {
-		g, step, err := a.locate(w, r)
-		if g == nil {
-			return err
-		}
-		action := r.action(g, step)
-		if err == nil {
-			err = r.judge(g, action, func() error {
-				h.attach(w.State, g, action, w.Now)
-				return a.holdIfPending(w, g, action, h, a.allow(w, g, r, action))
-			})
-		}
-		if why, denied := errors.AsType[*refusal.Error](err); denied {
-			return a.deny(w, g, r, action, *why)
-		} else if err == nil {
-			// Under the lock, so that no revocation can fall between the allow and the watch.
-			p = a.permit(ctx, w, r.Holder, g, step)
-			err = a.issueHop(w, g, r, p)
-		}
+// A Verdict says how far Act has got with a request.
+type Verdict uint8
+
+// The first two verdicts are final, and on disk. After any other, the door does
+// what it names, with no lock held, and calls Act again.
+const (
+	Denied Verdict = iota
+	Allowed
+	// NeedsInspection asks the door for its last check. See Request.Inspected.
+	NeedsInspection
+	// NeedsFingerprint asks which request this is, as it needs an approval. See Authority.Hold.
+	NeedsFingerprint
+	// NeedsAnswer says that an approval is pending. See Authority.Await.
+	NeedsAnswer
+)
+
+// A Decision is the result of Act.
+type Decision struct {
+	Verdict Verdict
+	// Permit is set if the request is allowed. The door must then call its Finish.
+	Permit *Permit
+	// Denial is set if it is denied, and names the record if there is one.
+	Denial *refusal.Error
+}
+
+func denied(why *refusal.Error) Decision { return Decision{Verdict: Denied, Denial: why} }
+
+// Inspected gives the result of the door's last check, which is nil if that passed.
+func (r *Request) Inspected(why *refusal.Error) {
+	r.Uninspected = false
+	r.Refusal = why
+}
+
+// Act is the one function that decides a request and records it. It returns a
+// Permit only once the allow is on disk. An error is a fault, never a denial.
+func (a *Authority) Act(ctx context.Context, r *Request) (Decision, error) {
+	began := time.Now()
+	r.prepare()
+	var d Decision
+	err := a.ledger.Append(ctx, r.Holder.Task, func(w *ledger.Writer) (err error) {
+		d, err = a.decideAndRecord(ctx, w, r)
 		return err
 	})
-	if err != nil && p != nil {
-		p.release()
-		return nil, err
+	if err != nil && d.Permit != nil {
+		d.Permit.release()
 	}
-	return p, err
+	if why := refusal.In(err); why != nil {
+		// The task is gone, so there is nowhere to record that.
+		d = denied(why)
+		err = nil
+	}
+	switch {
+	case err != nil:
+		a.hooks.Decided(time.Since(began), err)
+		d = Decision{}
+	case d.Verdict == Denied:
+		a.hooks.Decided(time.Since(began), d.Denial)
+	case d.Verdict == Allowed:
+		a.hooks.Decided(time.Since(began), nil)
+	default:
+		return d, nil
+	}
+	a.held.release(r.Holder.Task, r.hold.size)
+	return d, err
 }
 
-// action returns the entry of the request as if it were allowed.
-func (r *Request) action(g *task.Grant, step task.Ref) *task.Action {
-	action := r.Action
-	action.Grant = g.Ref
-	action.Step = step
-	action.Reason = ""
-	action.Needed = ""
-	return &action
-}
-
-// allow adds an action as allowed, if the laws and the limits let it.
-func (a *Authority) allow(w *ledger.Writer, g *task.Grant, r *Request, action *task.Action) error {
-	if r.Inspect != nil && w.State.Decide(action, w.Now) == nil {
-		return errUninspected
+// decideAndRecord runs with the task locked, so that no revocation can fall between
+// the decision, its record, and the watch on its stream.
+func (a *Authority) decideAndRecord(ctx context.Context, w *ledger.Writer, r *Request) (Decision, error) {
+	from, why := a.locate(w, r)
+	if from.grant == nil {
+		return denied(why), nil
 	}
-	if r.Hop != nil {
-		if why := cmp.Or(w.State.Decide(action, w.Now), a.catalog().Limits.AdmitGrant(w.State, g)); why != nil {
-			return why
+	action := r.action(from)
+	d := denied(why)
+	if why == nil {
+		d = a.decide(w.State, r, action, w.Now)
+	}
+	if d.Verdict == Denied && d.Denial.Code == refusal.ApprovalPending {
+		d = a.holdForApproval(w, r, action, d.Denial)
+	}
+	switch d.Verdict {
+	case Allowed:
+		if err := w.Add(action); err != nil {
+			return d, err
 		}
+		d.Permit = a.permit(ctx, w, r.Holder, from)
+		return d, a.issueHop(w, from, r, d.Permit)
+	case Denied:
+		return a.deny(w, from.grant, r, action, *d.Denial)
+	case NeedsInspection, NeedsFingerprint, NeedsAnswer:
 	}
-	return w.Add(action)
+	return d, nil
 }
 
-// prepare does the work on a request that needs no lock.
-func (r *Request) prepare() {
-	a := &r.Action
-	a.Target = clip(a.Target, 300)
-	a.Method = clip(a.Method, 64)
-	a.Path = clean(a.Path)
-	a.TraceID = clip(a.TraceID, maxName)
-	if r.Refusal == nil {
-		r.Refusal = screen(a.Fields)
-	}
-	if r.StepName != "" {
-		var err error
-		if r.StepName, err = accept("a step's name", r.StepName, maxName); err != nil && r.Refusal == nil {
-			r.Refusal, _ = errors.AsType[*refusal.Error](err)
-		}
-	}
-}
-
-// locate is acting, and then spends the request's proof, and finds or declares the step that it names.
-func (a *Authority) locate(w *ledger.Writer, r *Request) (*task.Grant, task.Ref, error) {
-	g, step, err := acting(w.State, r.Holder, r.StepID, w.Now)
-	if err == nil {
-		err = spend(w, r.Holder)
-	}
-	if g == nil || r.StepName == "" {
-		return g, step, err
-	}
-	if named := w.State.StepNamed(step, r.StepName); named != 0 {
-		return g, named, err
-	}
-	// A grant in a loop of refusals must not fill the disk with steps instead.
-	if err != nil || g.Noisy(w.Now) && (r.Refusal != nil || !g.Allow().Matches(r.Action.Scope, r.Action.Fields)) {
-		return g, step, err
-	}
-	named, err := a.declare(w, r.Holder, step, r.StepName)
-	if err != nil {
-		return g, step, err
-	}
-	return g, named, nil
-}
-
-// judge puts the action's fields in their recorded form, which is what is
-// decided on, and then calls decide.
-func (r *Request) judge(g *task.Grant, action *task.Action, decide func() error) error {
+// decide applies the laws and the operator's limits to an action, and changes no state.
+// It leaves the action's fields in their recorded form, which is what is decided on.
+func (a *Authority) decide(s *task.State, r *Request, action *task.Action, now task.Time) Decision {
 	if r.Refusal != nil {
-		return r.Refusal
+		return denied(r.Refusal)
 	}
-	tests := func(field string) bool { return g.Tests(action.Scope, field) }
+	g := s.Grant(action.Grant)
+	tests := func(field string) bool {
+		return g.Tests(action.Scope, field) ||
+			slices.ContainsFunc(action.Among, func(ref task.Ref) bool { return s.Grant(ref).Tests(action.Scope, field) })
+	}
 	var size int
 	action.Fields, size = condense(action.Fields, func(field string) int {
 		if tests(field) {
@@ -176,19 +168,70 @@ func (r *Request) judge(g *task.Grant, action *task.Action, decide func() error)
 		return maxValue
 	})
 	if size > maxRecorded {
-		return refusal.New(refusal.TooLarge, "the recorded fields of one request are limited to %d KiB, and those that the grant tests are recorded whole", maxRecorded>>10)
+		return denied(refusal.New(refusal.TooLarge,
+			"the recorded fields of one request are limited to %d KiB, and those that the grant tests are recorded whole",
+			maxRecorded>>10))
 	}
-	err := decide()
-	if refusal.CodeOf(err) == refusal.ScopeNotGranted && slices.ContainsFunc(r.Unread, tests) {
-		return r.UnreadWhy
+	r.hold.attach(s, g, action, now)
+	why := s.Decide(action, now)
+	if why == nil && r.Hop != nil {
+		why = a.config().Limits.AdmitGrant(s, g)
 	}
-	return err
+	switch {
+	case why != nil && why.Code == refusal.ScopeNotGranted && slices.ContainsFunc(r.Unread, tests):
+		return denied(r.UnreadWhy)
+	case why != nil:
+		return denied(why)
+	case r.Uninspected:
+		return Decision{Verdict: NeedsInspection}
+	default:
+		return Decision{Verdict: Allowed}
+	}
+}
+
+// prepare does the work on a request that needs no lock.
+func (r *Request) prepare() {
+	if r.prepared {
+		return
+	}
+	r.prepared = true
+	a := &r.Action
+	a.Target = clip(a.Target, 300)
+	a.Method = clip(a.Method, 64)
+	a.Path = clean(a.Path)
+	a.TraceID = clip(a.TraceID, maxName)
+	a.Program = clip(r.Holder.Placement.Program, 64)
+	a.Agent = clip(a.Agent, 64)
+	if r.Refusal == nil {
+		r.Refusal = screen(a.Fields)
+	}
+	var tooLong error
+	r.StepName, tooLong = accept("a step's name", r.StepName, maxName)
+	r.Refusal = cmp.Or(r.Refusal, refusal.In(tooLong))
+}
+
+// action returns the entry of the request as if it were allowed.
+func (r *Request) action(from sender) *task.Action {
+	action := r.Action
+	action.Grant = from.grant.Ref
+	action.Step = from.step
+	action.Basis = from.basis
+	action.Among = from.among
+	if action.Agent == from.grant.Agent {
+		action.Agent = "" // The grant's earlier actions have said it.
+	}
+	if len(from.among) > 0 {
+		action.Reader = 0 // It is no turn of this grant's for certain.
+	}
+	return &action
 }
 
 // deny records a denial. Anyone with a token can cause one, so its size is bounded.
-func (a *Authority) deny(w *ledger.Writer, g *task.Grant, r *Request, action *task.Action, why refusal.Error) error {
+func (a *Authority) deny(w *ledger.Writer, g *task.Grant, r *Request, action *task.Action, why refusal.Error) (Decision, error) {
 	action.Credential = ""
+	action.Reader = 0
 	action.Path = clip(action.Path, maxProse)
+	action.Among = action.Among[:min(len(action.Among), 32)]
 	action.Reason = why.Code
 	action.Needed = clean(why.Needed)
 	action.Fields, _ = condense(cloneFields(r.Action.Fields, 32), func(field string) int {
@@ -198,39 +241,6 @@ func (a *Authority) deny(w *ledger.Writer, g *task.Grant, r *Request, action *ta
 		return maxValue
 	})
 	ref, err := a.recordRefusal(w, g, action)
-	if err != nil {
-		return err
-	}
 	why.ActionID = w.State.ID.Name(task.ActionPrefix, ref)
-	return &why
-}
-
-// try returns what Act would, and records nothing.
-func (a *Authority) try(ctx context.Context, r *Request) error {
-	r.prepare()
-	var verdict error
-	err := a.ledger.ReadCurrent(ctx, r.Holder.Task, func(s *task.State) {
-		now := max(a.ledger.Now(), s.Time)
-		g, step, err := acting(s, r.Holder, r.StepID, now)
-		verdict = err
-		if err == nil {
-			action := r.action(g, step)
-			verdict = r.judge(g, action, func() error {
-				new(hold).attach(s, g, action, now)
-				return s.Check(&task.Entry{Seq: s.Head.Seq + 1, Time: now, Body: action})
-			})
-		}
-	})
-	return cmp.Or(err, verdict)
-}
-
-// Holds returns the two lists of a holder's grant, which never change.
-func (a *Authority) Holds(ctx context.Context, h identity.Holder) (allow, ask permission.Set, err error) {
-	err = a.ledger.ReadCached(ctx, h.Task, func(s *task.State) {
-		if g := s.Grant(s.Tokens[h.Token]); g != nil {
-			allow = g.Allow()
-			ask = g.Ask()
-		}
-	})
-	return allow, ask, err
+	return denied(&why), err
 }

@@ -14,23 +14,25 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/config"
-	"github.com/zanjir/zanjir/internal/credential/vault"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
+// Hooks are told what the authority does. None may block.
+type Hooks struct {
+	// Asked is told of each new approval, once it is on disk.
+	Asked func(zanjir.Approval)
+	// Decided is told of each action: with nil for an allow, and else with the denial or the fault.
+	Decided func(took time.Duration, err error)
+	// Finished is told of each outcome.
+	Finished func(*task.Outcome)
+}
+
 // An Authority is safe for concurrent use.
 type Authority struct {
-	// Announce, if set before first use, is told of each new approval once it is
-	// on disk. It must not block.
-	Announce func(zanjir.Approval)
-	// Decided and Finished, if set before first use, are told of each action and each outcome.
-	Decided  func(took time.Duration, err error)
-	Finished func(*task.Outcome)
-
 	ledger   *ledger.Ledger
-	vault    *vault.Vault
-	catalog  func() *config.Config
+	config   func() *config.Config
+	hooks    Hooks
 	streams  streams
 	unlisted unlisted
 	answers  answers
@@ -40,10 +42,10 @@ type Authority struct {
 }
 
 // New returns an Authority that writes to l, and expands permissions by the
-// catalog that current returns.
-func New(l *ledger.Ledger, v *vault.Vault, current func() *config.Config) *Authority {
-	return &Authority{ledger: l, vault: v, catalog: current, unlisted: unlisted{ledger: l}}
+// configuration that current returns.
+func New(l *ledger.Ledger, current func() *config.Config, hooks Hooks) *Authority {
+	return &Authority{ledger: l, config: current, hooks: hooks, unlisted: unlisted{ledger: l}}
 }
 
-// Close posts the counts that are still in memory. The ledger is closed after it.
+// Close appends the counts that are still in memory. The ledger is closed after it.
 func (a *Authority) Close() { a.unlisted.flush() }

@@ -3,9 +3,7 @@ package authority
 import (
 	"cmp"
 	"context"
-	"errors"
-	"net/http"
-	"strings"
+	"slices"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
@@ -15,51 +13,29 @@ import (
 	"github.com/zanjir/zanjir/internal/task/view"
 )
 
-// Check says whether a request would pass under the caller's grant or, for a
-// principal, under its ceiling. It records nothing and resolves no name.
-func (a *Authority) Check(ctx context.Context, c identity.Caller, q zanjir.CheckRequest) (*zanjir.Verdict, error) {
-	req, err := http.NewRequestWithContext(ctx, strings.ToUpper(q.Method), strings.TrimSpace(q.URL), strings.NewReader(q.Body))
-	if err != nil || req.URL.Host == "" || req.URL.Scheme != "http" && req.URL.Scheme != "https" {
-		return nil, refusal.New(refusal.InvalidRequest, "give a method and a whole URL, such as GET https://example.com/")
+// This file has the decisions that record nothing.
+
+// Try is Act without the record, and so without a Permit or a wait for an approval. It decides
+// under the caller's grant or, for a principal, under its ceiling.
+func (a *Authority) Try(ctx context.Context, c identity.Caller, r *Request) (d Decision, err error) {
+	r.prepare()
+	if c.Holder == nil {
+		return a.tryCeiling(ctx, c, r)
 	}
-	if q.Body != "" {
-		req.Header.Set("Content-Type", cmp.Or(q.ContentType, "application/json"))
-	}
-	cat := a.catalog()
-	call := cat.Classify(req)
-	if call.Endpoint {
-		call = cat.ReadMessage(call.Service, []byte(q.Body)).Call
-		if q.Body == "" || call.Scope == "" && call.Refusal == nil {
-			return nil, refusal.New(refusal.InvalidRequest, "%s is an MCP server: give as the body the message that calls a tool, reads a resource or gets a prompt", call.Service.Name)
+	err = a.ledger.ReadCurrent(ctx, c.Holder.Task, func(s *task.State) {
+		now := max(a.ledger.Now(), s.Time)
+		from, why := senderOf(s, *c.Holder, r.StepID, now)
+		d = denied(why)
+		if why == nil {
+			d = a.decide(s, r, r.action(from), now)
 		}
-	}
-	r := Describe(cat, req.Method, call)
-	if c.Holder != nil {
-		r.Holder = *c.Holder
-		err = a.try(ctx, r)
-	} else {
-		err = a.tryCeiling(ctx, c, r)
-	}
-	fields, _ := condense(cloneFields(r.Action.Fields, permission.MaxCombinations), func(string) int { return maxValue })
-	v := &zanjir.Verdict{Decision: "allow", Scope: r.Action.Scope, Target: r.Action.Target, Fields: view.Fields(fields)}
-	if r.Refusal == nil {
-		v.Needed = task.Needed(v.Scope, fields, nil)
-	}
-	why, denied := errors.AsType[*refusal.Error](err)
-	if !denied || why.Code == refusal.LedgerUnavailable {
-		return v, err
-	}
-	v.Decision = "deny"
-	v.Reason = string(why.Code)
-	v.Detail = clean(why.Detail)
-	v.Needed = cmp.Or(why.Needed, v.Needed)
-	return v, nil
+	})
+	return d, err
 }
 
-func (a *Authority) tryCeiling(ctx context.Context, c identity.Caller, r *Request) error {
-	r.prepare()
+func (a *Authority) tryCeiling(ctx context.Context, c identity.Caller, r *Request) (Decision, error) {
 	if r.Refusal != nil {
-		return r.Refusal
+		return denied(r.Refusal), nil
 	}
 	var texts []string
 	if err := a.ledger.ReadCurrent(ctx, task.SystemID, func(s *task.State) {
@@ -67,11 +43,11 @@ func (a *Authority) tryCeiling(ctx context.Context, c identity.Caller, r *Reques
 			texts = c.Ceiling(p)
 		}
 	}); err != nil {
-		return err
+		return Decision{}, err
 	}
 	ceiling, err := permission.ParseSet(texts)
 	if err != nil {
-		return err
+		return Decision{}, err
 	}
 	scope := r.Action.Scope
 	var held permission.Set
@@ -80,8 +56,64 @@ func (a *Authority) tryCeiling(ctx context.Context, c identity.Caller, r *Reques
 			held = append(held, permission.Permission{Scope: scope, Patterns: p.Patterns})
 		}
 	}
-	if !held.Matches(scope, r.Action.Fields) {
-		return refusal.New(refusal.ScopeNotGranted, "the ceiling of %s does not admit this request, so no task of its could", c.Principal)
+	switch {
+	case !held.Matches(scope, r.Action.Fields):
+		return denied(refusal.New(refusal.ScopeNotGranted,
+			"the ceiling of %s does not admit this request, so no task of its could", c.Principal)), nil
+	case r.Uninspected:
+		return Decision{Verdict: NeedsInspection}, nil
+	default:
+		return Decision{Verdict: Allowed}, nil
 	}
-	return nil
+}
+
+// Explain returns the final decision of Try as the API shows it.
+func (r *Request) Explain(d Decision) *zanjir.Verdict {
+	fields, _ := condense(cloneFields(r.Action.Fields, permission.MaxCombinations), func(string) int { return maxValue })
+	v := &zanjir.Verdict{Decision: "allow", Scope: r.Action.Scope, Target: r.Action.Target, Fields: view.Fields(fields)}
+	if r.Refusal == nil {
+		v.Needed = task.Needed(v.Scope, fields, nil)
+	}
+	if why := d.Denial; why != nil {
+		v.Decision = "deny"
+		v.Reason = string(why.Code)
+		v.Detail = clean(why.Detail)
+		v.Needed = cmp.Or(why.Needed, v.Needed)
+	}
+	return v
+}
+
+// Admit decides what a client says to a service without acting, such as MCP's
+// handshake. That needs a live grant with some permission in the service. It
+// returns those permissions, from both of the grant's lists.
+func (a *Authority) Admit(ctx context.Context, h identity.Holder, service string) (held permission.Set, err error) {
+	all := service + ".*"
+	var why *refusal.Error
+	err = a.ledger.ReadCurrent(ctx, h.Task, func(s *task.State) {
+		var from sender
+		from, why = senderOf(s, h, "", max(a.ledger.Now(), s.Time))
+		if why == nil {
+			held = slices.Concat(from.grant.Allow().InScopes(all), from.grant.Ask().InScopes(all))
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if why == nil && len(held) == 0 {
+		why = refusal.New(refusal.ScopeNotGranted,
+			"the grant holds nothing of the service %s: `zanjir scopes %[1]s` lists what to allow", service)
+		why.Needed = all
+	}
+	return held, why.OrNil()
+}
+
+// Holds returns the two lists of a holder's grant, which never change.
+func (a *Authority) Holds(ctx context.Context, h identity.Holder) (allow, ask permission.Set, err error) {
+	err = a.ledger.ReadCached(ctx, h.Task, func(s *task.State) {
+		if g := s.Grant(h.Grant); g != nil {
+			allow = g.Allow()
+			ask = g.Ask()
+		}
+	})
+	return allow, ask, err
 }

@@ -23,9 +23,14 @@ func (a *Authority) addEnding(w *ledger.Writer, entry task.Body) error {
 // end counts the live grants from g down into result and, unless that is a dry
 // run or there are none, adds the entry that ends them.
 func (a *Authority) end(w *ledger.Writer, g *task.Grant, entry task.Body, result *zanjir.Ended) error {
-	before := result.Grants
-	g.EachLive(w.Now, func(*task.Grant) { result.Grants++ })
-	if result.Grants == before {
+	ended := 0
+	g.EachLive(w.Now, func(*task.Grant) { ended++ })
+	result.Grants += ended
+	if entry.Kind() == task.KindRevoked {
+		// A sub-agent that has finished may be given more work, or have left a process behind.
+		g.EachUnbarred(func(*task.Grant) { ended++ })
+	}
+	if ended == 0 {
 		return nil
 	}
 	result.Tasks = append(result.Tasks, string(w.State.ID))
@@ -72,8 +77,8 @@ func stillHolds(w *ledger.Writer, c identity.Caller) error {
 	if c.Holder == nil {
 		return nil
 	}
-	_, _, err := acting(w.State, *c.Holder, "", w.Now)
-	return err
+	_, why := soleSender(w.State, *c.Holder, "", w.Now)
+	return why.OrNil()
 }
 
 // CloseSubject ends a task or a grant, whichever prefix says. Closing the root

@@ -73,6 +73,6 @@ func (a *Authority) cutUnconfirmed(looked <-chan time.Time) {
 	}
 }
 
-func unvouched() *refusal.Error {
-	return refusal.New(refusal.LedgerUnavailable, "this node cannot read the ledger, so it cannot know that the grant is still live: try again")
+func unvouched() error {
+	return refusal.Fail(refusal.LedgerUnavailable, "this node cannot read the ledger, so it cannot know that the grant is still live: try again")
 }

@@ -2,7 +2,6 @@ package authority
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -27,9 +26,6 @@ const (
 	pollEvery = 250 * time.Millisecond
 )
 
-// errHeld ends an attempt that recorded no decision.
-var errHeld = errors.New("the request is held for an approval")
-
 // A Fingerprint tells a request from others that are recorded alike, so that an
 // approval serves only the one that was approved.
 type Fingerprint struct {
@@ -39,7 +35,7 @@ type Fingerprint struct {
 	Size int
 }
 
-// A hold is what a request that needs an approval carries from one attempt to the next.
+// A hold is what a request that needs an approval carries from one call of Act to the next.
 type hold struct {
 	// deadline is set, with request, once the body has been hashed.
 	deadline time.Time
@@ -51,7 +47,7 @@ type hold struct {
 
 	approval task.Ref
 	answered <-chan struct{}
-	// asked is set if the last attempt opened the approval.
+	// asked is set if the last call opened the approval.
 	asked *zanjir.Approval
 }
 
@@ -69,29 +65,31 @@ func (h *hold) attach(s *task.State, g *task.Grant, action *task.Action, now tas
 	}
 }
 
-// holdIfPending passes on a decision, unless the request lacks only an approval
-// and may still wait. It opens the approval if there is none to wait for.
-func (a *Authority) holdIfPending(w *ledger.Writer, g *task.Grant, action *task.Action, h *hold, decision error) error {
-	if refusal.CodeOf(decision) != refusal.ApprovalPending || h.gone {
-		return decision
+// holdForApproval is for a request that lacks only an approval. It opens one if there is
+// none to wait for, and denies the request as pending once it may wait no longer.
+func (a *Authority) holdForApproval(w *ledger.Writer, r *Request, action *task.Action, pending *refusal.Error) Decision {
+	h := &r.hold
+	if h.gone {
+		return denied(pending)
 	}
 	if h.deadline.IsZero() {
-		return errHeld
+		return Decision{Verdict: NeedsFingerprint}
 	}
 	if action.Approval == 0 {
-		if err := a.ask(w, g, action, h); err != nil {
-			return err
+		if why := a.ask(w, w.State.Grant(action.Grant), action, h); why != nil {
+			return denied(why)
 		}
 	}
 	h.approval = action.Approval
 	if h.asked == nil && !time.Now().Before(h.deadline) {
-		return decision
+		return denied(pending)
 	}
 	h.answered = a.answers.next(w.State.ID)
-	return errHeld
+	return Decision{Verdict: NeedsAnswer}
 }
 
-func (a *Authority) ask(w *ledger.Writer, g *task.Grant, action *task.Action, h *hold) error {
+// ask opens an approval.
+func (a *Authority) ask(w *ledger.Writer, g *task.Grant, action *task.Action, h *hold) *refusal.Error {
 	var why *refusal.Error
 	if _, pending := g.ApprovalFor(action, w.Now); pending >= maxPending {
 		why = refusal.New(refusal.RateLimited, "the limit is %d pending approvals for a grant: wait for answers to those", maxPending)
@@ -109,8 +107,8 @@ func (a *Authority) ask(w *ledger.Writer, g *task.Grant, action *task.Action, h 
 	if len((&task.Entry{Body: q}).Encode()) > maxAsked {
 		return refusal.New(refusal.TooLarge, "the path and fields of a request that needs an approval are limited to %d KiB", maxAsked>>10)
 	}
-	if err := w.Add(q); err != nil {
-		return err
+	if why := add(w, q); why != nil {
+		return why
 	}
 	approval := w.State.Approval(w.State.Head.Seq)
 	w.Put(view.PendingKey(w.State.ID, approval), []byte{})
@@ -131,14 +129,12 @@ func unanswered(s *task.State, now task.Time) (n int) {
 	return n
 }
 
-// wait returns when another attempt could end differently.
-func (a *Authority) wait(ctx context.Context, r *Request, h *hold) {
-	if h.deadline.IsZero() {
-		a.identify(r, h)
-		return
-	}
-	if h.asked != nil && a.Announce != nil {
-		a.Announce(*h.asked)
+// Await returns when another call of Act could end differently: at an answer, at the
+// grant's end, or when the request may wait no longer.
+func (a *Authority) Await(ctx context.Context, r *Request) {
+	h := &r.hold
+	if h.asked != nil {
+		a.hooks.Asked(*h.asked)
 	}
 	h.asked = nil
 	live, release, err := a.Watch(ctx, r.Holder)
@@ -172,12 +168,9 @@ func (a *Authority) wait(ctx context.Context, r *Request, h *hold) {
 	}
 }
 
-// identify learns which request this is, and how long it may be held.
-func (a *Authority) identify(r *Request, h *hold) {
-	var f Fingerprint
-	if r.Identify != nil {
-		f, r.Refusal = r.Identify()
-	}
+// Hold notes which request this is, and begins the time for which it may wait for an approval.
+func (a *Authority) Hold(r *Request, f Fingerprint) {
+	h := &r.hold
 	// An approver would take an unread field for an absent one, so only a
 	// permission that leaves it free can admit such a request.
 	if len(r.Unread) == 0 {
@@ -185,7 +178,7 @@ func (a *Authority) identify(r *Request, h *hold) {
 	}
 	h.deadline = time.Now()
 	if a.held.reserve(r.Holder.Task, f.Size) {
-		h.deadline = h.deadline.Add(a.catalog().ApprovalWait)
+		h.deadline = h.deadline.Add(a.config().ApprovalWait)
 		h.size = f.Size
 	}
 }

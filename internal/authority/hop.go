@@ -4,31 +4,35 @@ import (
 	"context"
 	"slices"
 
-	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
-// A Hop describes the grant that a tool proxy gets for each call.
-type Hop = catalog.Hop
-
 // issueHop gives the callee the caller's own allow permissions in the hop's
 // scopes. The scope that was called is never among them, so the hop narrows.
-func (a *Authority) issueHop(w *ledger.Writer, caller *task.Grant, r *Request, p *Permit) error {
+func (a *Authority) issueHop(w *ledger.Writer, from sender, r *Request, p *Permit) error {
 	if r.Hop == nil {
 		return nil
 	}
-	d := draft{ttl: r.Hop.TTL}
-	d.allow = slices.DeleteFunc(caller.Allow().InScopes(r.Hop.Scopes...), func(held permission.Permission) bool { return held.Scope == r.Action.Scope })
-	d.Actor = clip(r.Hop.Actor, maxName)
-	d.Allow = d.allow.Strings()
-	issued, err := issueChild(w, d, &task.Granted{Parent: caller.Ref, Step: p.Step, ForAction: p.Head.Seq})
-	if err == nil {
-		p.HopToken = issued.Token
-		p.hop = w.State.Head.Seq
+	allow := slices.DeleteFunc(from.grant.Allow().InScopes(r.Hop.Scopes...), func(held permission.Permission) bool {
+		return held.Scope == r.Action.Scope
+	})
+	for _, ref := range from.among {
+		allow = allow.Intersect(w.State.Grant(ref).Allow())
 	}
-	return err
+	d := draft{ttl: r.Hop.TTL}
+	d.Actor = clip(r.Hop.Actor, maxName)
+	d.hold(allow, nil)
+	issued, why := issueChild(w, d, &task.Granted{Parent: from.grant.Ref, Step: p.Step, ForAction: p.Head.Seq})
+	if why != nil {
+		// The action is allowed by now, so this is no denial.
+		return refusal.Fail(refusal.Internal, "the tool proxy's grant could not be issued: %v", why)
+	}
+	p.HopToken = issued.Token
+	p.hop = w.State.Head.Seq
+	return nil
 }
 
 // closeHop ends the callee's grant with the response. If that cannot be
@@ -42,6 +46,6 @@ func (p *Permit) closeHop() {
 		if w.State.Grant(p.hop).Status(w.Now) != task.StatusLive {
 			return nil
 		}
-		return a.addEnding(w, &task.Closed{Ending: task.Ending{Grant: p.hop, By: "the gateway", Reason: "the call ended"}})
+		return a.addEnding(w, &task.Closed{Ending: task.Ending{Grant: p.hop, By: byGateway, Reason: "the call ended"}})
 	})
 }

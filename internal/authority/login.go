@@ -58,7 +58,7 @@ func (a *Authority) vouch(o *task.Opened, c identity.Caller, p *task.Principal) 
 
 // earned returns the ceiling that today's rules give the login which opened a task.
 func (a *Authority) earned(o *task.Opened) ([]string, error) {
-	s, err := a.catalog().OIDC.Map(oidc.Login{Issuer: o.Issuer, Subject: o.Subject, Claims: o.Claims})
+	s, err := a.config().OIDC.Map(oidc.Login{Issuer: o.Issuer, Subject: o.Subject, Claims: o.Claims})
 	if err == nil && s.Principal != o.Principal {
 		return nil, refusal.New(refusal.Conflict, "the rules of oidc.%s have just changed: try again", s.Provider)
 	}

@@ -22,7 +22,7 @@ func (a *Authority) Open(ctx context.Context, c identity.Caller, r zanjir.TaskRe
 	if c.Holder != nil {
 		return nil, refusal.New(refusal.Forbidden, "a grant cannot open a task: delegate with `zanjir spawn` or POST /v1/grants")
 	}
-	cat := a.catalog()
+	cat := a.config()
 	d, err := expand(cat, r.Terms)
 	if err != nil {
 		return nil, err
@@ -111,7 +111,10 @@ func (a *Authority) resume(tx *ledger.Tx, earlier task.Summary, now task.Time, d
 		return nil, refusal.New(refusal.NotSubset, "%s holds more than this login's ceiling, so it cannot be resumed by it: choose a new name", earlier.ID)
 	}
 	token, hash := earlier.ID.NewToken()
-	if err := a.addEnding(w, &task.Resumed{Token: hash, Confined: d.Confined, Key: d.Key, Issuer: o.Issuer, Subject: o.Subject}); err != nil {
+	if err := a.addEnding(w, &task.Resumed{
+		Token: hash, Confined: d.Confined, Key: d.Key, Issuer: o.Issuer, Subject: o.Subject,
+		Subagents: d.Subagents, Launcher: d.Launcher,
+	}); err != nil {
 		return nil, err
 	}
 	return issued(w.State, task.Root, token), nil

@@ -12,7 +12,9 @@ import (
 // A Permit is an allowed action that is on disk, and under way.
 type Permit struct {
 	Holder identity.Holder
-	Step   task.Ref
+	// Grant and Step are where the action is recorded. Certain says that no other grant may have sent it.
+	Grant, Step task.Ref
+	Certain     bool
 	// Head is the task's chain at the action's own entry.
 	Head task.Head
 	Time task.Time
@@ -26,11 +28,12 @@ type Permit struct {
 }
 
 // permit is for the action that w has just added.
-func (a *Authority) permit(ctx context.Context, w *ledger.Writer, h identity.Holder, g *task.Grant, step task.Ref) *Permit {
+func (a *Authority) permit(ctx context.Context, w *ledger.Writer, h identity.Holder, from sender) *Permit {
 	a.permits.Add(1)
 	return &Permit{
-		Holder: h, Step: step, Head: w.State.Head, Time: w.Now,
-		stream: a.streams.open(ctx, h, g, w.Now), authority: a,
+		Holder: h, Grant: from.grant.Ref, Step: from.step, Certain: len(from.among) == 0,
+		Head: w.State.Head, Time: w.Now,
+		stream: a.streams.open(ctx, h, from, w.Now), authority: a,
 	}
 }
 
@@ -38,16 +41,17 @@ func (a *Authority) permit(ctx context.Context, w *ledger.Writer, h identity.Hol
 func (p *Permit) ID() string { return p.Holder.Task.Name(task.ActionPrefix, p.Head.Seq) }
 
 // Context ends with the request's own, or when the grant does. Its cause is then
-// a *refusal.Error, and the door must stop the exchange at once.
+// a refusal or a fault, and the door must stop the exchange at once.
 func (p *Permit) Context() context.Context { return p.stream.ctx }
 
 // Finish records the outcome, without waiting for the disk, and ends Context.
 func (p *Permit) Finish(o task.Outcome) {
 	o.Action = p.Head.Seq
 	o.MS = uint64(time.Since(p.stream.opened).Milliseconds())
-	if finished := p.authority.Finished; finished != nil {
-		finished(&o)
+	if o.Usage != (task.Usage{}) {
+		o.Grant = p.Grant
 	}
+	p.authority.hooks.Finished(&o)
 	p.authority.ledger.AppendAsync(context.Background(), p.Holder.Task, &o)
 	p.closeHop()
 	p.release()

@@ -22,11 +22,11 @@ func principal(system *ledger.Writer, name string) (*task.Principal, error) {
 	return nil, identity.NoPrincipal(name)
 }
 
-func (a *Authority) ceiling(texts []string) (permission.Set, error) {
+func (a *Admin) ceiling(texts []string) (permission.Set, error) {
 	if slices.ContainsFunc(texts, token.In) {
 		return nil, refusal.New(refusal.InvalidRequest, "a permission holds a zanjir token or key, which must not be recorded")
 	}
-	return permission.ExpandCeiling(texts, a.catalog())
+	return permission.ExpandCeiling(texts, a.config())
 }
 
 func newPrincipal(name string, role identity.Role, ceiling []string, by string) (*task.PrincipalSet, error) {
@@ -37,7 +37,7 @@ func newPrincipal(name string, role identity.Role, ceiling []string, by string) 
 }
 
 // AddPrincipal adds a principal, and returns it with its key.
-func (a *Authority) AddPrincipal(ctx context.Context, c identity.Caller, r zanjir.PrincipalRequest) (*zanjir.Principal, error) {
+func (a *Admin) AddPrincipal(ctx context.Context, c identity.Caller, r zanjir.PrincipalRequest) (*zanjir.Principal, error) {
 	role, err := identity.ParseRole(cmp.Or(r.Role, string(identity.Member)))
 	if err != nil {
 		return nil, err
@@ -67,7 +67,7 @@ func (a *Authority) AddPrincipal(ctx context.Context, c identity.Caller, r zanji
 }
 
 // changePrincipal stores what change makes of a principal.
-func (a *Authority) changePrincipal(ctx context.Context, c identity.Caller, name string, change func(*ledger.Tx, *task.System, *task.PrincipalSet) error) (*zanjir.Principal, error) {
+func (a *Admin) changePrincipal(ctx context.Context, c identity.Caller, name string, change func(*ledger.Tx, *task.System, *task.PrincipalSet) error) (*zanjir.Principal, error) {
 	var answer zanjir.Principal
 	err := a.ledger.Transact(ctx, func(tx *ledger.Tx, system *ledger.Writer) error {
 		p, err := principal(system, name)
@@ -88,7 +88,7 @@ func (a *Authority) changePrincipal(ctx context.Context, c identity.Caller, name
 }
 
 // SetPrincipal changes a role or a ceiling, and revokes the tasks that exceed the new ceiling.
-func (a *Authority) SetPrincipal(ctx context.Context, c identity.Caller, name string, r zanjir.PrincipalChange) (*zanjir.Principal, error) {
+func (a *Admin) SetPrincipal(ctx context.Context, c identity.Caller, name string, r zanjir.PrincipalChange) (*zanjir.Principal, error) {
 	var revoked zanjir.Ended
 	answer, err := a.changePrincipal(ctx, c, name, func(tx *ledger.Tx, system *task.System, set *task.PrincipalSet) error {
 		role, err := identity.ParseRole(cmp.Or(r.Role, set.Role))
@@ -108,7 +108,7 @@ func (a *Authority) SetPrincipal(ctx context.Context, c identity.Caller, name st
 		}
 		set.Ceiling = ceiling.Strings()
 		ending := task.Ending{Grant: task.Root, By: c.Name(), Reason: "the ceiling of " + set.Name + " was lowered"}
-		return a.revokeTasks(ctx, tx, set.Name, ending, &revoked, func(s *task.State) bool { return exceeds(s.Grant(task.Root), set.Ceiling) })
+		return a.tasks.revokeTasks(ctx, tx, set.Name, ending, &revoked, func(s *task.State) bool { return exceeds(s.Grant(task.Root), set.Ceiling) })
 	})
 	answer.Revoked = revoked.Tasks
 	return answer, err
@@ -124,7 +124,7 @@ func otherAdmin(system *task.System, name string) bool {
 }
 
 // EnablePrincipal undoes a principal's revocation, but not that of its tasks.
-func (a *Authority) EnablePrincipal(ctx context.Context, c identity.Caller, name string) (*zanjir.Principal, error) {
+func (a *Admin) EnablePrincipal(ctx context.Context, c identity.Caller, name string) (*zanjir.Principal, error) {
 	return a.changePrincipal(ctx, c, name, func(_ *ledger.Tx, _ *task.System, set *task.PrincipalSet) error {
 		set.Disabled = false
 		return nil
@@ -135,7 +135,7 @@ func (a *Authority) EnablePrincipal(ctx context.Context, c identity.Caller, name
 // replace itself, its thief could lock its owner out. The home's owner may have
 // the server run programs, so no other admin gets a key of that principal.
 // It shows the key to offer before the commit.
-func (a *Authority) RotateKey(ctx context.Context, c identity.Caller, name string, r zanjir.KeyRotation, offer func(principal, key string)) (*zanjir.Principal, error) {
+func (a *Admin) RotateKey(ctx context.Context, c identity.Caller, name string, r zanjir.KeyRotation, offer func(principal, key string)) (*zanjir.Principal, error) {
 	overlap, err := span("overlap", r.Overlap)
 	if err != nil {
 		return nil, err
@@ -166,7 +166,7 @@ func (a *Authority) RotateKey(ctx context.Context, c identity.Caller, name strin
 // EnsureOwner adds the first admin if there is no principal yet or, if reissue is
 // set, gives that admin a new key. It passes the key to save before the commit,
 // so that a crash cannot leave an owner whose key nobody has.
-func (a *Authority) EnsureOwner(ctx context.Context, name string, reissue bool, save func(key string) error) (owner string, err error) {
+func (a *Admin) EnsureOwner(ctx context.Context, name string, reissue bool, save func(key string) error) (owner string, err error) {
 	const by = "the server"
 	err = a.ledger.Transact(ctx, func(_ *ledger.Tx, system *ledger.Writer) error {
 		owner = system.State.System.Owner
@@ -184,7 +184,10 @@ func (a *Authority) EnsureOwner(ctx context.Context, name string, reissue bool, 
 			owner = name
 		}
 		key := token.NewKey()
-		return cmp.Or(save(key), system.Add(&task.KeyIssued{Principal: owner, Key: task.HashOf(key), By: by}))
+		if err := save(key); err != nil {
+			return err
+		}
+		return system.Add(&task.KeyIssued{Principal: owner, Key: task.HashOf(key), By: by})
 	})
 	return owner, err
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
@@ -18,20 +19,20 @@ func (a *Authority) Prove(ctx context.Context, h identity.Holder) error {
 		return nil
 	}
 	return a.ledger.Append(ctx, h.Task, func(w *ledger.Writer) error {
-		if _, _, err := acting(w.State, h, "", w.Now); err != nil {
-			return err
+		if _, why := senderOf(w.State, h, "", w.Now); why != nil {
+			return why
 		}
-		return spend(w, h)
+		return spend(w, h).OrNil()
 	})
 }
 
 // spend records a request's proof, once, however often the request is decided.
-func spend(w *ledger.Writer, h identity.Holder) error {
+func spend(w *ledger.Writer, h identity.Holder) *refusal.Error {
 	p := h.Proof
 	if p == nil || p.Spent {
 		return nil
 	}
-	err := w.Add(&task.Proved{Grant: h.Grant, Proof: p.Digest, Signed: p.Signed})
-	p.Spent = err == nil
-	return err
+	why := add(w, &task.Proved{Grant: h.Grant, Proof: p.Digest, Signed: p.Signed})
+	p.Spent = why == nil
+	return why
 }

@@ -17,7 +17,7 @@ const pruneSize = 20_000
 
 // Prune replaces tasks by tombstones. One that was pruned already counts as
 // pruned, so a request whose answer was lost can be sent again.
-func (a *Authority) Prune(ctx context.Context, c identity.Caller, r zanjir.PruneRequest) (*zanjir.Pruned, error) {
+func (a *Admin) Prune(ctx context.Context, c identity.Caller, r zanjir.PruneRequest) (*zanjir.Pruned, error) {
 	for _, t := range r.Tasks {
 		if _, _, ok := task.Parse(task.TaskPrefix, t.ID); !ok {
 			return nil, refusal.New(refusal.InvalidRequest, "%.60q is not a task's id, which begins tsk_", t.ID)

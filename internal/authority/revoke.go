@@ -40,9 +40,9 @@ func (a *Authority) Revoke(ctx context.Context, c identity.Caller, r zanjir.Revo
 		}
 		err = a.revokePrincipal(ctx, c, reason, result)
 	}
-	if refusal.CodeOf(err) == refusal.LedgerUnavailable && !r.DryRun {
+	if refusal.FaultOf(err) == refusal.LedgerUnavailable && !r.DryRun {
 		a.streams.cutIf(refusal.New(refusal.Revoked, "%s is being revoked by %s: %s", result.Subject, c.Name(), reason), affects)
-		return nil, refusal.New(refusal.LedgerUnavailable, "the revocation of %s is NOT recorded, so repeat it until it succeeds; its streams on this node are cut. Cause: %v", result.Subject, err)
+		return nil, refusal.Fail(refusal.LedgerUnavailable, "the revocation of %s is NOT recorded, so repeat it until it succeeds; its streams on this node are cut. Cause: %v", result.Subject, err)
 	}
 	return result, err
 }

@@ -3,7 +3,6 @@ package authority
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
@@ -14,8 +13,7 @@ import (
 
 // Spawn issues a child of the holder's grant, or records why it did not.
 func (a *Authority) Spawn(ctx context.Context, h identity.Holder, r zanjir.GrantRequest) (*zanjir.Issued, error) {
-	cat := a.catalog()
-	d, err := expand(cat, r.Terms)
+	d, err := expand(a.config(), r.Terms)
 	if err != nil {
 		return nil, err
 	}
@@ -25,101 +23,110 @@ func (a *Authority) Spawn(ctx context.Context, h identity.Holder, r zanjir.Grant
 	if d.fullAuthority, err = accept("full_authority", cmp.Or(r.FullAuthority, d.fullAuthority), maxProse); err != nil {
 		return nil, err
 	}
+	if r.Derive && (len(d.allow)+len(d.ask) > 0 || d.fullAuthority != "") {
+		return nil, refusal.New(refusal.InvalidRequest, "derive takes the place of allow, ask, profile and full_authority")
+	}
 	var answer *zanjir.Issued
 	err = a.ledger.Append(ctx, h.Task, func(w *ledger.Writer) error {
-		parent, step, err := acting(w.State, h, r.ParentStep, w.Now)
-		if err == nil {
-			err = spend(w, h)
+		from, why := a.delegator(w, h, r.ParentStep)
+		if why == nil && r.Derive {
+			why = a.deriveInto(&d, from.grant)
+		} else if why == nil && d.fullAuthority != "" && len(d.allow)+len(d.ask) == 0 {
+			d.hold(from.grant.Allow(), from.grant.Ask())
 		}
-		if err == nil {
-			if why := cat.Limits.AdmitGrant(w.State, parent); why != nil {
-				err = why
-			} else {
-				answer, err = issueChild(w, d, &task.Granted{Parent: parent.Ref, Step: step})
+		if why == nil {
+			why = a.config().Limits.AdmitGrant(w.State, from.grant)
+		}
+		if why == nil {
+			answer, why = issueChild(w, d, &task.Granted{Parent: from.grant.Ref, Step: from.step})
+		}
+		if why == nil {
+			return nil
+		}
+		if from.grant != nil {
+			refused := &task.SpawnRefused{
+				Grant: from.grant.Ref, Step: from.step, Actor: d.Actor, Reason: why.Code, Detail: clip(why.Detail, maxProse),
 			}
-		}
-		if why, ok := errors.AsType[*refusal.Error](err); ok && parent != nil {
-			refused := &task.SpawnRefused{Grant: parent.Ref, Step: step, Actor: d.Actor, Reason: why.Code, Detail: clip(why.Detail, maxProse)}
-			if _, err := a.recordRefusal(w, parent, refused); err != nil {
+			if _, err := a.recordRefusal(w, from.grant, refused); err != nil {
 				return err
 			}
 		}
-		return err
+		return why
 	})
 	return answer, err
 }
 
-// issueChild completes g from a draft, and adds it.
-func issueChild(w *ledger.Writer, d draft, g *task.Granted) (*zanjir.Issued, error) {
+// delegator returns the grant and the step that a holder spawns from, and spends its proof.
+func (a *Authority) delegator(w *ledger.Writer, h identity.Holder, stepID string) (sender, *refusal.Error) {
+	from, why := soleSender(w.State, h, stepID, w.Now)
+	if why == nil {
+		why = spend(w, h)
+	}
+	if why == nil {
+		why = a.declareCall(w, &from)
+	}
+	return from, why
+}
+
+// deriveInto gives a draft what an agent's own sub-agent would hold, if its type were the draft's actor.
+func (a *Authority) deriveInto(d *draft, parent *task.Grant) *refusal.Error {
+	derived, why := a.derive(parent, [][]string{{d.Actor}})
+	d.hold(derived.allow, derived.ask)
+	d.Budget = append(d.Budget, derived.Budget...)
+	d.ttl = min(d.ttl, derived.ttl)
+	d.fullAuthority = derived.fullAuthority
+	return why
+}
+
+// issueChild is addChild for a grant that has a token.
+func issueChild(w *ledger.Writer, d draft, g *task.Granted) (*zanjir.Issued, *refusal.Error) {
+	var token string
+	token, d.Token = w.State.ID.NewToken()
+	if why := addChild(w, d, g); why != nil {
+		return nil, why
+	}
+	return issued(w.State, w.State.Head.Seq, token), nil
+}
+
+// addChild completes g from a draft, and adds it.
+func addChild(w *ledger.Writer, d draft, g *task.Granted) *refusal.Error {
 	parent := w.State.Grant(g.Parent)
 	g.Terms = d.Terms
-	if d.fullAuthority != "" && len(d.allow)+len(d.ask) == 0 {
-		g.Allow = parent.Allow().Strings()
-		g.Ask = parent.Ask().Strings()
-		g.FullAuthority = d.fullAuthority
-	} else if d.fullAuthority != "" && !parent.Narrows(d.allow, d.ask) {
-		// A reason that was not needed is left out, so that the mark means what it says.
+	// A reason that was not needed is left out, so that the mark means what it says.
+	if d.fullAuthority != "" && !parent.Narrows(d.allow, d.ask) {
 		g.FullAuthority = d.fullAuthority
 	}
 	if g.ForAction == 0 {
 		g.Key = cmp.Or(g.Key, parent.Key)
 	}
-	var token string
-	token, g.Token = w.State.ID.NewToken()
 	g.Expires = min(w.Now.Add(d.ttl), parent.Expires)
-	if err := w.Add(g); err != nil {
-		return nil, err
-	}
-	return issued(w.State, w.State.Head.Seq, token), nil
+	return add(w, g)
 }
 
 // Step declares a step of the holder's grant.
 func (a *Authority) Step(ctx context.Context, h identity.Holder, r zanjir.StepRequest) (*zanjir.Declared, error) {
-	name, err := require("a step's name", r.Name, maxName)
-	if err != nil {
+	var step task.StepDeclared
+	var err error
+	if step.Name, err = require("a step's name", r.Name, maxName); err != nil {
 		return nil, err
 	}
-	var step task.Ref
+	if step.Tool, err = accept("tool", r.Tool, maxName); err != nil {
+		return nil, err
+	}
+	if step.CallID, err = accept("call_id", r.CallID, maxName); err != nil {
+		return nil, err
+	}
+	var from sender
 	err = a.ledger.Append(ctx, h.Task, func(w *ledger.Writer) error {
-		_, parent, err := acting(w.State, h, r.ParentStep, w.Now)
-		if err == nil {
-			step, err = a.declare(w, h, parent, name)
+		var why *refusal.Error
+		from, why = soleSender(w.State, h, r.ParentStep, w.Now)
+		if why == nil {
+			why = a.declareCall(w, &from)
 		}
-		return err
+		if why == nil {
+			why = a.declare(w, &from, step)
+		}
+		return why.OrNil()
 	})
-	return &zanjir.Declared{StepID: h.Task.Name(task.StepPrefix, step)}, err
-}
-
-func (a *Authority) declare(w *ledger.Writer, h identity.Holder, parent task.Ref, name string) (task.Ref, error) {
-	if r := a.catalog().Limits.AdmitStep(w.State); r != nil {
-		return 0, r
-	}
-	err := w.Add(&task.StepDeclared{Grant: h.Grant, Parent: parent, Name: name})
-	return w.State.Head.Seq, err
-}
-
-// acting returns the holder's grant and the step with the given id, or else its
-// opening step. Both are set even with a refusal, so that it can be recorded,
-// unless the token is unknown.
-func acting(s *task.State, h identity.Holder, stepID string, now task.Time) (*task.Grant, task.Ref, error) {
-	g, why := s.Holder(h.Token, now)
-	if g == nil {
-		return nil, 0, why
-	}
-	step := g.Ref
-	if why == nil {
-		why = h.Proven(g.Key)
-	}
-	if stepID != "" {
-		id, ref, ok := task.Parse(task.StepPrefix, stepID)
-		if found := s.Step(ref); ok && id == s.ID && found != nil && found.Grant == g.Ref {
-			step = ref
-		} else if why == nil {
-			why = task.ForeignStep(stepID)
-		}
-	}
-	if why != nil {
-		return g, step, why
-	}
-	return g, step, nil
+	return &zanjir.Declared{StepID: h.Task.Name(task.StepPrefix, from.step)}, err
 }

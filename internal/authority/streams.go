@@ -21,17 +21,19 @@ type stream struct {
 	owner  *streams
 	holder identity.Holder
 	// grant is read only for its ancestry, which never changes.
-	grant  *task.Grant
+	grant *task.Grant
+	// among lists the other grants that may have sent it.
+	among  []task.Ref
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	expiry *time.Timer
 	opened time.Time
 }
 
-func (all *streams) open(ctx context.Context, h identity.Holder, g *task.Grant, now task.Time) *stream {
-	s := &stream{owner: all, holder: h, grant: g, opened: time.Now()}
+func (all *streams) open(ctx context.Context, h identity.Holder, from sender, now task.Time) *stream {
+	s := &stream{owner: all, holder: h, grant: from.grant, among: from.among, opened: time.Now()}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
-	s.expiry = time.AfterFunc(g.Expires.Sub(now), func() {
+	s.expiry = time.AfterFunc(from.grant.Expires.Sub(now), func() {
 		s.cancel(refusal.New(refusal.Expired, "the grant expired while this was under way"))
 	})
 	all.mu.Lock()
@@ -63,14 +65,32 @@ func (all *streams) cutDead(state *task.State, now task.Time) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for s := range all.byTask[state.ID] {
-		if g, why := state.Holder(s.holder.Token, now); g != nil && why != nil {
+		if why := s.dead(state, now); why != nil {
 			s.cancel(why)
 		}
 	}
 }
 
+// dead says why a stream may not go on. A state that is too old to know its grants says nothing.
+func (s *stream) dead(state *task.State, now task.Time) *refusal.Error {
+	if host, why := state.Holder(s.holder.Token, now); host == nil {
+		return nil
+	} else if why != nil {
+		return why
+	}
+	for _, ref := range s.among {
+		if g := state.Grant(ref); g != nil && g.Barred {
+			return refusal.New(refusal.Revoked, "%s was revoked, and this request may be its own", state.Subject(ref))
+		}
+	}
+	if g := state.Grant(s.grant.Ref); g != nil {
+		return state.Live(g, now)
+	}
+	return nil
+}
+
 // cutIf cuts matching streams without the ledger's help.
-func (all *streams) cutIf(why *refusal.Error, match func(*stream) bool) {
+func (all *streams) cutIf(why error, match func(*stream) bool) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, streams := range all.byTask {
@@ -102,11 +122,15 @@ func (a *Authority) Watch(ctx context.Context, h identity.Holder) (_ context.Con
 	err := a.ledger.ReadCurrent(ctx, h.Task, func(state *task.State) {
 		now := a.ledger.Now()
 		// Being watched permits nothing, so it takes no proof.
-		if g, why := state.Holder(h.Token, now); why != nil {
-			dead = why
-		} else {
-			s = a.streams.open(ctx, h, g, now)
+		host, why := state.Holder(h.Token, now)
+		if why == nil {
+			g := cmp.Or(state.Grant(h.Grant), host)
+			why = state.Live(g, now)
+			if why == nil {
+				s = a.streams.open(ctx, h, sender{grant: g}, now)
+			}
 		}
+		dead = why.OrNil()
 	})
 	if s == nil {
 		return nil, nil, cmp.Or(err, dead)
@@ -118,7 +142,7 @@ func (a *Authority) Watch(ctx context.Context, h identity.Holder) (_ context.Con
 // ctx ends. It then cuts all streams, and gives them a moment to post their outcomes.
 func (a *Authority) Drain(ctx context.Context) {
 	a.awaitActions(ctx)
-	a.streams.cutIf(refusal.New(refusal.LedgerUnavailable, "the gateway is stopping: try again"), func(*stream) bool { return true })
+	a.streams.cutIf(refusal.Fail(refusal.LedgerUnavailable, "the gateway is stopping: try again"), func(*stream) bool { return true })
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	a.awaitActions(ctx)

@@ -2,6 +2,7 @@ package authority
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -24,6 +25,41 @@ type draft struct {
 	ttl        time.Duration
 	// fullAuthority is the profile's reason, if it has one.
 	fullAuthority string
+	// profileTTL is the profile's own ttl, if it has one.
+	profileTTL time.Duration
+}
+
+// maxSubagentRules bounds the rules of one grant.
+const maxSubagentRules = 64
+
+// hold sets the draft's two lists.
+func (d *draft) hold(allow, ask permission.Set) {
+	d.allow = allow
+	d.ask = ask
+	d.Allow = allow.Strings()
+	d.Ask = ask.Strings()
+}
+
+// subagentRules returns a profile's rules, with those that were given beside it in their place.
+func subagentRules(c *config.Config, profile, given map[string]string) ([]string, error) {
+	all := map[string]string{}
+	maps.Copy(all, profile)
+	maps.Copy(all, given)
+	if len(all) > maxSubagentRules {
+		return nil, refusal.New(refusal.TooLarge, "a grant has at most %d rules for sub-agents", maxSubagentRules)
+	}
+	var rules []string
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if err := c.CheckSubagentRule(name, all[name]); err != nil {
+			return nil, err
+		}
+		rule, err := accept("a rule for sub-agents", name+"="+all[name], maxName)
+		if err != nil {
+			return nil, err
+		}
+		rules = append(rules, rule)
+	}
+	return rules, nil
 }
 
 func expand(c *config.Config, t zanjir.Terms) (d draft, err error) {
@@ -48,8 +84,14 @@ func expand(c *config.Config, t zanjir.Terms) (d draft, err error) {
 	if d.Budget, err = permission.ExpandBudgets(slices.Concat(p.Budget, t.Budget), c); err != nil {
 		return d, err
 	}
-	d.Allow = d.allow.Strings()
-	d.Ask = d.ask.Strings()
+	if d.Subagents, err = subagentRules(c, p.Subagents, t.Subagents); err != nil {
+		return d, err
+	}
+	if t.Launcher != "" && d.Launcher.UnmarshalText([]byte(t.Launcher)) != nil {
+		return d, refusal.New(refusal.InvalidRequest, "launcher_sha256 is a SHA-256 hash, as 64 hex digits")
+	}
+	d.hold(d.allow, d.ask)
+	d.profileTTL = p.TTL
 	d.Confined = t.Confined
 	d.fullAuthority = p.FullAuthority
 	if _, _, err = d.Sets(); err != nil {

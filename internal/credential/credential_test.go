@@ -88,7 +88,7 @@ func TestAnUnavailableCredentialNamesTheNextStep(t *testing.T) {
 		"secret:lines": "on one line", "secret:blank": "is empty", "secret:long": "over 64 KiB",
 	} {
 		_, err := resolver.Resolve(t.Context(), must.Get(Bearer(source(text))), nil)
-		if refusal.CodeOf(err) != refusal.CredentialUnavailable || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cr3t") {
+		if refusal.FaultOf(err) != refusal.CredentialUnavailable || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cr3t") {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
 	}

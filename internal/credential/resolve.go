@@ -146,5 +146,5 @@ func readFile(path string) (string, error) {
 }
 
 func unavailable(format string, args ...any) error {
-	return refusal.New(refusal.CredentialUnavailable, format, args...)
+	return refusal.Fail(refusal.CredentialUnavailable, format, args...)
 }

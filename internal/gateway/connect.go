@@ -41,19 +41,16 @@ func (g *Gateway) serveConnect(w http.ResponseWriter, r *http.Request) {
 		g.refuse(w, refusal.New(refusal.InvalidRequest, "CONNECT takes HOST:PORT, over HTTP/1.1"), true)
 		return
 	}
+	// This proof serves only an opaque tunnel: in any other, each request brings its own.
+	holder.PresentFor(r, token, &url.URL{Scheme: "https", Host: r.URL.Host})
+	in := &inbound{w: w, r: r, holder: holder, step: step, egress: g.currentEgress()}
+	g.read(in)
+	g.describe(in)
+	call := in.call
 	allow, ask, err := g.Authority.Holds(r.Context(), holder)
 	if err != nil {
 		g.refuse(w, err, true)
 		return
-	}
-	// This proof serves only an opaque tunnel: in any other, each request brings its own.
-	holder.PresentFor(r, token, &url.URL{Scheme: "https", Host: r.URL.Host})
-	a := arrival{holder: holder, step: step, egress: g.currentEgress()}
-	call := a.egress.catalog.Classify(r)
-	req := a.request(r, call)
-	req.Refusal = cmp.Or(leak(r), req.Refusal)
-	req.Identify = func() (authority.Fingerprint, *refusal.Error) {
-		return authority.Fingerprint{Hash: task.HashOf(r.Method)}, nil
 	}
 
 	conn, buffered, err := http.NewResponseController(w).Hijack()
@@ -89,8 +86,8 @@ func (g *Gateway) serveConnect(w http.ResponseWriter, r *http.Request) {
 	}
 	defer t.Close()
 	t.begin()
-	if permit, err := g.act(ctx, a.egress, call, req); err == nil {
-		splice(client, a.egress, call, permit)
+	if permit, err := g.permit(ctx, in); err == nil {
+		splice(client, in.egress, call, permit)
 	}
 }
 
@@ -122,7 +119,7 @@ func splice(client *bufferedConn, e *egress, call catalog.Call, p *authority.Per
 	defer func() { p.Finish(o) }()
 	upstream, err := e.dialTunnel(p.Context(), call.Upstream.Host)
 	if err != nil {
-		o.Error = string(failure(p, call.Target, err).Code)
+		o.Error = refusal.NameOf(unanswered(p.Context(), call.Target, err))
 		return
 	}
 	defer upstream.Close()
@@ -133,7 +130,8 @@ func splice(client *bufferedConn, e *egress, call catalog.Call, p *authority.Per
 	pass := func(to, from net.Conn) uint64 {
 		n, err := copyPatiently(to, from)
 		if err != nil || closeWrite(to) != nil {
-			_, _ = client.Close(), upstream.Close()
+			_ = client.Close()
+			_ = upstream.Close()
 		}
 		return uint64(n)
 	}
@@ -142,7 +140,5 @@ func splice(client *bufferedConn, e *egress, call catalog.Call, p *authority.Per
 	o.Status = http.StatusOK
 	o.Received = pass(client, upstream)
 	sending.Wait()
-	if cut := asRefusal(context.Cause(p.Context())); cut != nil {
-		o.Error = string(cut.Code)
-	}
+	o.Error = refusal.NameOf(context.Cause(p.Context()))
 }

@@ -6,8 +6,11 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 const (
@@ -38,23 +41,24 @@ func (g *Gateway) serveProxied(w http.ResponseWriter, r *http.Request, token, st
 		return
 	}
 	holder.PresentFor(r, token, r.URL)
-	g.serve(w, r, arrival{holder: holder, step: step, egress: g.currentEgress(), doorRefusal: doorRefusal})
+	g.serve(&inbound{w: w, r: r, holder: holder, step: step, egress: g.currentEgress(), doorRefusal: doorRefusal})
 }
 
 // serveBase is the base URL: /s/SERVICE/… stands for the service's own URL.
 func (g *Gateway) serveBase(w http.ResponseWriter, r *http.Request) {
-	a := arrival{egress: g.currentEgress()}
+	in := &inbound{w: w, r: r, egress: g.currentEgress()}
 	path := strings.TrimPrefix(cmp.Or(r.URL.RawPath, r.URL.EscapedPath()), basePrefix)
 	name, _, _ := strings.Cut(path, "/")
-	service, known := a.egress.catalog.Service(name)
+	service, known := in.egress.config.Service(name)
 	var err error
-	if a.holder, err = g.holder(r, service); err != nil {
+	if in.holder, err = g.holder(r, service); err != nil {
 		g.refuse(w, err, false)
 		return
 	}
 	if !known || service.URL == nil {
-		a.doorRefusal = refusal.New(refusal.NoRoute, "there is no service %.60q with a base URL: `zanjir service list` lists them", name)
-		g.serveUnrouted(w, r, a)
+		in.doorRefusal = refusal.New(refusal.NoRoute, "there is no service %.60q with a base URL: `zanjir service list` lists them", name)
+		r.URL.Host = ""
+		g.serve(in)
 		return
 	}
 	u := &url.URL{Scheme: service.URL.Scheme, Host: service.URL.Host, RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery}
@@ -63,5 +67,23 @@ func (g *Gateway) serveBase(w http.ResponseWriter, r *http.Request) {
 	u.Path, _ = url.PathUnescape(u.RawPath)
 	r.URL = u
 	r.Host = u.Host
-	g.serve(w, r, a)
+	g.serve(in)
+}
+
+// holder authenticates the caller at the base URL or the MCP door. service is nil if it is unknown.
+func (g *Gateway) holder(r *http.Request, service *catalog.Service) (identity.Holder, error) {
+	presented := r.Header.Get(tokenHeader)
+	bearer := identity.Bearer(r.Header)
+	if presented == "" && token.In(bearer) {
+		presented = bearer
+	}
+	if presented == "" && service != nil && service.Credential != nil {
+		presented = service.Credential.Presented(r)
+	}
+	h, err := g.Identity.Holder(r.Context(), presented)
+	h.Present(r, presented)
+	if bearer == presented {
+		r.Header.Del("Authorization")
+	}
+	return h, err
 }

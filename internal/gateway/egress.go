@@ -16,8 +16,8 @@ import (
 
 // egress is a configuration, with the ways out that its network settings make.
 type egress struct {
-	catalog *config.Config
-	guard   *guard
+	config *config.Config
+	guard  *guard
 	// The two keep their connections apart, so that web.* never rides one that
 	// a service made to a private address.
 	services, web *lean.Transport
@@ -25,7 +25,7 @@ type egress struct {
 
 func newEgress(c *config.Config, own []net.Addr) *egress {
 	secure := &tls.Config{RootCAs: c.Network.RootCAs}
-	e := &egress{catalog: c, guard: &guard{allowed: c.Network.AllowPrivate, own: own}}
+	e := &egress{config: c, guard: &guard{allowed: c.Network.AllowPrivate, own: own}}
 	transport := func(d *net.Dialer) *lean.Transport {
 		d.Timeout = timeouts.dial
 		t := &http.Transport{
@@ -56,7 +56,7 @@ func (g *Gateway) currentEgress() *egress {
 	for {
 		last := g.lastEgress.Load()
 		c := g.Config()
-		if last.catalog == c {
+		if last.config == c {
 			return last
 		}
 		if g.lastEgress.CompareAndSwap(last, newEgress(c, g.Listeners)) {
@@ -72,7 +72,7 @@ func (e *egress) closeIdle() {
 
 // dialTunnel connects to a web host, through the onward proxy if there is one.
 func (e *egress) dialTunnel(ctx context.Context, address string) (net.Conn, error) {
-	proxy := e.catalog.Network.Proxy
+	proxy := e.config.Network.Proxy
 	if proxy == nil {
 		return e.web.DialContext(ctx, "tcp", address)
 	}

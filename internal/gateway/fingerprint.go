@@ -12,9 +12,21 @@ import (
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-// fingerprint reads a body of up to limit bytes, and leaves it to be read again. The hash
+// fingerprint tells a request that needs an approval from others that are recorded alike.
+func (g *Gateway) fingerprint(in *inbound) (f authority.Fingerprint, why *refusal.Error) {
+	switch {
+	case in.tool != nil:
+		return in.tool.fingerprint()
+	case in.r.Method == http.MethodConnect:
+		return authority.Fingerprint{Hash: task.HashOf(in.r.Method)}, nil
+	}
+	g.whileLive(in, func() { f, why = fingerprintBody(in.r, in.egress.config.BodyLimit) })
+	return f, why
+}
+
+// fingerprintBody reads a body of up to limit bytes, and leaves it to be read again. The hash
 // takes in the scheme, the query, and the headers that say what the body or the exchange is.
-func fingerprint(r *http.Request, limit int64) (f authority.Fingerprint, _ *refusal.Error) {
+func fingerprintBody(r *http.Request, limit int64) (f authority.Fingerprint, _ *refusal.Error) {
 	if r.ContentLength > limit {
 		return f, nil
 	}

@@ -12,12 +12,15 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/credential"
 	"github.com/zanjir/zanjir/internal/credential/mask"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/refusal/problem"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 // An exchange is one allowed request on its way upstream, and its answer on the way back.
@@ -35,7 +38,11 @@ type exchange struct {
 	masked         func() bool
 }
 
-func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, e *egress, call catalog.Call, p *authority.Permit) {
+func (g *Gateway) forward(in *inbound, p *authority.Permit) {
+	w := in.w
+	r := in.r
+	e := in.egress
+	call := in.call
 	x := &exchange{gateway: g, in: r, reply: newReply(p.Context(), w, r), call: call, permit: p, transport: e.web}
 	whole := false
 	// A stream that breaks ends in a panic, which tells the client that it is cut short.
@@ -153,7 +160,9 @@ func (x *exchange) receive(out *http.Request, resp *http.Response) (_ *http.Resp
 	if x.masked, err = mask.Response(resp, x.reply.masker); err != nil {
 		return nil, err
 	}
-	d.ReadCloser, d.to.Body, d.to.ContentLength = resp.Body, d, resp.ContentLength
+	d.ReadCloser = resp.Body
+	d.to.Body = d
+	d.to.ContentLength = resp.ContentLength
 	if switched {
 		d.to.Body = resp.Body
 	}
@@ -172,22 +181,28 @@ func (x *exchange) stamp(resp *http.Response) error {
 
 // fail answers for an upstream that has not.
 func (x *exchange) fail(w http.ResponseWriter, _ *http.Request, err error) {
-	why := failure(x.permit, x.call.Target, err)
-	why.Detail, _ = x.reply.masker.String(why.Detail)
-	x.outcome.Error = string(why.Code)
-	x.gateway.refuse(w, &why, false)
+	problem.Write(w, x.explain(x.permit.Context(), err))
 }
 
-// failure explains why a permitted request got no answer.
-func failure(p *authority.Permit, target string, err error) refusal.Error {
-	why := unanswered(p.Context(), target, err)
-	why.ActionID = p.ID()
-	return why
+// explain says why the upstream has not answered, and notes that in the outcome.
+func (x *exchange) explain(live context.Context, err error) *zanjir.Error {
+	p := problem.From(unanswered(live, x.call.Target, err), x.gateway.Log)
+	if x.permit != nil {
+		p.ActionID = x.permit.ID()
+	}
+	p.Detail, _ = x.reply.masker.String(p.Detail)
+	x.outcome.Error = p.Code
+	return p
 }
 
-func unanswered(live context.Context, target string, err error) refusal.Error {
-	return *cmp.Or(asRefusal(context.Cause(live)), asRefusal(err),
-		refusal.New(refusal.UpstreamFailed, "the request was allowed, but %s gave no usable answer: %v", target, err))
+// unanswered returns the refusal or the fault for which a request got no answer.
+func unanswered(live context.Context, target string, err error) error {
+	for _, cause := range []error{context.Cause(live), err} {
+		if refusal.NameOf(cause) != "" {
+			return cause
+		}
+	}
+	return refusal.Fail(refusal.UpstreamFailed, "the request was allowed, but %s gave no usable answer: %v", target, err)
 }
 
 func (x *exchange) finish(whole bool) {
@@ -196,10 +211,10 @@ func (x *exchange) finish(whole bool) {
 	o.Sent = x.sent.Load()
 	o.Received = x.received.Load()
 	o.Masked = x.reply.masked.Load() || x.masked != nil && x.masked()
-	switch cut := asRefusal(context.Cause(x.permit.Context())); {
+	switch cut := refusal.NameOf(context.Cause(x.permit.Context())); {
 	case whole && o.Error == "" && o.Status != http.StatusSwitchingProtocols:
-	case cut != nil:
-		o.Error = string(cut.Code)
+	case cut != "":
+		o.Error = cut
 	case (!whole || o.Error == string(refusal.UpstreamFailed)) && x.in.Context().Err() != nil:
 		o.Error = "client_gone"
 	case !whole:
@@ -216,3 +231,15 @@ var buffers = &bufferPool{sync.Pool{New: func() any { return new([bufferSize]byt
 
 func (p *bufferPool) Get() []byte  { return p.Pool.Get().(*[bufferSize]byte)[:] }
 func (p *bufferPool) Put(b []byte) { p.Pool.Put((*[bufferSize]byte)(b)) }
+
+// attribute says on the wire who acts, and signs it. The request's method, host
+// and path must not change afterwards. service is nil for a web host.
+func (g *Gateway) attribute(out *http.Request, service *catalog.Service, scope string, p *authority.Permit) {
+	principal := p.Holder.Pseudonym
+	if service != nil && service.Attribution == "none" {
+		return
+	} else if service != nil && service.Attribution != "opaque" {
+		principal = p.Holder.Principal
+	}
+	g.Signer().Attach(out, &attest.Claim{Principal: principal, Task: p.Holder.Task, Step: p.Step, Scope: scope, Head: p.Head}, p.Time)
+}

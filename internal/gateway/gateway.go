@@ -1,18 +1,17 @@
 // Package gateway holds the doors: the forward proxy, the base URL and MCP.
 //
 // A door only finds the token and the URL that the agent means. From there every
-// request takes one path, serve, which classifies it, asks the authority, and
-// forwards it only with a Permit. No token goes upstream, no secret comes back,
-// and all else passes unchanged.
+// request takes the one pipeline in pipeline.go, which classifies it, places it
+// on a grant and a step, and asks the authority. It is forwarded only with a
+// Permit. No token goes upstream, no secret comes back, and all else passes unchanged.
 //
-// A request to a tool server is classified by the message in it, in serveMCP.
-// There alone something passes without a Permit: what neither calls a tool nor
-// reads a resource or a prompt, under a live grant that holds part of the service.
+// A request to a tool server is classified by the message in it. There alone
+// something passes without a Permit: what neither calls a tool nor reads a
+// resource or a prompt, under a live grant that holds part of the service.
 package gateway
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net"
 	"net/http"
@@ -155,9 +154,4 @@ func (g *Gateway) refuse(w http.ResponseWriter, err error, atProxy bool) {
 		p.Title = http.StatusText(http.StatusProxyAuthRequired)
 	}
 	problem.Write(w, p)
-}
-
-func asRefusal(err error) *refusal.Error {
-	r, _ := errors.AsType[*refusal.Error](err)
-	return r
 }

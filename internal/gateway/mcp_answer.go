@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir/internal/mcp"
-	"github.com/zanjir/zanjir/internal/refusal/problem"
 )
 
 // afterAnswer is how long a stream may take to end once it has brought its response.
@@ -81,7 +80,7 @@ func (x *toolExchange) events(body io.Reader) func() ([]byte, error) {
 			if err == io.EOF {
 				err = errNoResponse
 			}
-			e = mcp.Event{Lines: []string{"event: message"}, Data: t.refusal(problem.From(x.explain(err), x.gateway.Log))}
+			e = mcp.Event{Lines: []string{"event: message"}, Data: t.refusal(x.giveUp(err))}
 			return e.Bytes(), io.EOF
 		}
 		resumable = resumable || t.session != "" && e.Field("id") != ""

@@ -22,11 +22,11 @@ const mcpPrefix = "/mcp/"
 
 // serveMCPDoor is /mcp/SERVICE.
 func (g *Gateway) serveMCPDoor(w http.ResponseWriter, r *http.Request) {
-	a := arrival{egress: g.currentEgress()}
+	in := &inbound{w: w, r: r, egress: g.currentEgress()}
 	name := strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, mcpPrefix), "/")
-	service, known := a.egress.catalog.Service(name)
+	service, known := in.egress.config.Service(name)
 	var err error
-	if a.holder, err = g.holder(r, service); err != nil {
+	if in.holder, err = g.holder(r, service); err != nil {
 		if refusal.CodeOf(err) == refusal.Unauthenticated {
 			w.Header().Set("WWW-Authenticate", identity.Challenge(r))
 		}
@@ -35,15 +35,15 @@ func (g *Gateway) serveMCPDoor(w http.ResponseWriter, r *http.Request) {
 	}
 	switch {
 	case !known || service.MCP == nil:
-		a.doorRefusal = refusal.New(refusal.NoRoute, "there is no MCP service %.60q: `zanjir service list` lists the services", name)
+		in.doorRefusal = refusal.New(refusal.NoRoute, "there is no MCP service %.60q: `zanjir service list` lists the services", name)
 	case !localOrigin(r.Header.Get("Origin")):
-		a.doorRefusal = refusal.New(refusal.Forbidden, "the MCP door serves no web page but one on loopback: send no Origin")
+		in.doorRefusal = refusal.New(refusal.Forbidden, "the MCP door serves no web page but one on loopback: send no Origin")
 	default:
 		r.Header.Del("Origin")
-		g.serveMCP(w, r, a, service)
-		return
+		in.toolServer = service
 	}
-	g.serveUnrouted(w, r, a)
+	r.URL.Host = ""
+	g.serve(in)
 }
 
 // localOrigin keeps out a page whose name has been pointed at the gateway.
@@ -59,9 +59,8 @@ func localOrigin(origin string) bool {
 // A toolRequest is one HTTP request to a tool server: a POST of a message, a GET
 // of the server's own messages, or the DELETE of a session.
 type toolRequest struct {
-	arrival
+	*inbound
 	gateway *Gateway
-	in      *http.Request
 	service *catalog.Service
 	message *catalog.Message
 	// body is the message as it goes upstream.
@@ -74,46 +73,45 @@ type toolRequest struct {
 	held permission.Set
 }
 
-// serveMCP decides a request to a tool server, whichever door it came by.
-func (g *Gateway) serveMCP(w http.ResponseWriter, r *http.Request, a arrival, service *catalog.Service) {
-	t := &toolRequest{arrival: a, gateway: g, in: r, service: service}
-	ctx := r.Context()
-	if g.whileLive(w, r, a, t.read) {
+// serve decides a request to a tool server, whichever door it came by.
+func (t *toolRequest) serve() {
+	g := t.gateway
+	ctx := t.r.Context()
+	if t.cut {
 		ctx = context.WithoutCancel(ctx)
 	}
-	if r.ProtoMajor == 1 && r.ContentLength != int64(len(t.body)) && t.message.Refusal != nil {
+	if t.r.ProtoMajor == 1 && t.r.ContentLength != int64(len(t.body)) && t.message.Refusal != nil {
 		// Otherwise net/http waits for the rest of the body before it answers.
-		w.Header().Set("Connection", "close")
+		t.w.Header().Set("Connection", "close")
 	}
-	req := t.describe()
-	if req.Refusal == nil {
+	if t.request.Refusal == nil {
 		// What is no action needs its proof too, and a session is not found without one.
-		err := g.Authority.Prove(ctx, a.holder)
+		err := g.Authority.Prove(ctx, t.holder)
 		if err == nil {
 			err = t.findSession()
 		}
 		if err == nil && t.message.Scope == "" {
-			if err = t.pass(ctx, w); err == nil {
+			if err = t.pass(ctx, t.w); err == nil {
 				return
 			}
 		}
-		req.Refusal = t.denial(err)
-		if err != nil && req.Refusal == nil {
-			t.refuse(w, err)
+		t.request.Refusal = t.denial(err)
+		if err != nil && t.request.Refusal == nil {
+			t.refuse(t.w, err)
 			return
 		}
 	}
-	permit, err := g.act(ctx, a.egress, t.message.Call, req)
+	permit, err := g.permit(ctx, t.inbound)
 	if err != nil {
-		t.refuse(w, err)
+		t.refuse(t.w, err)
 		return
 	}
-	t.forward(permit.Context(), w, permit)
+	t.forward(permit.Context(), t.w, permit)
 }
 
 func (t *toolRequest) read() {
-	c := t.egress.catalog
-	r := t.in
+	c := t.egress.config
+	r := t.r
 	if r.Method != http.MethodPost {
 		t.message = &catalog.Message{Call: catalog.Call{Service: t.service, Target: t.service.Target}}
 		return
@@ -126,33 +124,31 @@ func (t *toolRequest) read() {
 	t.message = c.ReadMessage(t.service, t.body)
 }
 
-// describe returns what the authority is to decide, and leaves only what may go upstream.
-func (t *toolRequest) describe() *authority.Request {
+// describe adds what only the message says, and leaves in it only what may go upstream.
+func (t *toolRequest) describe(req *authority.Request) {
 	m := t.message
-	t.stateless = mcp.Stateless(cmp.Or(t.in.Header.Get(mcp.VersionHeader), m.Meta(mcp.VersionKey)))
+	t.stateless = mcp.Stateless(cmp.Or(t.r.Header.Get(mcp.VersionHeader), m.Meta(mcp.VersionKey)))
 	if m.Refusal == nil {
 		m.Refuse(mcp.HeaderMismatch, t.checkMirrors())
 		t.dropOwnMeta()
 		m.Refuse(0, leakInMessage(t.body))
 	}
-	req := t.screen(t.in, m.Call)
-	req.Action.Method = cmp.Or(m.Method, t.in.Method)
+	req.Refusal = m.Refusal
+	req.Action.Method = cmp.Or(m.Method, t.r.Method)
 	if t.service.MCP.Command != nil {
 		req.Action.Credential = t.service.MCP.Env.Name()
 	}
-	req.Identify = t.fingerprint
 	t.claim(req)
-	return req
 }
 
 // denial returns err if it is one to record. A lost session only tells the client
 // to begin again, and clients reopen streams and end sessions by themselves.
 func (t *toolRequest) denial(err error) *refusal.Error {
 	switch code := refusal.CodeOf(err); {
-	case code == refusal.NotFound, code == refusal.LedgerUnavailable, code != refusal.Forbidden && t.in.Method != http.MethodPost:
+	case code == refusal.NotFound, code != refusal.Forbidden && t.r.Method != http.MethodPost:
 		return nil
 	}
-	return asRefusal(err)
+	return refusal.In(err)
 }
 
 // pass serves what is no action, for as long as the grant lives, or returns why not.
@@ -166,7 +162,7 @@ func (t *toolRequest) pass(ctx context.Context, w http.ResponseWriter) (err erro
 		return err
 	}
 	defer release()
-	switch method := t.in.Method; {
+	switch method := t.r.Method; {
 	case method == http.MethodDelete && t.service.MCP.Command != nil && g.commands.End(t.owner(), t.session):
 		w.WriteHeader(http.StatusNoContent)
 	case method == http.MethodPost, t.session != "" && (method == http.MethodGet || method == http.MethodDelete && t.process == nil):

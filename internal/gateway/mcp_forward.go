@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/credential/mask"
@@ -39,30 +40,30 @@ func (t *toolRequest) forward(live context.Context, w http.ResponseWriter, p *au
 	ctx, cancel := context.WithCancelCause(live)
 	defer cancel(nil)
 	x := &toolExchange{request: t, ctx: ctx, exchange: &exchange{
-		gateway: g, in: t.in, reply: newReply(live, w, t.in), call: t.message.Call, permit: p, transport: decoding{t.egress.services},
+		gateway: g, in: t.r, reply: newReply(live, w, t.r), call: t.message.Call, permit: p, transport: decoding{t.egress.services},
 	}}
 	x.reply.uploaded.Store(true)
 	x.call.Upstream = endpoint(t.service)
-	if t.in.Method == http.MethodGet || t.message.Method == mcp.Listen {
+	if t.r.Method == http.MethodGet || t.message.Method == mcp.Listen {
 		// It would never end by itself, and so would hold up a drain.
 		defer context.AfterFunc(g.draining, func() { cancel(errDraining) })()
 	} else {
 		x.silence = time.AfterFunc(server.Timeout, func() {
-			cancel(refusal.New(refusal.UpstreamFailed, "%s said nothing for %s: if it needs longer, raise mcp.timeout", t.service.Target, server.Timeout))
+			cancel(refusal.Fail(refusal.UpstreamFailed, "%s said nothing for %s: if it needs longer, raise mcp.timeout", t.service.Target, server.Timeout))
 		})
 		defer x.silence.Stop()
 	}
 	whole := false
 	defer func() { x.end(whole) }()
 	if err := x.connect(); err != nil {
-		x.fail(x.reply, t.in, err)
+		x.fail(x.reply, t.r, err)
 		return
 	}
 	proxy := httputil.ReverseProxy{
 		Rewrite: x.rewrite, Transport: x.exchange, ModifyResponse: x.adapt, ErrorHandler: x.fail,
 		BufferPool: buffers, ErrorLog: silent,
 	}
-	proxy.ServeHTTP(x.reply, t.in.WithContext(ctx))
+	proxy.ServeHTTP(x.reply, t.r.WithContext(ctx))
 	whole = true
 }
 
@@ -71,7 +72,7 @@ func endpoint(s *catalog.Service) *url.URL {
 	return new(*cmp.Or(s.MCP.Endpoint, &url.URL{Scheme: "mcp", Host: s.Name, Path: "/"}))
 }
 
-var errDraining = refusal.New(refusal.LedgerUnavailable, "the gateway is stopping: try again")
+var errDraining = refusal.Fail(refusal.LedgerUnavailable, "the gateway is stopping: try again")
 
 // connect finds the way to the server, and what must not come back from it.
 func (x *toolExchange) connect() error {
@@ -131,19 +132,13 @@ func (d decoding) RoundTrip(out *http.Request) (*http.Response, error) {
 }
 
 func (x *toolExchange) fail(w http.ResponseWriter, _ *http.Request, err error) {
-	x.request.refuse(w, x.explain(err))
+	x.request.answer(w, x.giveUp(err))
 }
 
-// explain says why the server has not answered, and notes that in the outcome.
-func (x *toolExchange) explain(err error) *refusal.Error {
-	why := unanswered(x.ctx, x.call.Target, err)
-	if x.permit != nil {
-		why.ActionID = x.permit.ID()
-	}
-	why.Detail, _ = x.reply.masker.String(why.Detail)
-	x.outcome.Error = string(why.Code)
+// giveUp returns the problem with which the gateway answers for the server.
+func (x *toolExchange) giveUp(err error) *zanjir.Error {
 	x.broken = true
-	return &why
+	return x.explain(x.ctx, err)
 }
 
 func (x *toolExchange) end(whole bool) {
@@ -156,7 +151,7 @@ func (x *toolExchange) end(whole bool) {
 	switch {
 	case t.process != nil && t.message.Method == mcp.Initialize && !x.succeeded:
 		go x.gateway.commands.End(t.owner(), t.session)
-	case t.process == nil && t.session != "" && x.permit != nil && x.broken && asRefusal(context.Cause(x.ctx)) != nil:
+	case t.process == nil && t.session != "" && x.permit != nil && x.broken && refusal.NameOf(context.Cause(x.ctx)) != "":
 		go x.cancelUpstream()
 	}
 }
@@ -173,7 +168,7 @@ func (x *toolExchange) cancelUpstream() {
 	}
 	out.Header = http.Header{
 		"Content-Type": {mcp.JSON}, "Accept": {mcp.JSON + ", " + mcp.EventStream}, mcp.SessionHeader: {t.session},
-		mcp.VersionHeader: t.in.Header[mcp.VersionHeader], "Authorization": t.in.Header["Authorization"],
+		mcp.VersionHeader: t.r.Header[mcp.VersionHeader], "Authorization": t.r.Header["Authorization"],
 	}
 	if x.credential != nil && x.credential.Apply(out) != nil {
 		return

@@ -19,7 +19,7 @@ import (
 func (t *toolRequest) checkMirrors() *refusal.Error {
 	m := t.message
 	if m.Method == "" {
-		if h := t.in.Header; t.body != nil && (h[mcp.MethodHeader] != nil || h[mcp.NameHeader] != nil) {
+		if h := t.r.Header; t.body != nil && (h[mcp.MethodHeader] != nil || h[mcp.NameHeader] != nil) {
 			return refusal.New(refusal.AmbiguousRequest, "a response has no method and no name: send it without %s and %s", mcp.MethodHeader, mcp.NameHeader)
 		}
 		return nil
@@ -34,7 +34,7 @@ func (t *toolRequest) checkMirrors() *refusal.Error {
 	for _, mirror := range mirrors {
 		name := mirror[0]
 		want := mirror[1]
-		values := t.in.Header[name]
+		values := t.r.Header[name]
 		if values == nil && (!t.stateless || !m.Request()) {
 			continue
 		}
@@ -90,11 +90,7 @@ const maxMark = 200
 func (t *toolRequest) claim(req *authority.Request) {
 	m := t.message
 	req.Action.TraceID = cmp.Or(traceID(m.Meta("traceparent")), req.Action.TraceID)
-	if step := m.Meta(mcp.OwnPrefix + "step"); strings.HasPrefix(step, string(task.StepPrefix)) {
-		req.StepID = step
-	} else if step != "" {
-		req.StepName = step
-	}
+	nameStep(req, m.Meta(mcp.OwnPrefix+"step"))
 	for _, mark := range [][2]string{
 		{"tool use ", m.Meta("claudecode/toolUseId")},
 		{"turn ", m.Meta("x-codex-turn-metadata", "turn_id")},

@@ -13,11 +13,14 @@ import (
 
 const refusalPrefix = "zanjir: "
 
-// refuse answers one message in the protocol's own way. A sound request gets
-// HTTP 200, since many clients take any other status for the end of the session.
 func (t *toolRequest) refuse(w http.ResponseWriter, err error) {
+	t.answer(w, problem.From(err, t.gateway.Log))
+}
+
+// answer refuses one message in the protocol's own way. A sound request gets
+// HTTP 200, since many clients take any other status for the end of the session.
+func (t *toolRequest) answer(w http.ResponseWriter, p *zanjir.Error) {
 	m := t.message
-	p := problem.From(err, t.gateway.Log)
 	status := p.Status
 	switch {
 	case m.Code == mcp.MethodNotFound && m.Request() && t.stateless:

@@ -28,7 +28,7 @@ func (t *toolRequest) sealSession(upstream string) string {
 
 // findSession reads the session that the request names, if it names one.
 func (t *toolRequest) findSession() error {
-	sealed := t.in.Header.Get(mcp.SessionHeader)
+	sealed := t.r.Header.Get(mcp.SessionHeader)
 	if sealed == "" || t.stateless || t.message.Method == mcp.Initialize {
 		return nil
 	}
@@ -48,7 +48,7 @@ func (t *toolRequest) findSession() error {
 		return nil
 	}
 	// If the process went with the grant, that is the answer, and the attempt is recorded.
-	if _, err := t.gateway.Authority.Admit(t.in.Context(), t.holder, t.service.Name); err != nil {
+	if _, err := t.gateway.Authority.Admit(t.r.Context(), t.holder, t.service.Name); err != nil {
 		return err
 	}
 	return gone

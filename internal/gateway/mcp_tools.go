@@ -49,9 +49,9 @@ func (g *Gateway) Tools(ctx context.Context, s *catalog.Service) ([]json.RawMess
 	if err == nil {
 		tools, err = relay.Tools(ctx, l, endpoint(s).String())
 	}
-	if err != nil && asRefusal(err) == nil {
+	if err != nil && refusal.NameOf(err) == "" {
 		cause, _ := l.masker.String(err.Error())
-		return nil, refusal.New(refusal.UpstreamFailed, "%s gave no list of tools: %s", s.Target, cause)
+		return nil, refusal.Fail(refusal.UpstreamFailed, "%s gave no list of tools: %s", s.Target, cause)
 	}
 	return tools, err
 }

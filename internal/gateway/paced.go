@@ -1,10 +1,12 @@
 package gateway
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/zanjir/zanjir/internal/task"
 )
@@ -97,4 +99,42 @@ func (t *turns) pace(r *http.Request, id task.ID, cut <-chan struct{}) (done fun
 			r.Body = b.ReadCloser
 		}
 	}
+}
+
+// whileLive runs what may have to read the body, at the client's pace. If the grant
+// ends meanwhile, it stops the reading and marks the request as cut.
+func (g *Gateway) whileLive(in *inbound, read func()) {
+	r := in.r
+	if r.ContentLength == 0 || r.Method == http.MethodConnect || in.checker != nil {
+		read()
+		return
+	}
+	var mu sync.Mutex
+	var stopped bool
+	ctx, cancel := context.WithCancel(r.Context())
+	ended := make(chan struct{})
+	if r.ContentLength < 0 || r.ContentLength > largeBody {
+		defer g.largeBodies.pace(r, in.holder.Task, ended)()
+	}
+	// Most bodies are in before the watch begins.
+	holder := in.holder
+	timer := time.AfterFunc(grace, func() {
+		if live, release, err := g.Authority.Watch(ctx, holder); err == nil {
+			<-live.Done()
+			release()
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		stopped = ctx.Err() == nil
+		if stopped {
+			close(ended)
+			_ = http.NewResponseController(in.w).SetReadDeadline(longAgo)
+		}
+	})
+	read()
+	timer.Stop()
+	mu.Lock()
+	defer mu.Unlock()
+	cancel()
+	in.cut = in.cut || stopped
 }

@@ -61,6 +61,16 @@ type Holder struct {
 	// Proof is then what the request showed of it.
 	Key   string
 	Proof *Proof
+	// Placement is what is known of who sent the request. See Place.
+	Placement task.Placement
+}
+
+// Place moves the holder down to the sub-agent that sent its request, if that is known.
+func (h *Holder) Place(p task.Placement) {
+	h.Placement = p
+	if len(p.Grants) == 1 {
+		h.Grant = p.Grants[0]
+	}
 }
 
 // Name is how the caller is named in the record.

@@ -166,7 +166,7 @@ func TestEachWriteFailsTwice(t *testing.T) {
 					must.Do(t, w.prepare(r))
 				}
 				r.faults.Set(fault)
-				if err := w.do(r); refusal.CodeOf(err) != refusal.LedgerUnavailable {
+				if err := w.do(r); refusal.FaultOf(err) != refusal.LedgerUnavailable {
 					t.Fatalf("the caller hears %v", err)
 				}
 				r.faults.Set(ledgertest.None)

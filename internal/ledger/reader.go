@@ -28,19 +28,19 @@ func NewReader(store StoreReader) *Reader {
 // Unavailable turns a store's error into the refusal that callers see. The cause
 // goes to the log, at most once a second, since it may name the store's address.
 func (r *Reader) Unavailable(cause error) error {
-	if cause == nil || refusal.CodeOf(cause) != "" || errors.Is(cause, context.Canceled) {
+	if cause == nil || refusal.NameOf(cause) != "" || errors.Is(cause, context.Canceled) {
 		return cause
 	}
 	if now := time.Now().Unix(); r.lastComplaint.Swap(now) != now {
 		r.log.Error("the ledger is unavailable", "cause", cause)
 	}
 	if errors.Is(cause, task.ErrNewer) {
-		return refusal.New(refusal.LedgerUnavailable, "%v", cause)
+		return refusal.Fail(refusal.LedgerUnavailable, "%v", cause)
 	}
 	if errors.Is(cause, task.ErrDamaged) {
-		return refusal.New(refusal.LedgerUnavailable, "%v: restore a backup", cause)
+		return refusal.Fail(refusal.LedgerUnavailable, "%v: restore a backup", cause)
 	}
-	return refusal.New(refusal.LedgerUnavailable, "the ledger cannot be reached or written, "+
+	return refusal.Fail(refusal.LedgerUnavailable, "the ledger cannot be reached or written, "+
 		"and nothing passes without a record: try again, and see the server's log for the cause")
 }
 

@@ -61,6 +61,9 @@ func (w *Writer) Add(body task.Body) error {
 // Put is Tx.Put, in the commit that holds the Writer's entries.
 func (w *Writer) Put(key string, value []byte) { w.tx.Put(key, value) }
 
+// Fail is Tx.Fail, for the commit that holds the Writer's entries.
+func (w *Writer) Fail(err error) { w.tx.Fail(err) }
+
 // Transact runs change in a commit of its own, with the system's sequence
 // locked. No two such commits overlap, on any node. If change fails, nothing is
 // stored. Other writers may wait meanwhile, so change must not block but to read

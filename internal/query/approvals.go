@@ -85,7 +85,7 @@ func (r *Reader) asking(ctx context.Context, c identity.Caller, only string) ([]
 		seen[id] = true
 		if s, err := r.Load(ctx, c, id); err == nil {
 			states = append(states, s)
-		} else if refusal.CodeOf(err) == refusal.LedgerUnavailable {
+		} else if refusal.FaultOf(err) == refusal.LedgerUnavailable {
 			return nil, err
 		}
 	}

@@ -1,8 +1,8 @@
 // Package refusal names the ways in which zanjir says no.
 //
 // Every layer refuses with an *Error, and every door turns it into the same
-// problem document. Any other error is a fault, and is never shown as a policy
-// denial.
+// problem document. What has failed is a *Fault, or any other error, and is never
+// shown or recorded as a denial.
 package refusal
 
 import (
@@ -16,33 +16,28 @@ type Code string
 
 // The codes. Their HTTP statuses are in package problem.
 const (
-	InvalidRequest        Code = "invalid_request"
-	AmbiguousRequest      Code = "ambiguous_request"
-	Unauthenticated       Code = "unauthenticated"
-	InvalidProof          Code = "invalid_dpop_proof"
-	ScopeNotGranted       Code = "scope_not_granted"
-	NoRoute               Code = "no_route"
-	Expired               Code = "expired"
-	Revoked               Code = "revoked"
-	Closed                Code = "closed"
-	NotSubset             Code = "not_subset"
-	NotNarrower           Code = "not_narrower"
-	ForeignStep           Code = "foreign_step"
-	TokenLeak             Code = "token_leak"
-	PrivateAddress        Code = "private_address"
-	ApprovalPending       Code = "approval_pending"
-	ApprovalRefused       Code = "approval_refused"
-	BudgetExhausted       Code = "budget_exhausted"
-	Forbidden             Code = "forbidden"
-	NotFound              Code = "not_found"
-	Conflict              Code = "conflict"
-	TooLarge              Code = "too_large"
-	RateLimited           Code = "rate_limited"
-	UpstreamFailed        Code = "upstream_failed"
-	CredentialUnavailable Code = "credential_unavailable"
-	LedgerUnavailable     Code = "ledger_unavailable"
-	IssuerUnavailable     Code = "issuer_unavailable"
-	Internal              Code = "internal_error"
+	InvalidRequest   Code = "invalid_request"
+	AmbiguousRequest Code = "ambiguous_request"
+	Unauthenticated  Code = "unauthenticated"
+	InvalidProof     Code = "invalid_dpop_proof"
+	ScopeNotGranted  Code = "scope_not_granted"
+	NoRoute          Code = "no_route"
+	Expired          Code = "expired"
+	Revoked          Code = "revoked"
+	Closed           Code = "closed"
+	NotSubset        Code = "not_subset"
+	NotNarrower      Code = "not_narrower"
+	ForeignStep      Code = "foreign_step"
+	TokenLeak        Code = "token_leak"
+	PrivateAddress   Code = "private_address"
+	ApprovalPending  Code = "approval_pending"
+	ApprovalRefused  Code = "approval_refused"
+	BudgetExhausted  Code = "budget_exhausted"
+	Forbidden        Code = "forbidden"
+	NotFound         Code = "not_found"
+	Conflict         Code = "conflict"
+	TooLarge         Code = "too_large"
+	RateLimited      Code = "rate_limited"
 )
 
 // An Error is a refusal whose Detail says what to do next.
@@ -65,9 +60,23 @@ func New(code Code, format string, args ...any) *Error {
 
 func (e *Error) Error() string { return e.Detail }
 
+// OrNil returns e as an error, and keeps a nil pointer from becoming one that is not nil.
+func (e *Error) OrNil() error {
+	if e == nil {
+		return nil
+	}
+	return e
+}
+
+// In returns the refusal in err, or nil if there is none.
+func In(err error) *Error {
+	r, _ := errors.AsType[*Error](err)
+	return r
+}
+
 // CodeOf returns the code of the refusal in err, or "" if there is none.
 func CodeOf(err error) Code {
-	if r, ok := errors.AsType[*Error](err); ok {
+	if r := In(err); r != nil {
 		return r.Code
 	}
 	return ""

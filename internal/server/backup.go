@@ -56,9 +56,9 @@ func (s *Server) Backup(ctx context.Context) (io.ReadCloser, int64, error) {
 		}
 		_ = file.Close()
 	}
-	if refusal.CodeOf(err) == "" {
+	if refusal.NameOf(err) == "" {
 		// Only an admin hears this, and needs the cause.
-		err = refusal.New(refusal.LedgerUnavailable, "the server could not make a copy in its home: %v", err)
+		err = refusal.Fail(refusal.LedgerUnavailable, "the server could not make a copy in its home: %v", err)
 	}
 	return nil, 0, err
 }

@@ -22,6 +22,7 @@ import (
 // The core is what decides and answers.
 type core struct {
 	authority *authority.Authority
+	admin     *authority.Admin
 	query     *query.Reader
 	identity  *identity.Authenticator
 	gateway   *gateway.Gateway
@@ -53,10 +54,9 @@ func newCore(ctx context.Context, o Options, p coreParts, cleanup *closers) (*co
 	hook := alert.New(alert.Options{Config: p.config.Load, Secrets: secrets, Transport: transport, Log: o.Log})
 	cleanup.addFunc(hook.Close)
 
-	writer := authority.New(p.ledger, p.vault, p.config.Load)
-	writer.Announce = hook.Announce
-	writer.Decided = p.meters.Decided
-	writer.Finished = p.meters.Finished
+	writer := authority.New(p.ledger, p.config.Load, authority.Hooks{
+		Asked: hook.Announce, Decided: p.meters.Decided, Finished: p.meters.Finished,
+	})
 	cleanup.addFunc(writer.Close)
 
 	callers := identity.New(p.ledger, o.Log, identity.Parts{
@@ -77,5 +77,8 @@ func newCore(ctx context.Context, o Options, p coreParts, cleanup *closers) (*co
 		Rest:        p.rest,
 		Log:         o.Log,
 	})
-	return &core{authority: writer, query: query.New(p.ledger, p.config.Load), identity: callers, gateway: doors}, nil
+	return &core{
+		authority: writer, admin: authority.NewAdmin(writer, p.vault), query: query.New(p.ledger, p.config.Load),
+		identity: callers, gateway: doors,
+	}, nil
 }

@@ -35,7 +35,10 @@ func (s *Server) handlers(ctx context.Context, meters *metrics.Metrics) (*api.AP
 		return nil, nil, err
 	}
 
-	routes := api.New(api.Options{Authority: s.authority, Query: s.query, Identity: s.identity, Node: s, Log: log})
+	routes := api.New(api.Options{
+		Authority: s.authority, Admin: s.admin, Gateway: s.gateway, Query: s.query, Identity: s.identity,
+		Node: s, Log: log,
+	})
 	routes.EvidenceRoutes(s.notary)
 	routes.ToolRoutes(s.listTools)
 	routes.ConsoleRoutes(pages.SignInLink)

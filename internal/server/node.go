@@ -36,7 +36,7 @@ func (s *Server) replaceConfig() error {
 	if err != nil {
 		return err
 	}
-	if err := s.authority.RecordCatalog(context.Background(), c); err != nil {
+	if err := s.admin.RecordCatalog(context.Background(), c); err != nil {
 		return err
 	}
 	s.config.Store(c)
@@ -124,7 +124,7 @@ func (s *Server) Environment() *zanjir.Environment {
 func (s *Server) Ready(ctx context.Context) error {
 	select {
 	case <-s.stopping:
-		return refusal.New(refusal.LedgerUnavailable, "the server is stopping")
+		return refusal.Fail(refusal.LedgerUnavailable, "the server is stopping")
 	default:
 	}
 	if err := s.ledger.ReadCurrent(ctx, task.SystemID, func(*task.State) {}); err != nil {

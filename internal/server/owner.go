@@ -41,7 +41,7 @@ type ownerKeyFile struct {
 
 // ensure makes the first admin, and returns its name. An owner.key that is missing later
 // may have been moved away on purpose, so only an empty one asks for a new key.
-func (f ownerKeyFile) ensure(ctx context.Context, a *authority.Authority) (string, error) {
+func (f ownerKeyFile) ensure(ctx context.Context, a *authority.Admin) (string, error) {
 	if err := f.resolveOffer(ctx); err != nil {
 		return "", err
 	}
@@ -58,7 +58,7 @@ func (s *Server) RotateKey(
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	file := ownerKeyFile{s.options.Home, s.ledger}
-	p, err := s.authority.RotateKey(ctx, c, name, r, func(principal, key string) {
+	p, err := s.admin.RotateKey(ctx, c, name, r, func(principal, key string) {
 		if principal != s.owner || sizeOf(s.options.Home.OwnerKey()) < 0 {
 			return
 		} else if err := file.offer(key); err != nil {

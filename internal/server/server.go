@@ -105,7 +105,7 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	owner, err := ownerKeyFile{o.Home, storage.ledger}.ensure(ctx, core.authority)
+	owner, err := ownerKeyFile{o.Home, storage.ledger}.ensure(ctx, core.admin)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +116,7 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 		stopping: stopping, stop: sync.OnceFunc(func() { close(stopping) }), close: sync.OnceValue(cleanup.close),
 	}
 
-	if err := s.authority.RecordCatalog(ctx, inForce.Load()); err != nil {
+	if err := s.admin.RecordCatalog(ctx, inForce.Load()); err != nil {
 		return nil, err
 	}
 	// One task that cannot be read must not keep the server from starting.

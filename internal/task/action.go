@@ -29,8 +29,14 @@ type Action struct {
 	Among []Ref `json:"among,omitempty"`
 	// Program is the name of the program that connected, where the launcher saw it.
 	Program string `json:"program,omitempty"`
-	// Turn marks a model call whose answer may ask for tool calls.
-	Turn bool `json:"turn,omitempty"`
+	// Reader marks a model call whose answer may ask for tool calls. It is a random
+	// number that stands for the memory of the node which read that answer.
+	Reader uint64 `json:"reader,omitempty"`
+	// Agent is the name and version of the agent that made a model call, if it is
+	// known and the grant's earlier actions do not say the same.
+	Agent string `json:"agent,omitempty"`
+	// Writes says that the request may change something, by the catalog that classified it.
+	Writes bool `json:"writes,omitempty"`
 }
 
 // A Basis says how an action was placed on its grant and step.
@@ -81,7 +87,9 @@ func (a *Action) fields(c *codec) {
 	c.text(15, (*string)(&a.Basis))
 	c.numbers(16, &a.Among)
 	c.text(17, &a.Program)
-	c.flag(18, &a.Turn)
+	c.number(18, &a.Reader)
+	c.text(19, &a.Agent)
+	c.flag(20, &a.Writes)
 }
 
 // Outcome says how an allowed action ended.

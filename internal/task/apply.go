@@ -4,18 +4,19 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
-// Apply folds in the next entry, whose encoding is raw. It makes sure only that
+// Apply takes in the next entry, whose encoding is raw. It makes sure only that
 // the entry fits the sequence: the laws are in Check, so that stored history
 // always opens. An entry that does not fit changes nothing.
 func (s *State) Apply(e *Entry, raw Raw) error {
 	if err := s.fits(e); err != nil {
 		return err
 	}
-	if err := s.fold(e); err != nil {
+	if err := s.reduce(e); err != nil {
 		return fmt.Errorf("entry %d: %w", e.Seq, err)
 	}
 	s.Head = s.Head.Extend(e.Body.Kind(), raw.SaltedDigest(s.salt(e.Body.Kind())))
@@ -43,17 +44,13 @@ func (s *State) owns(grant, step Ref) bool {
 	return found != nil && found.Grant == grant
 }
 
-func (s *State) fold(e *Entry) error {
+// reduce has a case for every kind of entry, and the linter holds it to that.
+func (s *State) reduce(e *Entry) error {
 	switch b := e.Body.(type) {
 	case *Action:
-		return s.foldAction(e, b)
+		return s.reduceAction(e, b)
 	case *Outcome:
-		if b.Action <= Root || b.Action >= e.Seq {
-			return errors.New("it is the outcome of no earlier action")
-		}
-		if g := s.grants[b.Grant]; g != nil {
-			g.Usage.Add(b.Usage)
-		}
+		return s.reduceOutcome(e, b)
 	case *Opened:
 		if !b.seedFits() {
 			return errors.New("its seed is not the one that it commits to")
@@ -90,40 +87,34 @@ func (s *State) fold(e *Entry) error {
 		s.Suspended = true
 		s.closeChildren(e, b.By, "the task's process exited")
 	case *Resumed:
-		root := s.grants[Root]
-		s.Suspended = false
-		s.Tokens[b.Token] = Root
-		root.Token = b.Token
-		// The root is shown as confined only if every process that held it was.
-		root.Confined = root.Confined && b.Confined
-		root.Key = cmp.Or(b.Key, root.Key)
-		s.closeChildren(e, s.Task.Principal, "the task was resumed")
+		s.resume(e, b)
 	case *Proved:
-		return s.foldProved(e, b)
+		return s.reduceProved(e, b)
 	case *Asked:
-		return s.foldAsked(e, b)
+		return s.reduceAsked(e, b)
 	case *Answered:
-		return s.foldAnswered(b)
+		return s.reduceAnswered(b)
 	case *Unlisted:
 		g := s.grants[b.Grant]
 		if g == nil {
 			return errNoGrant
 		}
 		g.Unlisted += b.Count
-	default:
-		return s.System.fold(e)
+	case *PrincipalSet, *KeyIssued, *SecretChanged, *CatalogLoaded, *TaskPruned, *Rotated:
+		return s.System.reduce(e)
 	}
 	return nil
 }
 
-func (s *State) foldAction(e *Entry, a *Action) error {
-	if !s.owns(a.Grant, a.Step) {
+func (s *State) reduceAction(e *Entry, a *Action) error {
+	unknown := func(ref Ref) bool { return s.grants[ref] == nil }
+	if !s.owns(a.Grant, a.Step) || slices.ContainsFunc(a.Among, unknown) {
 		return errNoGrant
 	}
 	g := s.grants[a.Grant]
 	if a.Allowed() {
 		s.Allowed++
-		g.charge(a.Scope, e.Time)
+		s.charge(a, e.Time)
 		if approval := s.approvals[a.Approval]; approval != nil && approval.Standing == nil {
 			approval.Used = true
 		}
@@ -131,8 +122,35 @@ func (s *State) foldAction(e *Entry, a *Action) error {
 		s.Denied++
 		g.countRefusal(e.Time)
 	}
+	g.noteTurn(a, e.Seq)
 	s.Tallies.Add(e)
 	return nil
+}
+
+func (s *State) reduceOutcome(e *Entry, o *Outcome) error {
+	if o.Action <= Root || o.Action >= e.Seq {
+		return errors.New("it is the outcome of no earlier action")
+	}
+	if g := s.grants[o.Grant]; g != nil {
+		g.Usage.Add(o.Usage)
+	}
+	return nil
+}
+
+// resume gives the root a new token, and closes all that was done under the last.
+func (s *State) resume(e *Entry, r *Resumed) {
+	root := s.grants[Root]
+	s.Suspended = false
+	s.Tokens[r.Token] = Root
+	root.Token = r.Token
+	root.Resumed = e.Seq
+	root.hosted = nil
+	root.Subagents = r.Subagents
+	root.Launcher = r.Launcher
+	// The root is shown as confined only if every process that held it was.
+	root.Confined = root.Confined && r.Confined
+	root.Key = cmp.Or(r.Key, root.Key)
+	s.closeChildren(e, s.Task.Principal, "the task was resumed")
 }
 
 func (s *State) issue(e *Entry, t *Terms, g *Grant) (err error) {
@@ -143,6 +161,8 @@ func (s *State) issue(e *Entry, t *Terms, g *Grant) (err error) {
 	g.Token = t.Token
 	g.Confined = t.Confined
 	g.Key = t.Key
+	g.Subagents = t.Subagents
+	g.Launcher = t.Launcher
 	if g.AllowSet, err = s.intern(t.Allow); err != nil {
 		return err
 	}
@@ -157,7 +177,9 @@ func (s *State) issue(e *Entry, t *Terms, g *Grant) (err error) {
 		g.Meters = append(g.Meters, &Meter{Budget: b})
 	}
 	s.Grants = append(s.Grants, g)
-	s.Tokens[t.Token] = g.Ref
+	if g.AgentID == "" {
+		s.Tokens[t.Token] = g.Ref
+	}
 	s.linkGrant(g)
 	s.addStep(&Step{Ref: g.Ref, Grant: g.Ref, Parent: g.ParentStep, Name: g.Actor, Time: e.Time})
 	return nil
@@ -188,6 +210,9 @@ func (s *State) end(end *End) error {
 		return errNoGrant
 	}
 	s.endBelow(g, end)
+	if end.Status == StatusRevoked {
+		g.EachUnbarred(func(sub *Grant) { sub.Barred = true })
+	}
 	if g.Ref == Root {
 		s.Proofs = Proofs{}
 	}

@@ -132,7 +132,7 @@ func (g *Grant) ApprovalFor(action *Action, now Time) (found *Approval, pending 
 	return found, pending
 }
 
-func (s *State) foldAsked(e *Entry, q *Asked) error {
+func (s *State) reduceAsked(e *Entry, q *Asked) error {
 	if !s.owns(q.Grant, q.Step) {
 		return errNoGrant
 	}
@@ -152,7 +152,7 @@ func (s *State) linkApproval(a *Approval) {
 	}
 }
 
-func (s *State) foldAnswered(answer *Answered) error {
+func (s *State) reduceAnswered(answer *Answered) error {
 	standing, err := permission.ParseSet(answer.ForGrant)
 	a := s.approvals[answer.Approval]
 	if a == nil || err != nil {

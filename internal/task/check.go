@@ -11,6 +11,8 @@ import (
 
 // Check says whether the laws let e come next. It is the server's decision and
 // the verifier's test. A refusal is a *refusal.Error.
+//
+// It has a case for every kind of entry, and the linter holds it to that, so no kind is lawful by omission.
 func (s *State) Check(e *Entry) error {
 	if err := s.fits(e); err != nil {
 		return err
@@ -18,7 +20,7 @@ func (s *State) Check(e *Entry) error {
 	switch b := e.Body.(type) {
 	case *Action:
 		if b.Allowed() {
-			return orNil(s.Decide(b, e.Time))
+			return s.Decide(b, e.Time).OrNil()
 		}
 	case *Opened:
 		return checkOpened(b, e.Time)
@@ -32,7 +34,7 @@ func (s *State) Check(e *Entry) error {
 		return s.checkAnswered(b, e.Time)
 	case *StepDeclared:
 		_, r := s.acting(b.Grant, b.Parent, e.Time)
-		return orNil(r)
+		return r.OrNil()
 	case *Suspended, *Resumed:
 		if root := s.grants[Root]; root.Status(e.Time) != StatusLive {
 			return s.Live(root, e.Time)
@@ -40,16 +42,12 @@ func (s *State) Check(e *Entry) error {
 		if s.Task.Resume == "" {
 			return refusal.New(refusal.Conflict, "task %s has no resume name", s.ID)
 		}
+	case *Closed, *Revoked, *SpawnRefused, *Outcome, *Unlisted:
+		// These take authority away or only report, and so are lawful at any time.
+	case *PrincipalSet, *KeyIssued, *SecretChanged, *CatalogLoaded, *TaskPruned, *Rotated:
+		// The system's entries are no part of any task's authority.
 	}
 	return nil
-}
-
-// orNil keeps a nil pointer from becoming an error that is not nil.
-func orNil(r *refusal.Error) error {
-	if r == nil {
-		return nil
-	}
-	return r
 }
 
 // acting returns a grant if it is live and the step is its own.
@@ -76,6 +74,9 @@ func ForeignStep(id string) *refusal.Error {
 func (s *State) Decide(a *Action, now Time) *refusal.Error {
 	g, r := s.acting(a.Grant, a.Step, now)
 	if r != nil {
+		return r
+	}
+	if r := s.checkAmong(a, now); r != nil {
 		return r
 	}
 	switch {

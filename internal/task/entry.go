@@ -1,7 +1,7 @@
 // Package task holds the laws of delegation, and does no I/O.
 //
 // All that happens in a task is an Entry in that task's own sequence. A State
-// is a pure fold of the entries (Apply), and whether an entry may come next is a
+// is reduced from the entries (Apply), and whether an entry may come next is a
 // pure function of that State (Check). The server decides by calling Check, and
 // a verifier replays history through the same function:
 //
@@ -29,6 +29,8 @@ type Entry struct {
 }
 
 // A Body is what an entry says: a pointer to one of this package's entry types.
+//
+//sumtype:decl
 type Body interface {
 	Kind() Kind
 	// fields passes each field to c, in order of number.

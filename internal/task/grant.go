@@ -25,9 +25,19 @@ type Grant struct {
 	Launcher           Hash
 	AgentID, AgentType string
 	Host               Ref
-	// Usage is that of the grant's own model calls, and Turns counts those marked as turns.
-	Usage Usage
-	Turns uint64
+	// Barred marks a sub-agent that a revocation has reached, even if it had finished by then.
+	Barred bool
+	// Resumed is the entry that gave the root its present token, if it has had another.
+	Resumed Ref
+
+	// Agent, Usage and LastTurn come from the grant's own model calls. Reader is that of
+	// the last, and ReaderChanged says that an earlier one had another.
+	Agent         string
+	Usage         Usage
+	LastTurn      Ref
+	Reader        uint64
+	ReaderChanged bool
+
 	// End is set on every grant that a close or revocation found live, so that
 	// a decision need not walk up the chain.
 	End *End
@@ -44,6 +54,8 @@ type Grant struct {
 	parent     *Grant
 	children   []*Grant
 	charged    *charges
+	// hosted lists the sub-agents that this grant's token can reach.
+	hosted []*Grant
 	// approvals holds at least those that are not spent.
 	approvals []*Approval
 }
@@ -116,6 +128,14 @@ func (g *Grant) Under(ancestor Ref) bool {
 		g = g.parent
 	}
 	return g != nil && g.Ref == ancestor
+}
+
+// NearestLauncher returns the Launcher of g or, if it has none, of its nearest ancestor that has.
+func (g *Grant) NearestLauncher() Hash {
+	for g.Launcher == (Hash{}) && g.parent != nil {
+		g = g.parent
+	}
+	return g.Launcher
 }
 
 // GaveUp returns the parent's permissions that g does not hold in full.

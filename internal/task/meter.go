@@ -50,12 +50,37 @@ func (s *State) checkBudgets(g *Grant, scope string, now Time) *refusal.Error {
 	return limited
 }
 
-func (g *Grant) charge(scope string, now Time) {
-	for c := g.charged; c != nil; c = c.next {
-		for _, m := range c.grant.Meters {
-			if m.Budget.Counts(scope) {
-				m.charge(now)
-			}
+// charge counts an allowed action once in each budget above a grant that may have sent it.
+func (s *State) charge(a *Action, now Time) {
+	chain := s.grants[a.Grant].charged
+	for c := chain; c != nil; c = c.next {
+		c.grant.charge(a.Scope, now)
+	}
+	if len(a.Among) == 0 {
+		return
+	}
+	charged := map[*charges]bool{}
+	for _, ref := range a.Among {
+		for c := s.grants[ref].charged; c != nil && c != chain && !charged[c]; c = c.next {
+			charged[c] = true
+			c.grant.charge(a.Scope, now)
 		}
 	}
+}
+
+func (g *Grant) charge(scope string, now Time) {
+	for _, m := range g.Meters {
+		if m.Budget.Counts(scope) {
+			m.charge(now)
+		}
+	}
+}
+
+// Remainder spells the budget for a grant that takes over from m's. A total is less what was spent.
+func (m *Meter) Remainder() string {
+	b := m.Budget
+	if b.Per == 0 {
+		b.Limit -= min(m.Used, b.Limit)
+	}
+	return b.String()
 }

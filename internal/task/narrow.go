@@ -53,6 +53,9 @@ func (s *State) checkGranted(g *Granted, now Time) error {
 	if r != nil {
 		return r
 	}
+	if err := s.checkHosted(g, parent); err != nil {
+		return err
+	}
 	allow, ask, err := g.Sets()
 	if err != nil {
 		return err

@@ -77,7 +77,7 @@ func (s *State) checkProved(p *Proved, now Time) error {
 	return nil
 }
 
-func (s *State) foldProved(e *Entry, proved *Proved) error {
+func (s *State) reduceProved(e *Entry, proved *Proved) error {
 	g := s.grants[proved.Grant]
 	if g == nil {
 		return errNoGrant

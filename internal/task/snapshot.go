@@ -9,15 +9,15 @@ import (
 	"sync"
 )
 
-// foldVersion goes up when Apply changes what it makes of existing entries.
-const foldVersion = 1
+// reduceVersion goes up when Apply changes what it makes of existing entries.
+const reduceVersion = 1
 
 // snapshotMark begins every snapshot. A snapshot is only a cache of the fold,
 // so one of another shape or version is dropped rather than migrated.
 var snapshotMark = sync.OnceValue(func() []byte {
 	var shape strings.Builder
 	describe(&shape, reflect.TypeFor[State]())
-	mark := HashOf(fmt.Sprint(foldVersion, shape.String()))
+	mark := HashOf(fmt.Sprint(reduceVersion, shape.String()))
 	return mark[:8]
 })
 

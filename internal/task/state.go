@@ -7,7 +7,7 @@ import (
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
-// A State is the fold of a sequence's entries. Only Apply changes it. Its
+// A State is what a sequence's entries reduce to. Only Apply changes it. Its
 // exported fields are its snapshot, and the others are derived from them.
 type State struct {
 	ID   ID
@@ -40,6 +40,8 @@ type State struct {
 	approvals map[Ref]*Approval
 	stepNames map[stepName]Ref
 	sets      map[string]int
+	subagents map[subagentKey]*Grant
+	callSteps map[callKey]Ref
 }
 
 // A Step is a point in an actor's work.
@@ -71,6 +73,8 @@ func (s *State) derive() {
 	s.steps = map[Ref]*Step{}
 	s.stepNames = map[stepName]Ref{}
 	s.sets = map[string]int{}
+	s.subagents = map[subagentKey]*Grant{}
+	s.callSteps = map[callKey]Ref{}
 	if s.Tokens == nil {
 		s.Tokens = map[Hash]Ref{}
 	}
@@ -159,6 +163,9 @@ func (s *State) linkGrant(g *Grant) {
 		g.parent.children = append(g.parent.children, g)
 		g.charged = g.parent.charged
 	}
+	if g.AgentID != "" && g.parent != nil {
+		s.linkSubagent(g)
+	}
 	if len(g.Meters) > 0 {
 		g.charged = &charges{g, g.charged}
 	}
@@ -166,6 +173,10 @@ func (s *State) linkGrant(g *Grant) {
 
 func (s *State) linkStep(step *Step) {
 	s.steps[step.Ref] = step
+	if step.ModelAction != 0 {
+		s.callSteps[callKey{step.ModelAction, step.CallID}] = step.Ref
+		return
+	}
 	if key := (stepName{step.Parent, step.Name}); step.Ref != step.Grant && s.stepNames[key] == 0 {
 		s.stepNames[key] = step.Ref
 	}

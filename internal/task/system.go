@@ -117,7 +117,7 @@ func (s *System) Named(name string) *Principal {
 	return nil
 }
 
-func (s *System) fold(e *Entry) error {
+func (s *System) reduce(e *Entry) error {
 	if s.Began == 0 {
 		s.Began = e.Time
 	}

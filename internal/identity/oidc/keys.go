@@ -136,7 +136,7 @@ func (v *Verifier) published(ctx context.Context, p *Provider, enough func(*publ
 }
 
 func unavailable(p *Provider) error {
-	r := refusal.New(refusal.IssuerUnavailable, "%s gave no usable answer, and this is no denial: try again, and see the server's log for the cause", p.Issuer)
+	r := refusal.Fail(refusal.IssuerUnavailable, "%s gave no usable answer, and this is no denial: try again, and see the server's log for the cause", p.Issuer)
 	r.RetryAfter = retryAfter
 	return r
 }

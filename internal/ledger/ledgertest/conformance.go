@@ -166,7 +166,7 @@ func failedCommits(f *fixture) {
 	var want uint64
 	for _, fault := range []Fault{Lost, Stored, Down} {
 		f.faults.Set(fault)
-		f.equal("the failure", refusal.CodeOf(act()), refusal.LedgerUnavailable)
+		f.equal("the failure", refusal.FaultOf(act()), refusal.LedgerUnavailable)
 		f.faults.Set(None)
 		f.must(act())
 		want++
@@ -281,7 +281,7 @@ func logCoversEveryHead(f *fixture) {
 			for _, fault := range []Fault{Lost, Stored} {
 				f.faults.Set(fault)
 				_, err := f.log.Seal(f.ctx, f.ledger, Sign)
-				f.equal("a failed seal", refusal.CodeOf(err), refusal.LedgerUnavailable)
+				f.equal("a failed seal", refusal.FaultOf(err), refusal.LedgerUnavailable)
 			}
 			f.faults.Set(None)
 		}

@@ -35,10 +35,10 @@ func TestALockLastsAsLongAsItsNodeIsHeardFrom(t *testing.T) {
 		// This node has not seen the revocation, and allows the action.
 		return w.Add(action())
 	})
-	if refusal.CodeOf(err) != refusal.LedgerUnavailable {
+	if refusal.FaultOf(err) != refusal.LedgerUnavailable {
 		t.Errorf("an append under a lost lock ended with %v", err)
 	}
-	for began := time.Now(); refusal.CodeOf(err) == refusal.LedgerUnavailable && time.Since(began) < time.Minute; time.Sleep(10 * time.Millisecond) {
+	for began := time.Now(); refusal.FaultOf(err) == refusal.LedgerUnavailable && time.Since(began) < time.Minute; time.Sleep(10 * time.Millisecond) {
 		err = near.Append(t.Context(), id, func(w *ledger.Writer) error { return w.Add(action()) })
 	}
 	if refusal.CodeOf(err) != refusal.Revoked {

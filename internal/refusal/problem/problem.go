@@ -19,40 +19,65 @@ import (
 // ContentType is the media type of a problem document.
 const ContentType = "application/problem+json"
 
-// statuses holds the codes that are not 403.
-var statuses = map[refusal.Code]int{
-	refusal.InvalidRequest:        http.StatusBadRequest,
-	refusal.AmbiguousRequest:      http.StatusBadRequest,
-	refusal.Unauthenticated:       http.StatusUnauthorized,
-	refusal.InvalidProof:          http.StatusUnauthorized,
-	refusal.NotFound:              http.StatusNotFound,
-	refusal.Conflict:              http.StatusConflict,
-	refusal.TooLarge:              http.StatusRequestEntityTooLarge,
-	refusal.RateLimited:           http.StatusTooManyRequests,
-	refusal.Internal:              http.StatusInternalServerError,
-	refusal.UpstreamFailed:        http.StatusBadGateway,
-	refusal.CredentialUnavailable: http.StatusServiceUnavailable,
-	refusal.IssuerUnavailable:     http.StatusServiceUnavailable,
-	refusal.LedgerUnavailable:     http.StatusServiceUnavailable,
+// statusOf lists every code, and the linter holds it to that.
+func statusOf(code refusal.Code) int {
+	switch code {
+	case refusal.InvalidRequest, refusal.AmbiguousRequest:
+		return http.StatusBadRequest
+	case refusal.Unauthenticated, refusal.InvalidProof:
+		return http.StatusUnauthorized
+	case refusal.ScopeNotGranted, refusal.NoRoute, refusal.Expired, refusal.Revoked, refusal.Closed,
+		refusal.NotSubset, refusal.NotNarrower, refusal.ForeignStep, refusal.TokenLeak, refusal.PrivateAddress,
+		refusal.ApprovalPending, refusal.ApprovalRefused, refusal.BudgetExhausted, refusal.Forbidden:
+		return http.StatusForbidden
+	case refusal.NotFound:
+		return http.StatusNotFound
+	case refusal.Conflict:
+		return http.StatusConflict
+	case refusal.TooLarge:
+		return http.StatusRequestEntityTooLarge
+	case refusal.RateLimited:
+		return http.StatusTooManyRequests
+	}
+	return http.StatusInternalServerError
 }
 
-// From describes err. An error that is no refusal is logged, and shown only as a fault.
+func statusOfFault(code refusal.FaultCode) int {
+	switch code {
+	case refusal.UpstreamFailed:
+		return http.StatusBadGateway
+	case refusal.CredentialUnavailable, refusal.IssuerUnavailable, refusal.LedgerUnavailable:
+		return http.StatusServiceUnavailable
+	case refusal.Internal:
+	}
+	return http.StatusInternalServerError
+}
+
+// From describes err. One that is neither a refusal nor a fault is logged, and its words are not shown.
 func From(err error, log *slog.Logger) *zanjir.Error {
-	r, ok := errors.AsType[*refusal.Error](err)
+	if r := refusal.In(err); r != nil {
+		p := document(statusOf(r.Code), string(r.Code), r.Detail, r.RetryAfter)
+		p.Needed = token.Mask(r.Needed)
+		p.ActionID = r.ActionID
+		p.ApprovalID = r.ApprovalID
+		return p
+	}
+	f, ok := errors.AsType[*refusal.Fault](err)
 	if !ok {
 		if !errors.Is(err, context.Canceled) {
 			log.Error("internal fault", "cause", token.Mask(err.Error()))
 		}
-		r = refusal.New(refusal.Internal, "zanjir failed, and this is no policy denial: the server's log has the cause")
+		f = refusal.Fail(refusal.Internal, "zanjir failed, and this is no policy denial: the server's log has the cause")
 	}
-	status, ok := statuses[r.Code]
-	if !ok {
-		status = http.StatusForbidden
-	}
+	p := document(statusOfFault(f.Code), string(f.Code), f.Detail, f.RetryAfter)
+	p.ActionID = f.ActionID
+	return p
+}
+
+func document(status int, code, detail string, retryAfter time.Duration) *zanjir.Error {
 	return &zanjir.Error{
-		Title: http.StatusText(status), Status: status, Code: string(r.Code),
-		Detail: token.Mask(r.Detail), Needed: token.Mask(r.Needed), ActionID: r.ActionID, ApprovalID: r.ApprovalID,
-		RetryAfter: int((r.RetryAfter + time.Second - 1) / time.Second),
+		Title: http.StatusText(status), Status: status, Code: code, Detail: token.Mask(detail),
+		RetryAfter: int((retryAfter + time.Second - 1) / time.Second),
 	}
 }
 
@@ -74,9 +99,19 @@ func SetHeaders(h http.Header, p *zanjir.Error) {
 	}
 }
 
+// An sdkError is where the clients of OpenAI's and Anthropic's APIs, and the agents
+// built on them, look for the words to show.
+type sdkError struct {
+	Type    string `json:"type"`
+	Message string `json:"message"`
+}
+
 // Write answers with p.
 func Write(w http.ResponseWriter, p *zanjir.Error) {
-	body, _ := json.Marshal(p)
+	body, _ := json.Marshal(struct {
+		*zanjir.Error
+		ForSDKs sdkError `json:"error"`
+	}{p, sdkError{Type: p.Code, Message: "zanjir: " + p.Error()}})
 	h := w.Header()
 	SetHeaders(h, p)
 	h.Set("Content-Type", ContentType)

@@ -27,11 +27,11 @@ func (a *API) adminRoutes() {
 		})
 	Handle(a, Route{"POST /v1/principals", "addPrincipal", "Add a principal", ByAdmin, http.StatusCreated},
 		func(ctx context.Context, c identity.Caller, in *Body[zanjir.PrincipalRequest]) (*zanjir.Principal, error) {
-			return a.Authority.AddPrincipal(ctx, c, in.Body)
+			return a.Admin.AddPrincipal(ctx, c, in.Body)
 		})
 	Handle(a, Route{"PATCH /v1/principals/{name}", "setPrincipal", "Change a role or a ceiling", ByAdmin, 0},
 		func(ctx context.Context, c identity.Caller, in *namedBody[zanjir.PrincipalChange]) (*zanjir.Principal, error) {
-			return a.Authority.SetPrincipal(ctx, c, in.Name, in.Body)
+			return a.Admin.SetPrincipal(ctx, c, in.Name, in.Body)
 		})
 	Handle(a, Route{"POST /v1/principals/{name}/rotate", "rotateKey", "Give a principal a new key", ByAdmin, 0},
 		func(ctx context.Context, c identity.Caller, in *namedBody[*zanjir.KeyRotation]) (*zanjir.Principal, error) {
@@ -39,7 +39,7 @@ func (a *API) adminRoutes() {
 		})
 	Handle(a, Route{"POST /v1/principals/{name}/enable", "enablePrincipal", "Undo a principal's revocation", ByAdmin, 0},
 		func(ctx context.Context, c identity.Caller, in *byName) (*zanjir.Principal, error) {
-			return a.Authority.EnablePrincipal(ctx, c, in.Name)
+			return a.Admin.EnablePrincipal(ctx, c, in.Name)
 		})
 
 	Handle(a, Route{"GET /v1/secrets", "listSecrets", "List the names of secrets", ByAdmin, 0},
@@ -48,11 +48,11 @@ func (a *API) adminRoutes() {
 		})
 	Handle(a, Route{"PUT /v1/secrets/{name}", "setSecret", "Store a secret", ByAdmin, 0},
 		func(ctx context.Context, c identity.Caller, in *namedBody[zanjir.SecretValue]) (*zanjir.Secret, error) {
-			return a.Authority.SetSecret(ctx, c, in.Name, in.Body.Value)
+			return a.Admin.SetSecret(ctx, c, in.Name, in.Body.Value)
 		})
 	Handle(a, Route{"DELETE /v1/secrets/{name}", "removeSecret", "Delete a secret", ByAdmin, 0},
 		func(ctx context.Context, c identity.Caller, in *byName) (*zanjir.Secret, error) {
-			return a.Authority.RemoveSecret(ctx, c, in.Name)
+			return a.Admin.RemoveSecret(ctx, c, in.Name)
 		})
 
 	Handle(a, Route{"PUT /v1/services/{name}", "addService", "Write a service's file, and reload", ByAdmin, 0},

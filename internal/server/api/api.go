@@ -13,6 +13,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/authority"
+	"github.com/zanjir/zanjir/internal/gateway"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/query"
 	"github.com/zanjir/zanjir/internal/refusal"
@@ -44,6 +45,8 @@ type Node interface {
 // Options are the parts that the API is made of.
 type Options struct {
 	Authority *authority.Authority
+	Admin     *authority.Admin
+	Gateway   *gateway.Gateway
 	Query     *query.Reader
 	Identity  *identity.Authenticator
 	Node      Node

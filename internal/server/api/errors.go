@@ -41,7 +41,7 @@ func malformed(status int, message string, causes ...error) huma.StatusError {
 	case status == http.StatusRequestEntityTooLarge:
 		why = refusal.New(refusal.TooLarge, "an API body is limited to %d MiB", maxBody>>20)
 	case status >= http.StatusInternalServerError:
-		why.Code = refusal.Internal
+		return (*Error)(problem.From(refusal.Fail(refusal.Internal, "%s", message), nil))
 	case places != nil:
 		why = refusal.New(refusal.InvalidRequest, "%.1000s (see /v1/openapi.json)", strings.Join(places, "; "))
 	}

@@ -40,6 +40,6 @@ func (a *API) grantRoutes() {
 		})
 	Handle(a, Route{"POST /v1/check", "check", "Judge a request without sending or recording it", ByEither, 0},
 		func(ctx context.Context, c identity.Caller, in *Body[zanjir.CheckRequest]) (*zanjir.Verdict, error) {
-			return a.Authority.Check(ctx, c, in.Body)
+			return a.Gateway.Check(ctx, c, in.Body)
 		})
 }

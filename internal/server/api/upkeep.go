@@ -28,7 +28,7 @@ func (a *API) upkeepRoutes() {
 		})
 	Handle(a, Route{"POST /v1/prune", "prune", "Replace ended tasks, whose bundles the caller has archived, by tombstones", ByAdmin, 0},
 		func(ctx context.Context, c identity.Caller, in *Body[zanjir.PruneRequest]) (*zanjir.Pruned, error) {
-			return a.Authority.Prune(ctx, c, in.Body)
+			return a.Admin.Prune(ctx, c, in.Body)
 		})
 	Handle(a, Route{"POST /v1/rotate/{key}", "rotate", "Replace one of the server's own keys", ByAdmin, 0},
 		func(ctx context.Context, c identity.Caller, in *struct {

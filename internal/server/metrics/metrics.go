@@ -62,7 +62,7 @@ func (m *Metrics) Decided(took time.Duration, err error) {
 	if err == nil {
 		m.allowed.Inc()
 	} else {
-		m.decisions.WithLabelValues(string(cmp.Or(refusal.CodeOf(err), refusal.Internal))).Inc()
+		m.decisions.WithLabelValues(cmp.Or(refusal.NameOf(err), string(refusal.Internal))).Inc()
 	}
 }
 

@@ -120,7 +120,6 @@ var errorNames = map[refusal.Code]string{
 	refusal.NotNarrower:  "invalid_scope",
 	refusal.InvalidProof: "invalid_dpop_proof",
 	refusal.Forbidden:    "unauthorized_client",
-	refusal.Internal:     "server_error",
 }
 
 // refuse answers as RFC 6749, section 5.2, asks, and adds the code that the JSON API would give.
@@ -132,6 +131,8 @@ func (s *Server) refuse(w http.ResponseWriter, err error) {
 	case name == "invalid_client":
 		p.Status = http.StatusUnauthorized
 		w.Header()["Www-Authenticate"] = []string{`Basic realm="zanjir"`, `Bearer realm="zanjir"`}
+	case p.Code == string(refusal.Internal):
+		name = cmp.Or(name, "server_error")
 	case p.Status >= http.StatusInternalServerError || p.Status == http.StatusTooManyRequests:
 		name = cmp.Or(name, "temporarily_unavailable")
 	default:

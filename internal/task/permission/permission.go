@@ -91,6 +91,41 @@ func (s Set) Outside(outer Set) Set {
 	return out
 }
 
+// Intersect returns permissions that match only what both s and other do. Where one
+// permission limits a field by its start and another by its end, they share nothing.
+func (s Set) Intersect(other Set) Set {
+	var out Set
+	for _, p := range s {
+		for _, q := range other {
+			if both, ok := p.intersect(q); ok && !out.Covers(both) {
+				out = append(out.Outside(Set{both}), both)
+			}
+		}
+	}
+	return out
+}
+
+func (p Permission) intersect(q Permission) (Permission, bool) {
+	if p.Scope != q.Scope {
+		return p, false
+	}
+	both := Permission{Scope: p.Scope, Patterns: slices.Clone(p.Patterns)}
+	for _, pattern := range q.Patterns {
+		i, found := slices.BinarySearchFunc(both.Patterns, pattern.Field, func(p Pattern, field string) int {
+			return strings.Compare(p.Field, field)
+		})
+		switch {
+		case !found:
+			both.Patterns = slices.Insert(both.Patterns, i, pattern)
+		case both.Patterns[i].covers(pattern):
+			both.Patterns[i] = pattern
+		case !pattern.covers(both.Patterns[i]):
+			return p, false
+		}
+	}
+	return both, true
+}
+
 // Within reports whether s is a subset of outer.
 func (s Set) Within(outer Set) bool {
 	return !slices.ContainsFunc(s, func(p Permission) bool { return !outer.Covers(p) })

@@ -93,7 +93,7 @@ func (v *View) ShowGrant(g *task.Grant) zanjir.Grant {
 		Actor: g.Actor, Allow: v.spell(g.AllowSet), Ask: v.spell(g.AskSet),
 		FullAuthority: g.FullAuthority, ForAction: id.Name(task.ActionPrefix, g.ForAction), Confined: g.Confined, DPoPKey: g.Key,
 		State: string(g.Status(v.Now)), IssuedAt: g.Issued.Shown(), ExpiresAt: g.Expires.Shown(), End: v.ShowEnd(g.End), Unlisted: g.Unlisted,
-		AgentID: g.AgentID, AgentType: g.AgentType, Subagents: pairs(g.Subagents), Usage: zanjir.Usage(g.Usage),
+		Agent: g.Agent, AgentID: g.AgentID, AgentType: g.AgentType, Subagents: pairs(g.Subagents), Usage: zanjir.Usage(g.Usage),
 	}
 	if v.Suspended && g.Status(v.Now) == task.StatusLive {
 		out.State = "suspended"

@@ -14,10 +14,25 @@ import (
 	"github.com/zanjir/zanjir/internal/token"
 )
 
+// An Admin changes the system's own sequence: principals, keys, secrets and the catalog's
+// version. It also prunes tasks. It is safe for concurrent use.
+type Admin struct {
+	ledger *ledger.Ledger
+	vault  *vault.Vault
+	config func() *config.Config
+	// tasks revokes those that a change leaves without authority.
+	tasks *Authority
+}
+
+// NewAdmin returns an Admin that writes to the ledger of tasks.
+func NewAdmin(tasks *Authority, v *vault.Vault) *Admin {
+	return &Admin{ledger: tasks.ledger, vault: v, config: tasks.config, tasks: tasks}
+}
+
 var secretName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
 
 // SetSecret stores a secret. The record holds only its name.
-func (a *Authority) SetSecret(ctx context.Context, c identity.Caller, name, value string) (*zanjir.Secret, error) {
+func (a *Admin) SetSecret(ctx context.Context, c identity.Caller, name, value string) (*zanjir.Secret, error) {
 	if value == "" {
 		return nil, refusal.New(refusal.InvalidRequest, "the secret's value is empty: give it on standard input")
 	}
@@ -25,11 +40,11 @@ func (a *Authority) SetSecret(ctx context.Context, c identity.Caller, name, valu
 }
 
 // RemoveSecret deletes a secret.
-func (a *Authority) RemoveSecret(ctx context.Context, c identity.Caller, name string) (*zanjir.Secret, error) {
+func (a *Admin) RemoveSecret(ctx context.Context, c identity.Caller, name string) (*zanjir.Secret, error) {
 	return a.changeSecret(ctx, c, name, nil)
 }
 
-func (a *Authority) changeSecret(ctx context.Context, c identity.Caller, name string, value []byte) (*zanjir.Secret, error) {
+func (a *Admin) changeSecret(ctx context.Context, c identity.Caller, name string, value []byte) (*zanjir.Secret, error) {
 	// The name is not repeated: it may be a value in the wrong place.
 	if !secretName.MatchString(name) || token.In(name) {
 		return nil, refusal.New(refusal.InvalidRequest, "a secret's name is up to 128 letters, digits, dots, dashes and underscores")
@@ -47,7 +62,7 @@ func (a *Authority) changeSecret(ctx context.Context, c identity.Caller, name st
 }
 
 // RecordCatalog notes a catalog's version before any action names it.
-func (a *Authority) RecordCatalog(ctx context.Context, c *config.Config) error {
+func (a *Admin) RecordCatalog(ctx context.Context, c *config.Config) error {
 	entry := &task.CatalogLoaded{Version: c.Version}
 	for _, s := range c.Services() {
 		entry.Services = append(entry.Services, clean(s.Name+"="+s.Address()))
