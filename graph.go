@@ -102,6 +102,7 @@ type Target struct {
 	Decision   string    `json:"decision" enum:"allow,deny"`
 	Reason     string    `json:"reason,omitempty"`
 	Credential string    `json:"credential,omitempty"`
+	Effect     string    `json:"effect" enum:"read,write"`
 	Basis      string    `json:"basis" enum:"token,claimed,matched,unplaced"`
 	Program    string    `json:"program,omitempty"`
 	Count      uint64    `json:"count"`
@@ -132,29 +133,33 @@ type Reach struct {
 
 // An Action is the record of one request, allowed or denied.
 type Action struct {
-	ID         string           `json:"id"`
-	Time       time.Time        `json:"time"`
-	Principal  string           `json:"principal"`
-	TaskID     string           `json:"task_id"`
-	ParentStep string           `json:"parent_step"`
-	Scope      string           `json:"scope"`
-	Target     string           `json:"target"`
-	Decision   string           `json:"decision" enum:"allow,deny"`
-	Reason     string           `json:"reason,omitempty"`
-	Needed     string           `json:"needed,omitempty"`
-	GrantID    string           `json:"grant_id"`
-	Actor      string           `json:"actor"`
-	Method     string           `json:"method"`
-	Path       string           `json:"path"`
-	Fields     map[string][]any `json:"fields,omitempty" doc:"Each value is a string, null if absent, or {prefix, length, sha256} if long."`
-	Credential string           `json:"credential,omitempty"`
-	Catalog    string           `json:"catalog,omitempty" doc:"The version of the catalog that classified it."`
-	TraceID    string           `json:"trace_id,omitempty" doc:"As the caller claimed it."`
-	ApprovalID string           `json:"approval_id,omitempty"`
-	Basis      string           `json:"basis" enum:"token,claimed,matched,unplaced" doc:"How it was placed on its grant and step."`
-	Among      []string         `json:"among,omitempty" doc:"The other grants that an unplaced action may have come from."`
-	Program    string           `json:"program,omitempty" doc:"The program that connected, where the launcher saw it."`
-	Outcome    *Outcome         `json:"outcome,omitempty" doc:"Missing while the request runs, or if a crash lost it."`
+	ID          string           `json:"id"`
+	Time        time.Time        `json:"time"`
+	Principal   string           `json:"principal"`
+	TaskID      string           `json:"task_id"`
+	ParentStep  string           `json:"parent_step"`
+	Scope       string           `json:"scope"`
+	Target      string           `json:"target"`
+	Decision    string           `json:"decision" enum:"allow,deny"`
+	Reason      string           `json:"reason,omitempty"`
+	Needed      string           `json:"needed,omitempty"`
+	GrantID     string           `json:"grant_id"`
+	Actor       string           `json:"actor"`
+	Method      string           `json:"method"`
+	Path        string           `json:"path"`
+	Fields      map[string][]any `json:"fields,omitempty" doc:"Each value is a string, null if absent, or {prefix, length, sha256} if long."`
+	Credential  string           `json:"credential,omitempty"`
+	Catalog     string           `json:"catalog,omitempty" doc:"The version of the catalog that classified it."`
+	TraceID     string           `json:"trace_id,omitempty" doc:"As the caller claimed it."`
+	ApprovalID  string           `json:"approval_id,omitempty"`
+	Basis       string           `json:"basis" enum:"token,claimed,matched,unplaced" doc:"How it was placed on its grant and step."`
+	Among       []string         `json:"among,omitempty" doc:"The other grants that an unplaced action may have come from."`
+	Program     string           `json:"program,omitempty" doc:"The program that connected, where the launcher saw it."`
+	Effect      string           `json:"effect" enum:"read,write"`
+	Tool        string           `json:"tool,omitempty" doc:"If its step is a tool call: the tool's name."`
+	CallID      string           `json:"call_id,omitempty" doc:"If its step is a tool call: the id that the model gave it."`
+	ModelAction string           `json:"model_action,omitempty" doc:"If its step is a tool call: the model call that asked for it."`
+	Outcome     *Outcome         `json:"outcome,omitempty" doc:"Missing while the request runs, or if a crash lost it."`
 }
 
 // An Outcome is how an allowed request ended.

@@ -17,7 +17,7 @@ var families = []struct{ name, imports string }{
 	{"e2e", ""},
 	{"bench", "cli server authority config identity catalog launch agent ledger task"},
 	{"cmd", "cli"},
-	{"cli", "server evidence config catalog mcp launch agent task"},
+	{"cli", "server query evidence config catalog mcp launch agent task"},
 	{"server", "gateway authority query notary config identity catalog mcp agent credential ledger task"},
 	{"gateway", "authority config identity catalog mcp launch agent credential task"},
 	{"authority", "config identity catalog agent credential ledger task"},

@@ -60,12 +60,14 @@ type ActionQuery struct {
 	Scope      string `query:"scope" doc:"May end in *."`
 	Decision   string `query:"decision" enum:"allow,deny"`
 	Credential string `query:"credential"`
+	Effect     string `query:"effect" enum:"read,write"`
 	Page
 }
 
 // Actions is a page of actions, oldest first.
 type Actions struct {
 	Actions []Action `json:"actions"`
+	Notes   []string `json:"notes,omitempty" doc:"What the answer leaves out, or why it may be empty."`
 	Next    string   `json:"next,omitempty"`
 }
 
@@ -90,14 +92,49 @@ type Trace struct {
 
 // A WhyQuery asks how a target was reached.
 type WhyQuery struct {
-	Target string `query:"target" required:"true" doc:"A host, a URL, an action's id or a Zanjir-Attribution header."`
+	Target     string `query:"target" doc:"A host, a URL, an action's id or a Zanjir-Attribution header."`
+	Credential string `query:"credential" doc:"Only the actions that used the credential of this name. It may stand alone."`
+	Latest     bool   `query:"latest" doc:"List the chains by task, latest task first. The limit then counts tasks."`
 	Page
 }
 
 // Chains is a page of chains, one for each step that reached the target.
 type Chains struct {
-	Chains []Chain `json:"chains"`
-	Next   string  `json:"next,omitempty"`
+	Chains []Chain  `json:"chains"`
+	Action *Action  `json:"action,omitempty" doc:"The action, if one was asked about."`
+	Notes  []string `json:"notes,omitempty" doc:"What the answer leaves out, or why it may be empty."`
+	Next   string   `json:"next,omitempty"`
+}
+
+// A HostQuery selects the hosts that have an action in a span of time.
+type HostQuery struct {
+	Since time.Time `query:"since" doc:"From this time on."`
+	Until time.Time `query:"until" doc:"Before this time."`
+	New   bool      `query:"new" doc:"Only those with no action before since, whose default is then a day ago."`
+}
+
+// Hosts lists hosts, the most recently first seen first.
+type Hosts struct {
+	Hosts []Host    `json:"hosts"`
+	Since time.Time `json:"since,omitzero" doc:"Where the span began."`
+	Notes []string  `json:"notes,omitempty" doc:"What the answer leaves out."`
+}
+
+// A Host counts the actions on one target.
+type Host struct {
+	Target string    `json:"target" doc:"With its port, unless that is the default."`
+	First  time.Time `json:"first"`
+	Last   time.Time `json:"last"`
+	Tasks  int       `json:"tasks"`
+	Reads  uint64    `json:"reads" doc:"That were allowed."`
+	Writes uint64    `json:"writes" doc:"That were allowed."`
+	Denied uint64    `json:"denied"`
+}
+
+// Hosts lists the hosts that tasks reached or tried to reach.
+func (c *Client) Hosts(ctx context.Context, q HostQuery) (*Hosts, error) {
+	query := Page{Since: q.Since, Until: q.Until}.encode("new", strconv.FormatBool(q.New))
+	return call[Hosts](ctx, c, "GET", "/v1/hosts"+query, nil)
 }
 
 // Tasks lists tasks.
@@ -117,7 +154,7 @@ func (c *Client) Task(ctx context.Context, id string) (*Task, error) {
 // Actions lists actions.
 func (c *Client) Actions(ctx context.Context, q ActionQuery) (*Actions, error) {
 	return call[Actions](ctx, c, "GET", "/v1/actions"+q.encode("task", q.Task, "grant", q.Grant, "principal", q.Principal,
-		"target", q.Target, "scope", q.Scope, "decision", q.Decision, "credential", q.Credential), nil)
+		"target", q.Target, "scope", q.Scope, "decision", q.Decision, "credential", q.Credential, "effect", q.Effect), nil)
 }
 
 // Trace follows the graph forward: what did the subject do?
@@ -127,7 +164,8 @@ func (c *Client) Trace(ctx context.Context, q TraceQuery) (*Trace, error) {
 
 // Why follows the graph backward: how was the target reached?
 func (c *Client) Why(ctx context.Context, q WhyQuery) (*Chains, error) {
-	return call[Chains](ctx, c, "GET", "/v1/why"+q.encode("target", q.Target), nil)
+	query := q.encode("target", q.Target, "credential", q.Credential, "latest", strconv.FormatBool(q.Latest))
+	return call[Chains](ctx, c, "GET", "/v1/why"+query, nil)
 }
 
 // An EventQuery asks for the feed from a place on.

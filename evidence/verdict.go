@@ -83,7 +83,7 @@ func newVerdict(s *signed, state *task.State) *Verdict {
 		like := row.Like
 		step := state.Step(row.Like.Step)
 		g := grants[step.Grant]
-		if row.Spawn() {
+		if row.Like.Spawn() {
 			g.Notes = append(g.Notes, fmt.Sprintf("was refused %s for %s: %s", count(row.Count, "child grant"), like.Actor, like.Reason))
 		} else {
 			g.Uses = append(g.Uses, Use{s.Task.Name(task.StepPrefix, step.Ref), step.Name, like.Scope, like.Target, like.Credential, string(like.Reason), row.Count})

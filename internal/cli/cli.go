@@ -42,6 +42,7 @@ func commands() []group {
 			tasksCommand(),
 			traceCommand(),
 			whyCommand(),
+			hostsCommand(),
 			logCommand(),
 			eventsCommand(),
 			revokeCommand(),

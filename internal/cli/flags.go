@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/cli/render"
 	"github.com/zanjir/zanjir/internal/text/timespan"
 )
 
@@ -70,24 +72,9 @@ func spanFlag(cmd *cobra.Command, p *string, name, usage string) {
 // timeFlag adds a flag that takes a time, a date or an age.
 func timeFlag(cmd *cobra.Command, p *time.Time, name, usage string) {
 	cmd.Flags().Var(&parsedFlag{"TIME", "", func(text string) (err error) {
-		*p, err = parseTime(text, time.Now())
+		*p, err = timespan.ParseTime(text, time.Now())
 		return err
 	}}, name, usage)
-}
-
-// parseTime reads a time, a date or an age. Without a zone, it is in UTC, as every printed time is.
-func parseTime(text string, now time.Time) (time.Time, error) {
-	stamp := strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.Parse(layout, stamp); err == nil {
-			return t, nil
-		}
-	}
-	age, err := timespan.Parse(text)
-	if err != nil {
-		return time.Time{}, errors.New("write a time like 2026-03-01T09:30:00Z, a date like 2026-03-01, or an age like 90m or 7d")
-	}
-	return now.Add(-age), nil
 }
 
 // A window is the flags --since, --until and --limit of a question.
@@ -95,37 +82,74 @@ type window struct {
 	since, until time.Time
 	limit        uint
 	things       string
+	// latest, if set, is where a list of the latest things stops when no --limit is given.
+	latest uint
 }
 
 func windowFlags(cmd *cobra.Command, things string) *window {
 	w := &window{things: things}
 	timeFlag(cmd, &w.since, "since", "from this time, date (UTC) or age, such as 90m or 7d")
 	timeFlag(cmd, &w.until, "until", "before this time, date or age")
-	cmd.Flags().UintVar(&w.limit, "limit", 0, fmt.Sprintf("stop after `N` %s (default all)", things))
+	cmd.Flags().UintVar(&w.limit, "limit", 0, fmt.Sprintf("stop after `N` %s", things))
 	return w
+}
+
+// String says how the window was read, so that a time in the wrong zone is noticed.
+func (w *window) String() (text string) {
+	if !w.since.IsZero() {
+		text = " since " + render.Time(w.since)
+	}
+	if !w.until.IsZero() {
+		text += " before " + render.Time(w.until)
+	}
+	return text
+}
+
+func (w *window) check() error {
+	// A server's clock may be a little ahead of this one.
+	if now := time.Now(); w.since.After(now.Add(time.Minute)) {
+		return usagef("--since was read as %s, which is in the future: it is %s now, and a time with no zone is in UTC",
+			render.Time(w.since), render.Time(now))
+	}
+	if !w.until.IsZero() && !w.since.Before(w.until) {
+		return usagef("--since must be earlier than --until")
+	}
+	return nil
 }
 
 // pages calls fetch for each page of the window. It gets back how many things
 // the page held, and the cursor of the next. It returns how many there were in all.
 func (w *window) pages(fetch func(zanjir.Page) (n int, next string, err error)) (int, error) {
-	if !w.until.IsZero() && !w.since.Before(w.until) {
-		return 0, usagef("--since must be earlier than --until")
+	if err := w.check(); err != nil {
+		return 0, err
 	}
 	page := zanjir.Page{Since: w.since, Until: w.until, Limit: 1000}
+	limit := cmp.Or(w.limit, w.latest)
 	total := 0
 	for {
-		if w.limit > 0 {
-			page.Limit = int(min(1000, w.limit-uint(total)))
+		if limit > 0 {
+			page.Limit = int(min(1000, limit-uint(total)))
 		}
 		n, next, err := fetch(page)
 		total += n
-		if err != nil || next == "" {
+		switch {
+		case err != nil || next == "":
 			return total, err
-		}
-		if w.limit > 0 && uint(total) >= w.limit {
+		case limit == 0 || uint(total) < limit:
+			page.Cursor = next
+		case w.limit > 0:
 			notice("stopped at --limit %d; there may be more %s", w.limit, w.things)
 			return total, nil
+		default:
+			notice("these are the latest %d tasks, and there are more: narrow with --since and --until, or add --all or --json", limit)
+			return total, nil
 		}
-		page.Cursor = next
+	}
+}
+
+// noticeEach writes what an answer says of itself.
+func noticeEach(notes []string) {
+	for _, note := range notes {
+		notice("%s", note)
 	}
 }

@@ -39,6 +39,7 @@ func logCommand() *cobra.Command {
 	f.StringVar(&q.Scope, "scope", "", "only those in this `SCOPE`, which may end in *")
 	f.StringVar(&q.Credential, "credential", "", "only those that used the credential of this `NAME`")
 	choiceFlag(cmd, &q.Decision, "decision", "only those with this decision", "allow", "deny")
+	choiceFlag(cmd, &q.Effect, "effect", "only those with this effect", "read", "write")
 	choiceFlag(cmd, &format, "format", "how to write each action", "table", "jsonl", "csv")
 	f.BoolVarP(&following, "follow", "f", false, "keep printing actions as they happen")
 	w := windowFlags(cmd, "actions")
@@ -70,11 +71,15 @@ func logCommand() *cobra.Command {
 				return 0, "", err
 			}
 			all.Next = page.Next
+			if all.Notes == nil {
+				all.Notes = page.Notes
+				noticeEach(page.Notes)
+			}
 			return len(page.Actions), page.Next, write(seen.fresh(page.Actions))
 		}
 		n, err := w.pages(fetch)
 		if err == nil && n == 0 {
-			noticeEmpty(ctx, c, "matching actions")
+			noticeEmpty(ctx, c, "matching actions"+w.String())
 		}
 		for err == nil && following {
 			time.Sleep(followInterval)

@@ -26,7 +26,11 @@ func tasksCommand() *cobra.Command {
 	cmd.Flags().StringArrayVar(&q.Labels, "label", nil, "only those with this `KEY=VALUE` (repeatable)")
 	w := windowFlags(cmd, "tasks")
 	out := jsonFlag(cmd)
+	every := cmd.Flags().Bool("all", false, "list every task, and not only the latest 100")
 	cmd.RunE = withClient(existingHome, func(ctx context.Context, c *zanjir.Client, _ []string) error {
+		if !*every && !out.json {
+			w.latest = 100
+		}
 		all := zanjir.Tasks{Tasks: []zanjir.Task{}}
 		n, err := w.pages(func(p zanjir.Page) (int, string, error) {
 			q.Page = p
@@ -42,7 +46,7 @@ func tasksCommand() *cobra.Command {
 			return err
 		}
 		if n == 0 {
-			noticeEmpty(ctx, c, "matching tasks")
+			noticeEmpty(ctx, c, "matching tasks"+w.String())
 		}
 		return out.print(all, func() error {
 			t := table("TASK", "OPENED", "STATE", "PRINCIPAL", "GRANTS", "ALLOWED", "DENIED", "PURPOSE")

@@ -21,10 +21,13 @@ type view struct {
 func viewFlags(cmd *cobra.Command) *view {
 	v := &view{output: jsonFlag(cmd), format: render.Formats[0]}
 	choiceFlag(cmd, &v.format, "format", "how to draw the graph", render.Formats...)
-	cmd.Flags().BoolVar(&v.all, "all", false, "list every grant, step and permission, without folding like ones")
+	cmd.Flags().BoolVar(&v.all, "all", false, "list every task, grant, step and permission, without collapsing like ones")
 	cmd.MarkFlagsMutuallyExclusive("json", "format")
 	return v
 }
+
+// latestDrawn is how many tasks a graph shows unless more are asked for.
+const latestDrawn = 20
 
 func traceCommand() *cobra.Command {
 	var q zanjir.TraceQuery
@@ -45,6 +48,9 @@ Any task or grant id in the tree can be given to "zanjir revoke".`,
 	v := viewFlags(cmd)
 	cmd.RunE = withClient(existingHome, func(ctx context.Context, c *zanjir.Client, args []string) error {
 		q.Subject = args[0]
+		if !v.all && !v.json {
+			w.latest = latestDrawn
+		}
 		var all *zanjir.Trace
 		n, err := w.pages(func(p zanjir.Page) (int, string, error) {
 			q.Page = p
@@ -56,7 +62,7 @@ Any task or grant id in the tree can be given to "zanjir revoke".`,
 			return len(page.Tasks), page.Next, nil
 		})
 		if n == 0 && (err == nil || refusedAs(err, refusal.NotFound)) {
-			noticeEmpty(ctx, c, "tasks for "+q.Subject)
+			noticeEmpty(ctx, c, "tasks for "+q.Subject+w.String())
 		}
 		if err != nil {
 			return err

@@ -7,79 +7,137 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/cli/render"
+	"github.com/zanjir/zanjir/internal/query/collapse"
 	"github.com/zanjir/zanjir/internal/refusal"
 )
 
 func whyCommand() *cobra.Command {
+	var q zanjir.WhyQuery
 	cmd := &cobra.Command{
 		Use:   "why HOST|URL|ACTION|-",
 		Short: "Look backward: how did it get there?",
-		Long: `Show every chain of delegation that reached a host or a URL, or that led to one
-action, from the principal down to the step that sent the request.
+		Long: `Show the chains of delegation that reached a host or a URL, that used a credential,
+or that led to one action, from the principal down to the step that sent the request.
 
 With -, read a request's headers from standard input, as its receiver logged
 them, and follow the Zanjir-Attribution among them.`,
 		Example: `  zanjir why external.example.gov --since 24h
   zanjir why https://external.example.gov/v1/calendars/team
+  zanjir why --credential office-token
   zanjir why act_…
   zanjir why - < headers.txt`,
-		Args: takes("HOST, URL, ACTION or -"),
+		Args: func(cmd *cobra.Command, args []string) error {
+			if q.Credential != "" && len(args) == 0 {
+				return nil
+			}
+			return takes("HOST, URL, ACTION or -")(cmd, args)
+		},
 	}
+	textFlag(cmd, &q.Credential, "credential", "only what used the credential of this `NAME`")
 	w := windowFlags(cmd, "chains")
 	v := viewFlags(cmd)
 	cmd.RunE = withClient(existingHome, func(ctx context.Context, c *zanjir.Client, args []string) (err error) {
-		target := args[0]
-		name := args[0]
-		if target == "-" {
-			if target, err = readAttribution(); err != nil {
+		q.Target = strings.Join(args, "")
+		name := q.Target
+		if q.Target == "-" {
+			if q.Target, err = readAttribution(); err != nil {
 				return err
 			}
 			name = "that request"
 		}
-		all := zanjir.Chains{Chains: []zanjir.Chain{}}
-		n, err := w.pages(func(p zanjir.Page) (int, string, error) {
-			page, err := c.Why(ctx, zanjir.WhyQuery{Target: target, Page: p})
-			if err != nil {
-				return 0, "", err
-			}
-			all.Chains = append(all.Chains, page.Chains...)
-			all.Next = page.Next
-			return len(page.Chains), page.Next, nil
-		})
-		if n == 0 && (err == nil || refusedAs(err, refusal.NotFound)) {
-			noticeEmpty(ctx, c, "record of "+name)
+		if q.Credential != "" {
+			name = strings.TrimSpace(name + " credential " + q.Credential)
 		}
+		if !v.all && !v.json && w.limit == 0 {
+			q.Latest = true
+			w.latest = latestDrawn
+		}
+		all, err := askWhy(ctx, c, q, w)
+		if len(all.Chains) == 0 && (err == nil || refusedAs(err, refusal.NotFound)) {
+			noticeEmpty(ctx, c, "record of "+name+w.String())
+		}
+		noticeEach(all.Notes)
 		if err != nil {
 			return err
 		}
-		return v.print(all, func() error {
-			if v.format == "tree" && n > 0 {
-				if err := printf("%s: %s", name, tally(all.Chains)); err != nil {
-					return err
-				}
-				fmt.Println()
-			}
-			return render.FromChains(all.Chains, v.all).Write(os.Stdout, v.format)
-		})
+		return v.print(all, func() error { return printChains(name+w.String(), all, v) })
 	})
 	return cmd
 }
 
-func tally(chains []zanjir.Chain) string {
-	var allowed, denied uint64
-	tasks := map[string]bool{}
-	for _, c := range chains {
-		allowed = allowed + c.Allowed
-		denied = denied + c.Denied
-		tasks[c.TaskID] = true
+// askWhy joins the pages of an answer.
+func askWhy(ctx context.Context, c *zanjir.Client, q zanjir.WhyQuery, w *window) (*zanjir.Chains, error) {
+	all := &zanjir.Chains{Chains: []zanjir.Chain{}}
+	_, err := w.pages(func(p zanjir.Page) (int, string, error) {
+		q.Page = p
+		page, err := c.Why(ctx, q)
+		if err != nil {
+			return 0, "", err
+		}
+		all.Chains = append(all.Chains, page.Chains...)
+		all.Notes = append(all.Notes, page.Notes...)
+		all.Action = page.Action
+		all.Next = page.Next
+		if q.Latest {
+			return p.Limit, page.Next, nil // Its limit counts tasks, and a page that has a next is full.
+		}
+		return len(page.Chains), page.Next, nil
+	})
+	return all, err
+}
+
+func printChains(name string, all *zanjir.Chains, v *view) error {
+	if v.format == "tree" && len(all.Chains) > 0 {
+		if err := printf("%s: %s", name, tally(all)); err != nil {
+			return err
+		}
+		if all.Action != nil {
+			if err := render.Action(os.Stdout, *all.Action); err != nil {
+				return err
+			}
+		}
+		fmt.Println()
 	}
-	return fmt.Sprintf("%d allowed, %d denied, from %s in %s", allowed, denied, render.Count(len(chains), "step"), render.Count(len(tasks), "task"))
+	return render.FromChains(all.Chains, v.all).Write(os.Stdout, v.format)
+}
+
+// tally sums up an answer in a line.
+func tally(all *zanjir.Chains) string {
+	var counts collapse.Counts
+	tasks := map[string]bool{}
+	unlisted := map[string]uint64{}
+	for _, c := range all.Chains {
+		for _, t := range c.Targets {
+			counts.Add(t)
+		}
+		tasks[c.TaskID] = true
+		if g := c.Grants[len(c.Grants)-1]; g.Unlisted > 0 && all.Action == nil {
+			unlisted[g.ID] = g.Unlisted
+		}
+	}
+	text := fmt.Sprintf("%d allowed, %d denied, from %s in %s",
+		counts.Allowed, counts.Denied, render.Count(len(all.Chains), "step"), render.Count(len(tasks), "task"))
+	if all.Next != "" {
+		text += ", of more"
+	}
+	if counts.Writes > 0 {
+		text += fmt.Sprintf("; %d wrote", counts.Writes)
+	}
+	var more uint64
+	for _, n := range unlisted {
+		more += n
+	}
+	if more > 0 {
+		text += fmt.Sprintf("; up to %d more were denied too fast to list", more)
+	}
+	return text
 }
 
 func readAttribution() (string, error) {

@@ -3,8 +3,8 @@ package query
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
@@ -12,7 +12,6 @@ import (
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/permission"
-	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 // A hit is an action that belongs on a page.
@@ -21,62 +20,128 @@ type hit struct {
 	entry *task.Entry
 }
 
-// An actionFilter is a zanjir.ActionQuery, read.
-type actionFilter struct {
-	zanjir.ActionQuery
-	page  page
-	at    place
-	runs  ledger.RunFilter
-	grant task.Ref
+// An actionSearch is a zanjir.ActionQuery, read.
+type actionSearch struct {
+	*Reader
+	filter    *filter
+	page      page
+	principal string
+	task      task.ID
+	grant     task.Ref
+	owners    owners
 }
 
-func (r *Reader) readActionQuery(ctx context.Context, c identity.Caller, q zanjir.ActionQuery) (f actionFilter, err error) {
-	f.ActionQuery = q
-	if f.page, err = readPage(q.Page); err != nil {
-		return f, err
+func (r *Reader) readActionQuery(ctx context.Context, c identity.Caller, q zanjir.ActionQuery) (*actionSearch, error) {
+	s := &actionSearch{Reader: r, owners: r.owners()}
+	var err error
+	if s.page, err = readPage(q.Page); err != nil {
+		return nil, err
 	}
-	if f.at, err = readPlace(q.Target); err != nil {
-		return f, err
+	by := Filter{Target: q.Target, Scope: q.Scope, Decision: q.Decision, Credential: q.Credential, Effect: q.Effect}
+	if s.filter, err = by.read(); err != nil {
+		return nil, err
 	}
-	f.page.since = max(f.page.since, f.page.cursor.time)
-	f.runs = ledger.RunFilter{Target: f.at.target, Since: f.page.since, Until: f.page.until}
 	var ok bool
-	f.runs.Task, _, ok = task.Parse(task.TaskPrefix, q.Task)
+	s.task, _, ok = task.Parse(task.TaskPrefix, q.Task)
 	if !ok && q.Task != "" {
-		return f, refusal.New(refusal.InvalidRequest, "%.60q is not a task's id, which begins tsk_", q.Task)
+		return nil, refusal.New(refusal.InvalidRequest, "%.60q is not a task's id, which begins tsk_", q.Task)
 	}
 	if q.Grant != "" {
-		f.runs.Task, f.grant, ok = task.Parse(task.GrantPrefix, q.Grant)
-		if !ok || q.Task != "" && q.Task != string(f.runs.Task) {
-			return f, refusal.New(refusal.InvalidRequest, "%.60q is not the id of a grant, or not of one in that task", q.Grant)
+		s.task, s.grant, ok = task.Parse(task.GrantPrefix, q.Grant)
+		if !ok || q.Task != "" && q.Task != string(s.task) {
+			return nil, refusal.New(refusal.InvalidRequest,
+				"%.60q is not the id of a grant, or not of one in that task", q.Grant)
 		}
 	}
-	f.runs.Principal, err = r.whose(ctx, c, q.Principal)
-	return f, err
-}
-
-func (f *actionFilter) matches(a *task.Action) bool {
-	return (f.grant == 0 || a.Grant == f.grant) &&
-		(f.Scope == "" || permission.Permission{Scope: f.Scope}.Covers(permission.Permission{Scope: a.Scope})) &&
-		(f.Decision == "" || f.Decision == view.Decision(a.Allowed())) &&
-		(f.Credential == "" || strings.TrimPrefix(f.Credential, "secret:") == a.Credential)
+	s.principal, err = r.whose(ctx, c, q.Principal)
+	return s, err
 }
 
 // Actions lists actions, oldest first.
 func (r *Reader) Actions(ctx context.Context, c identity.Caller, q zanjir.ActionQuery) (*zanjir.Actions, error) {
-	f, err := r.readActionQuery(ctx, c, q)
+	s, err := r.readActionQuery(ctx, c, q)
 	if err != nil {
 		return nil, err
 	}
 	r.ledger.Flush()
-	owners := owners{r.ledger, map[task.ID]string{}}
-	hits, err := r.findActions(ctx, &f, owners)
+	span := s.page
+	span.since = max(span.since, span.cursor.time)
+	hits, err := s.find(ctx, span, position.compare)
 	if err != nil {
 		return nil, r.ledger.Unavailable(err)
 	}
+	return s.answer(ctx, hits)
+}
+
+// LatestActions is Actions, newest first.
+func (r *Reader) LatestActions(ctx context.Context, c identity.Caller, q zanjir.ActionQuery) (*zanjir.Actions, error) {
+	s, err := r.readActionQuery(ctx, c, q)
+	if err != nil {
+		return nil, err
+	}
+	r.ledger.Flush()
+	var hits []hit
+	for span := range s.page.backward(r.ledger.Now()) {
+		more, err := s.find(ctx, span, func(a, b position) int { return b.compare(a) })
+		if err != nil {
+			return nil, r.ledger.Unavailable(err)
+		}
+		hits = append(hits, more...)
+		if len(hits) > s.page.limit {
+			break
+		}
+	}
+	return s.answer(ctx, hits)
+}
+
+// find returns the matches in a span that come first after the cursor: one more than the limit, if there are.
+func (s *actionSearch) find(ctx context.Context, span page, order func(a, b position) int) ([]hit, error) {
+	var hits []hit
+	within := ledger.RunFilter{Task: s.task, Principal: s.principal, Since: span.since, Until: span.until}
+	// late reports whether nothing from the first time to the last could still get onto the page.
+	late := func(first, last task.Time) bool {
+		if len(hits) <= span.limit {
+			return false
+		}
+		worst := position{time: hits[span.limit].time}
+		return order(position{time: first}, worst) > 0 && order(position{time: last}, worst) > 0
+	}
+	for run, err := range s.runs(ctx, within, s.filter) {
+		if err != nil {
+			return nil, err
+		}
+		if late(run.From, task.Forever) {
+			break
+		}
+		mine, err := s.owners.owns(ctx, s.principal, run.Task)
+		if err != nil {
+			return nil, err
+		}
+		if !mine || late(run.From, run.To) {
+			continue
+		}
+		err = run.filter.scan(run.Run, span, func(e *task.Entry) bool {
+			h := hit{position{e.Time, run.Task, e.Seq}, e}
+			a, isAction := e.Body.(*task.Action)
+			passed := span.cursor.time != 0 && order(h.position, span.cursor) <= 0
+			if isAction && !passed && (s.grant == 0 || a.Grant == s.grant) {
+				place, _ := slices.BinarySearchFunc(hits, h, func(a, b hit) int { return order(a.position, b.position) })
+				hits = slices.Insert(hits, place, h)
+				hits = hits[:min(len(hits), span.limit+1)]
+			}
+			return !late(e.Time, task.Forever)
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return hits, nil
+}
+
+func (s *actionSearch) answer(ctx context.Context, hits []hit) (*zanjir.Actions, error) {
 	answer := &zanjir.Actions{}
-	if len(hits) > f.page.limit {
-		hits = hits[:f.page.limit]
+	if len(hits) > s.page.limit {
+		hits = hits[:s.page.limit]
 		answer.Next = hits[len(hits)-1].String()
 	}
 	answer.Actions = make([]zanjir.Action, len(hits))
@@ -88,47 +153,35 @@ func (r *Reader) Actions(ctx context.Context, c identity.Caller, q zanjir.Action
 		byTask[h.task][h.seq] = pending{h.entry, &answer.Actions[i]}
 	}
 	for id, actions := range byTask {
-		if err := r.complete(ctx, id, owners, actions); err != nil {
-			return nil, r.ledger.Unavailable(err)
+		if err := s.complete(ctx, id, s.owners, actions); err != nil {
+			return nil, s.ledger.Unavailable(err)
 		}
+	}
+	if s.page.cursor.time == 0 {
+		answer.Notes = s.notes(s.filter, len(hits) == 0)
 	}
 	return answer, nil
 }
 
-// findActions returns the earliest matches after the cursor: one more than the limit, if there are.
-func (r *Reader) findActions(ctx context.Context, f *actionFilter, owners owners) ([]hit, error) {
-	var hits []hit
-	span := f.page
-	for run, err := range r.ledger.Find(ctx, f.runs) {
-		if err != nil {
-			return nil, err
-		} else if run.From >= span.until {
-			break
-		}
-		var failed error
-		if err := scan(run, span, f.at, func(e *task.Entry) bool {
-			h := hit{position{e.Time, run.Task, e.Seq}, e}
-			if a, ok := e.Body.(*task.Action); !ok || h.compare(f.page.cursor) <= 0 || !f.matches(a) {
-				return e.Time < span.until
-			}
-			if f.runs.Principal != "" {
-				// The store may have narrowed its search by something else.
-				var owner string
-				owner, failed = owners.of(ctx, run.Task)
-				if owner != f.runs.Principal {
-					return false
-				}
-			}
-			i, _ := slices.BinarySearchFunc(hits, h.position, func(h hit, p position) int { return h.compare(p) })
-			hits = slices.Insert(hits, i, h)
-			if len(hits) > span.limit {
-				hits = hits[:span.limit+1]
-				span.until = hits[span.limit].time + 1
-			}
-			return e.Time < span.until
-		}); err != nil || failed != nil {
-			return nil, cmp.Or(err, failed)
-		}
+// notes says what an answer did not compare and, if it is empty, what may have been mistyped.
+func (r *Reader) notes(f *filter, empty bool) (notes []string) {
+	if f.at.hasQuery {
+		notes = append(notes, "the URL's query was not compared: queries are not recorded")
 	}
-	return hits, nil
+	if !empty {
+		return notes
+	}
+	var scopes []string
+	for _, scope := range r.catalog().Scopes() {
+		scopes = append(scopes, scope.Name)
+	}
+	if !slices.ContainsFunc(scopes, f.coversScope) {
+		notes = append(notes, fmt.Sprintf("there is no scope %.60q today: the nearest is %s",
+			f.Scope, permission.Nearest(f.Scope, scopes)))
+	}
+	if f.Credential != "" && !r.IsCredential(f.Credential) {
+		notes = append(notes, fmt.Sprintf("no service has a credential %.60q today: the nearest is %s",
+			f.Credential, cmp.Or(permission.Nearest(f.Credential, r.credentials()), "none")))
+	}
+	return notes
 }

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
@@ -29,18 +29,20 @@ type Activity struct {
 	From, To        time.Time
 	Cut             bool
 	Allowed, Denied uint64
-	// Bars divide the span evenly.
-	Bars []Edge
-	// Seen lists the targets, latest first, and New those with no action before the span asked for.
-	Seen, New []Sighting
+	// Unlisted counts those of the Denied that are no action: refused spawns, and refusals too fast to list.
+	Unlisted uint64
+	// Bars divide the span evenly, but that the first may be shorter.
+	Bars []Bar
+	// Seen lists the targets, latest first, and New those with no action before the span.
+	Seen, New []zanjir.Host
 	// Unchecked counts the targets of which it is not known whether they are new.
 	Unchecked int
 }
 
-// A Sighting counts the actions on a target.
-type Sighting struct {
-	Edge
-	First time.Time
+// A Bar counts what was decided in [From, To).
+type Bar struct {
+	From, To        time.Time
+	Allowed, Denied uint64
 }
 
 // A survey reads the runs of all tasks backward in time.
@@ -49,96 +51,94 @@ type survey struct {
 	principal string
 	owners    owners
 	work      int
-	// unread holds, for each task, the position below which nothing has been counted.
-	unread  map[task.ID]task.Ref
-	actions []blip
+	// unread holds, for each task, the position below which nothing has been read.
+	unread map[task.ID]task.Ref
+	found  []sighting
 }
 
-type blip struct {
-	time   task.Time
-	target string
-	denied bool
+// A sighting is an action, or some refusals that are none.
+type sighting struct {
+	time     task.Time
+	task     task.ID
+	like     task.Like
+	unlisted uint64
 }
 
 // Activity describes a span that ends now.
 func (r *Reader) Activity(ctx context.Context, c identity.Caller, span time.Duration) (*Activity, error) {
-	s := &survey{Reader: r, owners: owners{r.ledger, map[task.ID]string{}}, unread: map[task.ID]task.Ref{}}
-	var err error
-	if s.principal, err = r.whose(ctx, c, ""); err != nil {
+	principal, err := r.whose(ctx, c, "")
+	if err != nil {
 		return nil, err
 	}
+	s := &survey{Reader: r, principal: principal, owners: r.owners(), unread: map[task.ID]task.Ref{}}
+	now := r.ledger.Now()
+	since := task.At(now.UTC().Add(-span).Truncate(time.Second))
 	// Entries are stamped apart, so a burst can run a little ahead of the clock.
-	// The bars keep their places from one call to the next.
-	to := task.At(r.ledger.Now().UTC().Add(time.Second + span/bars).Truncate(span / bars))
-	since := to.Add(-span)
-	from := to
-	for width := 10 * time.Second; from > since; width *= 4 {
-		start := max(min(from, r.ledger.Now()).Add(-width), since)
-		if from, err = s.window(ctx, start, from); err != nil {
-			return nil, r.ledger.Unavailable(err)
-		} else if from > start {
-			break
+	// The end is rounded, so that the bars keep their places from one call to the next.
+	width := span / bars
+	to := task.At(now.UTC().Add(time.Second + width).Truncate(width))
+	from, err := s.read(ctx, page{since: since, until: to})
+	if err != nil {
+		return nil, r.ledger.Unavailable(err)
+	}
+	a := &Activity{From: from.UTC(), To: to.UTC(), Cut: from > since}
+	if a.Cut {
+		width = max(to.Sub(from)/bars, time.Second).Truncate(time.Second)
+	}
+	for end := to; end > from; end = end.Add(-width) {
+		a.Bars = append(a.Bars, Bar{From: max(end.Add(-width), from).UTC(), To: end.UTC()})
+	}
+	hosts := hostCounter{}
+	for _, seen := range s.found {
+		if seen.time >= from && seen.time < to {
+			a.count(&a.Bars[(to-1).Sub(seen.time)/width], seen)
+			hosts.add(seen.task, seen.time, seen.like)
 		}
 	}
-	a := &Activity{From: from.Shown(), To: to.Shown(), Cut: from > since, Bars: make([]Edge, bars)}
-	seen := map[string]*Sighting{}
-	var hosts []*Sighting
-	for _, b := range s.actions {
-		if b.time < from || b.time >= to {
-			continue
-		}
-		host := seen[b.target]
-		if host == nil {
-			host = &Sighting{Edge{Target: strings.Clone(b.target)}, b.time.Shown()}
-			seen[b.target] = host
-			hosts = append(hosts, host)
-		}
-		if t := b.time.Shown(); t.Before(host.First) {
-			host.First = t
-		}
-		bar := &a.Bars[(b.time-from)*bars/(to-from)]
-		if b.denied {
-			a.Denied = a.Denied + 1
-			bar.Denied = bar.Denied + 1
-			host.Denied = host.Denied + 1
-		} else {
-			a.Allowed = a.Allowed + 1
-			bar.Allowed = bar.Allowed + 1
-			host.Allowed = host.Allowed + 1
-		}
+	slices.Reverse(a.Bars)
+	a.Seen = hosts.list()
+	return a, r.ledger.Unavailable(s.findNew(ctx, a, since))
+}
+
+func (a *Activity) count(bar *Bar, seen sighting) {
+	if seen.unlisted == 0 && seen.like.Allowed() {
+		a.Allowed++
+		bar.Allowed++
+		return
 	}
-	hosts = slices.DeleteFunc(hosts, func(h *Sighting) bool { return h.Target == "" })
-	slices.SortStableFunc(hosts, func(a, b *Sighting) int { return b.First.Compare(a.First) })
-	for _, host := range hosts {
-		a.Seen = append(a.Seen, *host)
-	}
-	s.work = 0
-	for i, host := range hosts {
-		before, err := s.reached(ctx, host.Target, since)
+	a.Unlisted += seen.unlisted
+	a.Denied += max(seen.unlisted, 1)
+	bar.Denied += max(seen.unlisted, 1)
+}
+
+// findNew looks for an earlier action on each of the latest hosts.
+func (s *survey) findNew(ctx context.Context, a *Activity, since task.Time) error {
+	for _, host := range a.Seen[:min(len(a.Seen), mostHosts)] {
+		before, err := s.Reached(ctx, s.principal, host.Target, since)
 		if err != nil {
-			return nil, r.ledger.Unavailable(err)
-		} else if i == mostHosts || s.work > activityWork {
-			a.Unchecked = len(hosts) - i
-			break
-		} else if !before {
-			a.New = append(a.New, *host)
+			return err
+		}
+		if !before {
+			a.New = append(a.New, host)
 		}
 	}
-	return a, nil
+	a.Unchecked = max(len(a.Seen)-mostHosts, 0)
+	return nil
 }
 
-// mine reports whether the survey covers a run. The store may have narrowed its search by something else.
-func (s *survey) mine(ctx context.Context, run ledger.Run) (bool, error) {
-	s.work += runWork
-	if s.principal == "" {
-		return true, nil
+// read goes back through a span as far as its work allows, and returns the time from which it has read all.
+func (s *survey) read(ctx context.Context, whole page) (from task.Time, err error) {
+	from = whole.until
+	for span := range whole.backward(s.ledger.Now()) {
+		from, err = s.readSpan(ctx, span.since, span.until)
+		if err != nil || from > span.since {
+			break
+		}
 	}
-	owner, err := s.owners.of(ctx, run.Task)
-	return owner == s.principal, err
+	return from, err
 }
 
-// window reads the runs in [since, until), latest first, and returns the time from which it has read all.
-func (s *survey) window(ctx context.Context, since, until task.Time) (task.Time, error) {
+func (s *survey) readSpan(ctx context.Context, since, until task.Time) (from task.Time, _ error) {
 	var runs []ledger.Run
 	listed := 0
 	for run, err := range s.ledger.Find(ctx, ledger.RunFilter{Principal: s.principal, Since: since, Until: until}) {
@@ -153,49 +153,55 @@ func (s *survey) window(ctx context.Context, since, until task.Time) (task.Time,
 		unread := cmp.Or(s.unread[run.Task], run.Last+1)
 		if run.First >= unread {
 			continue
-		} else if s.work > activityWork {
+		}
+		if s.work > activityWork {
 			return min(run.To+1, until), nil
 		}
-		if mine, err := s.mine(ctx, run); err != nil {
-			return until, err
-		} else if !mine {
-			continue
+		s.work += runWork
+		mine, err := s.owners.owns(ctx, s.principal, run.Task)
+		if mine && err == nil {
+			s.unread[run.Task] = run.First
+			s.work += int(run.Last - run.First)
+			err = s.readRun(run, unread)
 		}
-		s.unread[run.Task] = run.First
-		s.work = s.work + int(run.Last-run.First)
-		if err := scan(run, page{until: task.Forever}, place{}, func(e *task.Entry) bool {
-			if a, ok := e.Body.(*task.Action); ok && e.Seq < unread {
-				s.actions = append(s.actions, blip{e.Time, a.Target, !a.Allowed()})
-			}
-			return true
-		}); err != nil {
+		if err != nil {
 			return until, err
 		}
 	}
 	return since, nil
 }
 
-// reached reports whether a target has an action before a time, unless the work runs out first.
-func (s *survey) reached(ctx context.Context, target string, before task.Time) (found bool, err error) {
-	for run, err := range s.ledger.Find(ctx, ledger.RunFilter{Principal: s.principal, Target: target, Until: before}) {
-		var mine bool
-		if err == nil {
-			mine, err = s.mine(ctx, run)
+// readRun notes the decisions before a position.
+func (s *survey) readRun(run ledger.Run, before task.Ref) error {
+	for raw, err := range run.Entries() {
+		if err != nil {
+			return err
 		}
-		if mine && err == nil {
-			// Looking for a target decodes nothing else, so it is much the cheaper.
-			s.work += int(run.Last-run.First) / 8
-			err = scan(run, page{until: before}, place{target: target}, func(*task.Entry) bool { found = true; return false })
+		kind, seq, _ := raw.Peek()
+		if seq >= before || kind != task.KindAction && kind != task.KindSpawnRefused && kind != task.KindUnlisted {
+			continue
 		}
-		if err != nil || found || s.work > activityWork {
-			return found, err
+		e, err := raw.Decode()
+		if err != nil {
+			return err
 		}
+		seen := sighting{time: e.Time, task: run.Task}
+		switch b := e.Body.(type) {
+		case *task.Unlisted:
+			seen.unlisted = b.Count
+		case *task.SpawnRefused:
+			seen.unlisted = 1
+		default:
+			seen.like, _ = task.LikeOf(b)
+		}
+		s.found = append(s.found, seen)
 	}
-	return false, nil
+	return nil
 }
 
 // CountOpen counts the open tasks that the caller may read, up to most.
 func (r *Reader) CountOpen(ctx context.Context, c identity.Caller, most int) (int, error) {
-	found, _, err := r.summaries(ctx, c, "", page{since: r.ledger.Now(), until: task.Forever, limit: most}, func(task.Summary) bool { return true })
+	open := page{since: r.ledger.Now(), until: task.Forever, limit: most}
+	found, _, err := r.summaries(ctx, c, "", open, func(task.Summary) bool { return true })
 	return len(found), err
 }

@@ -17,6 +17,18 @@ type owners struct {
 	known  map[task.ID]string
 }
 
+func (r *Reader) owners() owners { return owners{r.ledger, map[task.ID]string{}} }
+
+// owns reports whether a task is a principal's, or else true if none is given.
+// The store may have narrowed its search by something other than the principal.
+func (o owners) owns(ctx context.Context, principal string, id task.ID) (bool, error) {
+	if principal == "" {
+		return true, nil
+	}
+	owner, err := o.of(ctx, id)
+	return owner == principal, err
+}
+
 func (o owners) of(ctx context.Context, id task.ID) (string, error) {
 	if o.known[id] == "" {
 		for t, err := range o.ledger.Tasks(ctx, ledger.TaskFilter{ID: id}) {
@@ -35,22 +47,24 @@ type pending struct {
 	record *zanjir.Action
 }
 
-// complete writes the records of one task's actions, whose actors and outcomes are in other entries.
+// complete writes the records of one task's actions, whose steps and outcomes are in other entries.
 func (r *Reader) complete(ctx context.Context, id task.ID, owners owners, actions map[task.Ref]pending) error {
 	principal, err := owners.of(ctx, id)
 	if err != nil {
 		return err
 	}
-	actors := map[task.Ref]string{}
+	steps := map[task.Ref]task.Step{}
 	for _, p := range actions {
-		actors[p.entry.Body.(*task.Action).Grant] = ""
+		a := p.entry.Body.(*task.Action)
+		steps[a.Grant] = task.Step{}
+		steps[a.Step] = task.Step{}
 	}
-	if err := r.nameActors(ctx, id, actors); err != nil {
+	if err := r.readSteps(ctx, id, steps); err != nil {
 		return err
 	}
 	for ref, p := range actions {
 		a := p.entry.Body.(*task.Action)
-		*p.record = view.Action(id, principal, actors[a.Grant], p.entry)
+		*p.record = view.Action(id, principal, steps[a.Grant].Name, steps[a.Step].ToolCall, p.entry)
 		if !a.Allowed() {
 			delete(actions, ref)
 		}
@@ -81,27 +95,30 @@ func (r *Reader) complete(ctx context.Context, id task.ID, owners owners, action
 	return nil
 }
 
-// nameActors reads the entries of a few grants or, for many, the task's state.
-func (r *Reader) nameActors(ctx context.Context, id task.ID, actors map[task.Ref]string) error {
-	if len(actors) > 4 {
+// readSteps fills in the name and tool call of each step. A grant's opening step has its actor's name.
+// It reads the entries of a few steps or, for many, the task's state.
+func (r *Reader) readSteps(ctx context.Context, id task.ID, steps map[task.Ref]task.Step) error {
+	if len(steps) > 4 {
 		s, err := r.loadListed(ctx, &task.Summary{ID: id})
-		for ref := range actors {
-			if s != nil && s.Grant(ref) != nil {
-				actors[ref] = s.Grant(ref).Actor
+		for ref := range steps {
+			if s != nil && s.Step(ref) != nil {
+				steps[ref] = *s.Step(ref)
 			}
 		}
 		return err
 	}
-	for ref := range actors {
+	for ref := range steps {
 		e, err := r.ledger.Entry(ctx, id, ref)
 		if e == nil {
 			return err
 		}
 		switch b := e.Body.(type) {
 		case *task.Opened:
-			actors[ref] = b.Actor
+			steps[ref] = task.Step{Name: b.Actor}
 		case *task.Granted:
-			actors[ref] = b.Actor
+			steps[ref] = task.Step{Name: b.Actor}
+		case *task.StepDeclared:
+			steps[ref] = task.Step{Name: b.Name, ToolCall: b.ToolCall}
 		}
 	}
 	return nil

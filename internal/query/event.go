@@ -15,7 +15,7 @@ import (
 // fill reads a stretch into its places among the events.
 func (r *Reader) fill(ctx context.Context, id task.ID, s *stretch, events []zanjir.Event) error {
 	var grants []task.Ref
-	actors := map[task.Ref]string{}
+	openings := map[task.Ref]task.Step{}
 	for raw, err := range r.ledger.Entries(ctx, id, s.after) {
 		var e *task.Entry
 		if err == nil {
@@ -31,14 +31,14 @@ func (r *Reader) fill(ctx context.Context, id task.ID, s *stretch, events []zanj
 		if err != nil {
 			return err
 		} else if grant != 0 {
-			actors[grant] = ""
+			openings[grant] = task.Step{}
 		}
 		grants = append(grants, grant)
 		if len(grants) == len(s.places) {
 			break
 		}
 	}
-	err := r.nameActors(ctx, id, actors)
+	err := r.readSteps(ctx, id, openings)
 	// If it was pruned meanwhile, some of these reads came back short.
 	if _, pruned := errors.AsType[*ledger.PrunedError](r.ledger.CheckNotPruned(ctx, id)); pruned {
 		return prunedUnread(id)
@@ -46,7 +46,7 @@ func (r *Reader) fill(ctx context.Context, id task.ID, s *stretch, events []zanj
 		return fmt.Errorf("%w: entry %d of %s is missing", task.ErrDamaged, s.after+task.Ref(len(grants))+1, id)
 	}
 	for i, grant := range grants {
-		events[s.places[i]].Actor = actors[grant]
+		events[s.places[i]].Actor = openings[grant].Name
 	}
 	return err
 }

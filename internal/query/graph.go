@@ -2,42 +2,45 @@ package query
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/query/collapse"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
 // Bounds on what one Graph draws.
 const (
-	leastFolded = 4
-	mostNodes   = 100
-	mostBelow   = 12
+	mostNodes = 100
+	mostBelow = 12
+	// mostDepth and deepestPath count levels. Only the paths that were asked for go below the first.
 	mostDepth   = 10
-	// GraphPage is how many members of an opened fold, or targets, a page holds.
+	deepestPath = 200
+	// GraphPage is how many members of an opened group, or targets, a page holds.
 	GraphPage = 25
 )
 
 // A GraphQuery says which part of a task to draw.
 type GraphQuery struct {
-	// Chosen is a step that is never folded into others.
-	Chosen task.Ref
-	// Target's paths are marked, and come before others.
-	Target string
-	// Open, if set, draws only that step, with a page of its children one by one.
+	// Chosen is the id of a step that is never collapsed into others.
+	Chosen string
+	// The paths to the actions that Filter matches are marked, and come before others.
+	Filter
+	// Open, if set, draws only the step with that id, with a page of its children one by one.
 	// With Like, those are the children of its parent that are like it.
-	Open             task.Ref
+	Open             string
 	Like             bool
 	Page, TargetPage int
 }
 
-// A Graph is a task's tree of steps, folded to a size that a person can read.
+// A Graph is a task's tree of steps, collapsed to a size that a person can read.
 // Every tallied action below Top, or on the page that is open, is counted in one node.
 type Graph struct {
 	Top *Node
 	// Members counts the children of an opened step, on all pages.
 	Members int
-	// Targets is a page of the targets: the one asked for, those with denials, then the busiest.
+	// Targets is a page of the targets: those asked for, those written to, those with denials, then the busiest.
 	Targets    []Edge
 	AllTargets int
 }
@@ -63,181 +66,218 @@ type Node struct {
 	Refused zanjir.RefusedSpawn
 	// Varied says that the grants differ in the values of their patterns.
 	Varied bool
-	// Fold is the id of the step that opens the outermost fold which this node is or lies in.
-	Fold string
-	// OnPath says that the target asked for was reached from here or below.
+	// Usage is that of all the grants.
+	Usage zanjir.Usage
+	// Group is the id of the step that opens the outermost group which this node is or lies in.
+	Group string
+	// OnPath says that the filter matches an action here or below.
 	OnPath bool
-	// Edges are the node's own actions, by target.
+	// Counts and Edges are the node's own actions, in all and by target.
+	collapse.Counts
 	Edges    []Edge
 	Children []*Node
 
-	members []*branch
+	members collapse.Group
 	depth   int
 }
 
 // An Edge counts actions on one target.
 type Edge struct {
-	Target          string
-	Allowed, Denied uint64
+	Target string
+	collapse.Counts
+	// Matched says that the filter matches some of them.
+	Matched bool
 }
 
-func (e *Edge) add(t task.Tally) {
-	e.Target = t.Like.Target
-	if t.Like.Allowed() {
-		e.Allowed += t.Count
-	} else {
-		e.Denied += t.Count
+// edges adds up actions by target, in the order of their first.
+type edges struct {
+	list   []Edge
+	places map[string]int
+}
+
+func (e *edges) add(t zanjir.Target, matched bool) {
+	if e.places == nil {
+		e.places = map[string]int{}
 	}
+	place, known := e.places[t.Target]
+	if !known {
+		place = len(e.list)
+		e.places[t.Target] = place
+		e.list = append(e.list, Edge{Target: t.Target})
+	}
+	e.list[place].Add(t)
+	e.list[place].Matched = e.list[place].Matched || matched
 }
 
-// Graph folds the task. It reads no entries, so its cost does not grow with the actions.
-func (v *View) Graph(q GraphQuery) *Graph {
-	branches := v.branches(q.Chosen, q.Target)
+// A drafter builds one Graph.
+type drafter struct {
+	// matched holds the step and target of each tally that the filter matches.
+	matched map[[2]string]bool
+	targets edges
+}
+
+// Graph collapses the task. Unless the filter has a path, or the tallies are
+// partial, it reads no entries, so its cost does not grow with the actions.
+func (r *Reader) Graph(ctx context.Context, v *View, q GraphQuery) (*Graph, error) {
+	tallies, matches, err := r.filteredTallies(ctx, v, q.Filter)
+	if err != nil {
+		return nil, err
+	}
+	d := &drafter{matched: map[[2]string]bool{}}
+	focus := collapse.Focus{Chosen: q.Chosen, Matched: map[string]bool{}}
+	for _, t := range matches {
+		step := v.ID.Name(task.StepPrefix, t.Like.Step)
+		focus.Matched[step] = true
+		d.matched[[2]string{step, t.Like.Target}] = true
+	}
+	tree := v.tree(tallies, focus)
+
 	g := &Graph{}
-	top := branches[task.Root]
-	open := branches[q.Open]
-	if open != nil {
-		top = open
-		if q.Like && open.parent != nil {
-			top = open.parent
-		}
-	}
-	g.Top = v.node(nil, []*branch{top})
-	queue := []*Node{g.Top}
-	if open != nil {
-		members := slices.DeleteFunc(slices.Clone(top.children), func(b *branch) bool { return top != open && b.shape != open.shape })
-		for _, b := range pageOf(members, q.Page) {
-			v.node(g.Top, []*branch{b})
-		}
+	var queue []*Node
+	if open := tree.Steps[q.Open]; open == nil {
+		g.Top = d.node(nil, tree.Roots[string(v.ID)])
+		queue = []*Node{g.Top}
+	} else {
+		top, members := opened(open, q.Like)
+		g.Top = d.node(nil, collapse.Group{top})
 		g.Members = len(members)
-		queue = slices.Clone(g.Top.Children)
+		for _, b := range PageOf(members, q.Page) {
+			queue = append(queue, d.node(g.Top, collapse.Group{b}))
+		}
 	}
 	for i := 0; i < len(queue); i++ {
-		queue = append(queue, v.branchOut(queue[i], mostNodes-len(queue))...)
+		queue = append(queue, d.branchOut(queue[i], mostNodes-len(queue))...)
 	}
-	for _, step := range v.Steps {
-		if b := branches[step.Ref]; b.node == nil && b.parent != nil && b.parent.node != nil && b.parent.node.Kind == RestNode {
-			b.node = b.parent.node
-		}
-	}
-	v.count(g, branches, q)
-	return g
+
+	slices.SortStableFunc(d.targets.list, func(a, b Edge) int {
+		return cmp.Or(cmp.Compare(b.rank(), a.rank()), cmp.Compare(b.Allowed+b.Denied, a.Allowed+a.Denied))
+	})
+	g.AllTargets = len(d.targets.list)
+	g.Targets = PageOf(d.targets.list, q.TargetPage)
+	return g, nil
 }
 
-func pageOf[T any](all []T, page int) []T {
-	all = all[min(min(max(page, 0), len(all))*GraphPage, len(all)):]
+func (e Edge) rank() int {
+	switch {
+	case e.Matched:
+		return 3
+	case e.Writes > 0:
+		return 2
+	case e.Denied > 0:
+		return 1
+	default:
+		return 0
+	}
+}
+
+// opened returns the branch to draw at the top, and those to list one by one below it.
+func opened(open *collapse.Branch, like bool) (top *collapse.Branch, members []*collapse.Branch) {
+	if !like || open.Parent == nil {
+		return open, open.Children
+	}
+	unlike := func(b *collapse.Branch) bool { return !b.Like(open) }
+	return open.Parent, slices.DeleteFunc(slices.Clone(open.Parent.Children), unlike)
+}
+
+// PageOf returns one page of a list. The first is page 0.
+func PageOf[T any](all []T, page int) []T {
+	page = min(max(page, 0), len(all))
+	all = all[min(page*GraphPage, len(all)):]
 	return all[:min(len(all), GraphPage)]
 }
 
-// node adds a node for like branches.
-func (v *View) node(parent *Node, members []*branch) *Node {
-	first := members[0]
-	n := &Node{Kind: StepNode, Count: uint64(len(members)), Step: v.ShowStep(first.Step), members: members}
+// below adds a node for some branches under a parent, if there is one.
+func below(parent *Node, kind NodeKind, members collapse.Group) *Node {
+	n := &Node{Kind: kind, Count: uint64(len(members)), members: members}
+	n.OnPath = members.Interest()&collapse.HasMatch != 0
 	if parent != nil {
 		parent.Children = append(parent.Children, n)
-		n.Fold = parent.Fold
+		n.Step = parent.Step
+		n.Group = parent.Group
 		n.depth = parent.depth + 1
-	}
-	if n.Fold == "" && n.Count > 1 {
-		n.Fold = n.Step.ID
-	}
-	g := v.Grant(first.Ref)
-	if g != nil {
-		n.Kind = GrantNode
-		n.Grant = v.ShowGrant(g)
-	}
-	for _, b := range members {
-		b.node = n
-		n.OnPath = n.OnPath || b.interest&hasTarget != 0
-		if other := v.Grant(b.Ref); g != nil && other != nil {
-			n.Varied = n.Varied || other.AllowSet != g.AllowSet || other.AskSet != g.AskSet
-		}
 	}
 	return n
 }
 
+// node adds a node for like branches.
+func (d *drafter) node(parent *Node, members collapse.Group) *Node {
+	n := below(parent, StepNode, members)
+	n.Step = members[0].Step
+	if n.Group == "" && n.Count > 1 {
+		n.Group = n.Step.ID
+	}
+	if members[0].Grant != nil {
+		n.Kind = GrantNode
+		n.Grant = *members[0].Grant
+		n.Varied = members.Varied()
+		n.Usage = members.Usage()
+	}
+	d.count(n, members)
+	for _, refused := range members.Refused() {
+		child := below(n, RefusedNode, nil)
+		child.Refused = refused
+		child.Count = refused.Count
+	}
+	return n
+}
+
+// rest adds one node that counts all that is on some branches.
+func (d *drafter) rest(parent *Node, members collapse.Group) {
+	var all collapse.Group
+	members.Walk(func(b *collapse.Branch) { all = append(all, b) })
+	n := below(parent, RestNode, members)
+	d.count(n, all)
+	for _, refused := range all.Refused() {
+		n.Denied += refused.Count
+	}
+}
+
+// count adds the branches' own actions to a node, and to the graph's targets.
+func (d *drafter) count(n *Node, branches collapse.Group) {
+	var own edges
+	for _, b := range branches {
+		for _, t := range b.Targets {
+			matched := d.matched[[2]string{t.StepID, t.Target}]
+			n.Add(t)
+			own.add(t, matched)
+			d.targets.add(t, matched)
+		}
+	}
+	n.Denied += branches.Unlisted()
+	n.Edges = own.list
+	slices.SortStableFunc(n.Edges, func(a, b Edge) int { return cmp.Compare(b.rank(), a.rank()) })
+}
+
 // branchOut gives n its children, as far as there is room, and returns those that may have their own.
-func (v *View) branchOut(n *Node, room int) []*Node {
-	var below []*branch
-	for _, b := range n.members {
-		below = append(below, b.children...)
-	}
-	least := leastFolded
-	if n.Count > 1 {
-		least = 1
-	}
-	all := groups(below, least)
-	slices.SortStableFunc(all, func(a, b []*branch) int { return cmp.Compare(b[0].interest, a[0].interest) })
+func (d *drafter) branchOut(n *Node, room int) (added []*Node) {
+	all := n.members.Children()
+	inTime := slices.Clone(all)
+	collapse.ByInterest(all)
 	room = min(max(room, 0), mostBelow, len(all))
 	if n.depth >= mostDepth {
 		room = 0
-	} else if room == 0 && len(all) > 0 && all[0][0].interest >= hasTarget {
-		room = 1
 	}
-	// A few branches stand in order of time. In a crowd the odd ones lead, but none moves for being chosen.
-	var ranked interest
+	// A path that was asked for goes on where nothing else does. The first two may be a chosen and a matched one.
+	for room < min(len(all), 2) && all[room].Interest() >= collapse.HasMatch && n.depth < deepestPath {
+		room++
+	}
+	shown := all[:room]
+	if room == len(all) {
+		shown = inTime
+	} else {
+		// In a crowd the odd ones lead, but none moves for being chosen.
+		slices.SortStableFunc(shown, func(a, b collapse.Group) int {
+			return cmp.Or(
+				cmp.Compare(b.Interest()&^collapse.HasChosen, a.Interest()&^collapse.HasChosen),
+				a[0].Step.Time.Compare(b[0].Step.Time),
+			)
+		})
+	}
+	for _, group := range shown {
+		added = append(added, d.node(n, group))
+	}
 	if room < len(all) {
-		ranked = ^hasChosen
+		d.rest(n, slices.Concat(all[room:]...))
 	}
-	slices.SortFunc(all[:room], func(a, b []*branch) int {
-		return cmp.Or(cmp.Compare(b[0].interest&ranked, a[0].interest&ranked), cmp.Compare(a[0].Ref, b[0].Ref))
-	})
-	for _, group := range all[:room] {
-		v.node(n, group)
-	}
-	if rest := slices.Concat(all[room:]...); len(rest) > 0 {
-		more := v.node(n, rest)
-		more.Kind = RestNode
-		more.Step = n.Step
-		more.Grant = zanjir.Grant{}
-		more.Fold = n.Fold
-	}
-	return n.Children[:room]
-}
-
-// count adds each tally to its node and its target.
-func (v *View) count(g *Graph, branches map[task.Ref]*branch, q GraphQuery) {
-	type key struct {
-		node *Node
-		text string
-	}
-	edges := map[key]int{}
-	refused := map[key]*Node{}
-	targets := map[string]int{}
-	for _, t := range v.Tallies.Rows {
-		n := branches[t.Like.Step].node
-		if n == nil {
-			continue
-		}
-		if k := (key{n, string(t.Like.Reason)}); t.Spawn() {
-			if refused[k] == nil {
-				refused[k] = &Node{Kind: RefusedNode, Step: n.Step, Refused: v.ShowRefused(t), Fold: n.Fold}
-				n.Children = slices.Insert(n.Children, 0, refused[k])
-			}
-			refused[k].Count += t.Count
-			continue
-		}
-		k := key{n, t.Like.Target}
-		if _, known := edges[k]; !known {
-			edges[k] = len(n.Edges)
-			n.Edges = append(n.Edges, Edge{})
-		}
-		if _, known := targets[k.text]; !known {
-			targets[k.text] = len(g.Targets)
-			g.Targets = append(g.Targets, Edge{})
-		}
-		n.Edges[edges[k]].add(t)
-		g.Targets[targets[k.text]].add(t)
-	}
-	rank := func(e Edge) uint64 {
-		if q.Target != "" && e.Target == q.Target {
-			return 2
-		}
-		return min(e.Denied, 1)
-	}
-	slices.SortStableFunc(g.Targets, func(a, b Edge) int {
-		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(b.Allowed+b.Denied, a.Allowed+a.Denied))
-	})
-	g.AllTargets = len(g.Targets)
-	g.Targets = pageOf(g.Targets, q.TargetPage)
+	return added
 }

@@ -1,13 +1,14 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
-	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/query/collapse"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/view"
@@ -63,21 +64,11 @@ func (r *Reader) Record(ctx context.Context, c identity.Caller, text string) (*z
 	if !ok {
 		return nil, nil, refusal.New(refusal.NotFound, "there is no action %.60q: check that the id is whole", text)
 	}
-	r.ledger.Flush()
 	found, err := r.whyAction(ctx, c, id, ref)
 	if err != nil {
 		return nil, nil, err
 	}
-	e, err := r.ledger.Entry(ctx, id, ref)
-	if err != nil {
-		return nil, nil, err
-	} else if e == nil {
-		return nil, nil, ledger.NoTask(id)
-	}
-	action := &zanjir.Action{}
-	chain := &found.Chains[0]
-	known := owners{r.ledger, map[task.ID]string{id: chain.Principal}}
-	return action, chain, r.ledger.Unavailable(r.complete(ctx, id, known, map[task.Ref]pending{ref: {e, action}}))
+	return found.Action, &found.Chains[0], nil
 }
 
 // InspectApproval returns one approval.
@@ -129,66 +120,115 @@ func HasPath(text string) bool {
 	return at.path != ""
 }
 
-// A Crowd counts the live grants of actors whose names differ only in their numbers.
+// A Crowd is like grants.
 type Crowd struct {
 	// Grant is the first of them.
 	Grant zanjir.Grant
 	Count int
+	// Counts are of what they did themselves.
+	collapse.Counts
 }
 
-// Split sorts the live grants into those that revoking top would stop, and the rest.
+// Split sorts the live grants into those that revoking top would stop, and the rest. Writers come first.
 func (v *View) Split(top task.Ref) (stopped, left []Crowd) {
-	type key struct {
-		stopped bool
-		actor   string
-	}
-	places := map[key]int{}
+	tree := v.tree(v.Tallies.Rows, collapse.Focus{})
+	var under, beside []*collapse.Branch
 	for _, g := range v.Grants {
-		if g.Status(v.Now) != task.StatusLive {
+		b := tree.Steps[v.ID.Name(task.StepPrefix, g.Ref)]
+		switch {
+		case g.Status(v.Now) != task.StatusLive:
+		case g.Under(top):
+			under = append(under, b)
+		default:
+			beside = append(beside, b)
+		}
+	}
+	return crowds(under), crowds(beside)
+}
+
+func crowds(grants []*collapse.Branch) (all []Crowd) {
+	for _, group := range collapse.Groups(grants) {
+		crowd := Crowd{Grant: *group[0].Grant, Count: len(group)}
+		for own := slices.Clone(group); len(own) > 0; own = own[1:] {
+			for _, t := range own[0].Targets {
+				crowd.Add(t)
+			}
+			for _, child := range own[0].Children {
+				if child.Grant == nil {
+					own = append(own, child)
+				}
+			}
+		}
+		all = append(all, crowd)
+	}
+	slices.SortStableFunc(all, func(a, b Crowd) int { return cmp.Compare(min(b.Writes, 1), min(a.Writes, 1)) })
+	return all
+}
+
+// DeniedSince counts what was refused under a grant after it ended, for whatever reason.
+func (r *Reader) DeniedSince(ctx context.Context, v *View, end *task.End) (n uint64, _ error) {
+	below := v.below(end.Grant)
+	later := page{since: end.Time, until: task.Forever}
+	tallies, err := r.tallies(ctx, v.State, later, &filter{Filter: Filter{Decision: "deny"}})
+	for _, t := range tallies {
+		if below(t.Like.Step) {
+			n += t.Count
+		}
+	}
+	if err != nil || !slices.ContainsFunc(v.Grants, func(g *task.Grant) bool { return g.Unlisted > 0 && below(g.Ref) }) {
+		return n, err
+	}
+	for raw, err := range r.ledger.Entries(ctx, v.ID, end.Entry) {
+		if kind, seq, _ := raw.Peek(); err != nil || seq > v.Head.Seq {
+			return n, r.ledger.Unavailable(err)
+		} else if kind != task.KindUnlisted {
 			continue
 		}
-		k := key{g.Under(top), unnumbered(g.Actor)}
-		list := &left
-		if k.stopped {
-			list = &stopped
+		e, err := raw.Decode()
+		if err != nil {
+			return n, r.ledger.Unavailable(err)
 		}
-		if _, known := places[k]; !known {
-			places[k] = len(*list)
-			*list = append(*list, Crowd{Grant: v.ShowGrant(g)})
+		if unlisted := e.Body.(*task.Unlisted); below(unlisted.Grant) {
+			n += unlisted.Count
 		}
-		(*list)[places[k]].Count++
 	}
-	return stopped, left
+	return n, nil
 }
 
-// DeniedSince counts the requests under a revoked grant that came after its
-// revocation. There may have been more, unless exact is set.
-func (v *View) DeniedSince(end *task.End) (n uint64, exact bool) {
-	below := v.below(end.Grant)
-	exact = !v.Tallies.Partial && !slices.ContainsFunc(v.Grants, func(g *task.Grant) bool { return g.Unlisted > 0 && below(g.Ref) })
-	for _, t := range v.Tallies.Rows {
-		switch {
-		case t.Like.Reason != refusal.Revoked || !below(t.Like.Step) || t.Last < end.Time:
-		case t.First >= end.Time:
-			n += t.Count
-		default:
-			// This branch was revoked earlier, and its tally spans both times.
-			n = n + 1
-			exact = false
-		}
-	}
-	return n, exact
+// Bounds on a search by name, which no index serves.
+const namedTasks, mostNamed = 200, 50
+
+// A Named is a grant's opening step, or a tool call, in its task.
+type Named struct {
+	Task zanjir.Task
+	Step zanjir.Step
 }
 
-// CountTarget makes a view's tallies whole for one target, if they are partial,
-// so that no flood of other requests can hide the paths to it.
-func (r *Reader) CountTarget(ctx context.Context, v *View, target string) (*View, error) {
-	if !v.Tallies.Partial || target == "" {
-		return v, nil
+// Named finds, in the latest tasks, the grants whose actor or sub-agent has a name, and the tool calls with it as their id.
+func (r *Reader) Named(ctx context.Context, c identity.Caller, name string) (found []Named, _ error) {
+	latest := page{until: task.Forever, limit: namedTasks}
+	summaries, _, err := r.summaries(ctx, c, "", latest, func(t task.Summary) bool { return !t.Pruned })
+	if err != nil || name == "" {
+		return nil, err
 	}
-	rows, err := r.tallies(ctx, v.State, page{until: task.Forever}, place{target: target})
-	others := slices.DeleteFunc(slices.Clone(v.Tallies.Rows), func(t task.Tally) bool { return t.Like.Target == target })
-	s := *v.State
-	s.Tallies = task.Tallies{Rows: append(others, rows...), Partial: true}
-	return NewView(&s, v.Now), err
+	for _, summary := range summaries {
+		s, err := r.loadListed(ctx, &summary)
+		if err != nil {
+			return nil, err
+		}
+		if s == nil {
+			continue
+		}
+		v := NewView(s, r.ledger.Now())
+		for _, step := range s.Steps {
+			g := s.Grant(step.Ref)
+			if step.CallID == name || g != nil && (strings.EqualFold(g.Actor, name) || g.AgentID == name) {
+				found = append(found, Named{v.ShowTask(), v.ShowStep(step)})
+			}
+			if len(found) == mostNamed {
+				return found, nil
+			}
+		}
+	}
+	return found, nil
 }

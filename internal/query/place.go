@@ -13,10 +13,22 @@ import (
 )
 
 // A place is a target, and perhaps a path on it. Its zero value is anywhere.
-type place struct{ target, path string }
+type place struct {
+	target, path string
+	// hasQuery says that the URL had a query, which cannot be compared.
+	hasQuery bool
+}
+
+func (p place) anywhere() bool { return p.target == "" }
+
+// covers reports whether a recorded target is at the place.
+func (p place) covers(target string) bool { return p.anywhere() || target == p.target }
 
 // What prose puts around an address.
 const openers, closers = "\"'`<(“‘«", "\"'`>)”’»,;"
+
+// requestLine is a request's first line, or its Host header, as a log has them.
+var requestLine = regexp.MustCompile(`^(?:[A-Z]{3,7} +([^\s/]\S*[./:]\S+?)(?: +HTTP/[\d.]+)?|(?i:host|:authority): +(\S+))$`)
 
 // Alerts write addresses so that they cannot be clicked.
 var (
@@ -29,12 +41,13 @@ func readPlace(text string) (place, error) {
 	text = strings.TrimSpace(text)
 	if text == "" || strings.HasPrefix(text, "mcp:") {
 		target, tool, _ := strings.Cut(text, "/")
-		return place{target, tool}, nil
+		return place{target: target, path: tool}, nil
 	}
+	text = requestLine.ReplaceAllString(text, "$1$2")
 	// A path may hold any of these marks, so it keeps them unless the address shows that they are not its own.
 	bare := strings.TrimLeft(text, openers)
 	if bare != text || !strings.Contains(strings.Replace(text, "//", "", 1), "/") {
-		bare = strings.TrimRight(bare, closers)
+		bare = strings.TrimRight(bare, closers+".")
 	}
 	for _, reading := range []string{bare, hxxp.ReplaceAllString(refang.Replace(bare), "http$1")} {
 		if at, ok := parsePlace(reading); ok {
@@ -55,7 +68,7 @@ func parsePlace(text string) (place, bool) {
 			scheme = "http"
 		}
 		if target, err := catalog.Target(scheme, u.Host); err == nil {
-			return place{target, strings.TrimSuffix(u.Path, "/")}, true
+			return place{target: target, path: strings.TrimSuffix(u.Path, "/"), hasQuery: u.RawQuery != ""}, true
 		}
 	}
 	return place{}, false
@@ -69,13 +82,18 @@ func (p place) holds(path string) bool {
 	if decoded, err := url.PathUnescape(path); err == nil {
 		path = decoded
 	}
-	rest, ok := strings.CutPrefix(path, p.path)
-	return ok && (rest == "" || rest[0] == '/')
+	// What ends a sentence may or may not be part of the path.
+	for _, wanted := range []string{p.path, strings.TrimSuffix(strings.TrimRight(p.path, ".,;"), "/")} {
+		if rest, ok := strings.CutPrefix(path, wanted); ok && (rest == "" || rest[0] == '/') {
+			return true
+		}
+	}
+	return false
 }
 
 // readAction finds the action that an id, or a Zanjir-Attribution header, names.
 func readAction(text string) (task.ID, task.Ref, bool) {
-	text = strings.TrimSpace(text)
+	text = strings.TrimSuffix(strings.TrimSpace(text), ".")
 	if name, value, ok := strings.Cut(text, ":"); ok && strings.EqualFold(name, "Zanjir-Attribution") {
 		text = strings.TrimSpace(value)
 	}

@@ -9,7 +9,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"strings"
+	"time"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/config"
@@ -61,7 +63,7 @@ type page struct {
 func readPage(p zanjir.Page) (page, error) {
 	out := page{until: task.Forever, limit: cmp.Or(p.Limit, defaultLimit)}
 	if !p.Since.IsZero() {
-		out.since = task.At(p.Since)
+		out.since = max(task.At(p.Since), 0)
 	}
 	if !p.Until.IsZero() {
 		out.until = task.At(p.Until)
@@ -81,7 +83,27 @@ func readPage(p zanjir.Page) (page, error) {
 	return out, nil
 }
 
+var allTime = page{until: task.Forever}
+
 func (p page) holds(t task.Time) bool { return t >= p.since && t < p.until }
+
+// backward cuts the page's span, up to its cursor, into ever longer ones, latest first.
+// A store reads forward, so this is how the latest few of many are found cheaply.
+func (p page) backward(now task.Time) iter.Seq[page] {
+	return func(yield func(page) bool) {
+		span := p
+		if p.cursor.time != 0 {
+			span.until = min(p.until, p.cursor.time+1)
+		}
+		for width := task.Time(0).Add(time.Minute); span.until > p.since; width *= 8 {
+			span.since = max(min(span.until, now)-width, p.since)
+			if !yield(span) {
+				return
+			}
+			span.until = span.since
+		}
+	}
+}
 
 // Load returns the state of a task that the caller may read.
 func (r *Reader) Load(ctx context.Context, c identity.Caller, id task.ID) (*task.State, error) {

@@ -92,3 +92,16 @@ func credentialName(s *catalog.Service) string {
 	}
 	return s.Credential.Name()
 }
+
+// credentials lists the names under which the services' credentials are recorded.
+func (r *Reader) credentials() (names []string) {
+	for _, s := range r.catalog().Services() {
+		if name := credentialName(s); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// IsCredential reports whether a service has a credential of that name.
+func (r *Reader) IsCredential(name string) bool { return slices.Contains(r.credentials(), name) }

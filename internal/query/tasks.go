@@ -14,6 +14,9 @@ import (
 	"github.com/zanjir/zanjir/internal/task/view"
 )
 
+// TaskStates are those that a list of tasks can be filtered by.
+var TaskStates = []string{"open", "revoked", "closed", "expired"}
+
 // Tasks lists tasks, newest first.
 func (r *Reader) Tasks(ctx context.Context, c identity.Caller, q zanjir.TaskQuery) (*zanjir.Tasks, error) {
 	p, err := readPage(q.Page)
@@ -22,6 +25,9 @@ func (r *Reader) Tasks(ctx context.Context, c identity.Caller, q zanjir.TaskQuer
 	}
 	if i := slices.IndexFunc(q.Labels, func(l string) bool { return !strings.Contains(l, "=") }); i >= 0 {
 		return nil, refusal.New(refusal.InvalidRequest, "the label %.60q is not KEY=VALUE", q.Labels[i])
+	}
+	if q.State != "" && !slices.Contains(TaskStates, q.State) {
+		return nil, refusal.New(refusal.InvalidRequest, "a task is %s, and not %.40q", strings.Join(TaskStates, " or "), q.State)
 	}
 	now := r.ledger.Now()
 	if q.State == "open" {
@@ -125,4 +131,31 @@ func (r *Reader) Self(ctx context.Context, c identity.Caller) (*zanjir.Self, err
 		return nil, dead
 	}
 	return self, err
+}
+
+// Lineage returns the grants from its task's root down to a token's own, or why
+// the token is no good. Whom it shows them to is for the caller to decide.
+func (r *Reader) Lineage(ctx context.Context, token string) (*zanjir.Chain, error) {
+	id, ok := task.OfToken(token)
+	if !ok {
+		return nil, task.Unknown()
+	}
+	var chain zanjir.Chain
+	var dead *refusal.Error
+	err := r.ledger.ReadCurrent(ctx, id, func(s *task.State) {
+		v := NewView(s, r.ledger.Now())
+		var g *task.Grant
+		g, dead = s.Holder(task.HashOf(token), v.Now)
+		if dead == nil {
+			chain.Principal = s.Task.Principal
+			chain.TaskID = string(id)
+			chain.Grants, chain.Steps = v.Path(g.Ref)
+		}
+	})
+	if refusal.CodeOf(err) == refusal.NotFound {
+		return nil, task.Unknown()
+	} else if dead != nil {
+		return nil, dead
+	}
+	return &chain, err
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/ledger"
-	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/view"
 )
@@ -23,8 +22,8 @@ const (
 // A TimelineQuery selects what happened in a task.
 type TimelineQuery struct {
 	// Under is a step, with all that is below it.
-	Under                   task.Ref
-	Target, Scope, Decision string
+	Under task.Ref
+	Filter
 	// Before is the Older of the page before.
 	Before task.Ref
 }
@@ -36,7 +35,7 @@ type Timeline struct {
 	Older task.Ref
 }
 
-// A Moment is an action, a spawn or a revocation.
+// A Moment is an action, a spawn, a revocation, or refusals that came too fast to list.
 type Moment struct {
 	Time time.Time
 	// Kind is the entry's.
@@ -44,14 +43,15 @@ type Moment struct {
 	// Action is without its outcome if that came much later.
 	Action zanjir.Action
 	// Grant is the one that was issued or revoked, or that asked for a spawn in vain.
-	Grant   zanjir.Grant
-	Refused *task.SpawnRefused
+	Grant    zanjir.Grant
+	Refused  *task.SpawnRefused
+	Unlisted uint64
 }
 
 // A rewind reads a task backward, in windows that double.
 type rewind struct {
 	*View
-	filter   actionFilter
+	filter   *filter
 	under    *task.Step
 	below    func(task.Ref) bool
 	outcomes map[task.Ref]*task.Outcome
@@ -61,13 +61,8 @@ type rewind struct {
 func (r *Reader) Timeline(ctx context.Context, v *View, q TimelineQuery) (*Timeline, error) {
 	w := &rewind{View: v, under: v.Step(max(q.Under, task.Root)), below: v.below(q.Under), outcomes: map[task.Ref]*task.Outcome{}}
 	var err error
-	if w.filter.at, err = readPlace(q.Target); err != nil {
+	if w.filter, err = q.read(); err != nil {
 		return nil, err
-	}
-	w.filter.Scope = q.Scope
-	w.filter.Decision = q.Decision
-	if !slices.Contains([]string{"", "allow", "deny"}, q.Decision) {
-		return nil, refusal.New(refusal.InvalidRequest, "the decision is allow or deny, not %.40q", q.Decision)
 	}
 	first, last := w.span()
 	low := task.Ref(0)
@@ -124,17 +119,16 @@ func (w *rewind) span() (first, last task.Time) {
 		last = max(last, to)
 	}
 	for _, t := range w.Tallies.Rows {
-		var body task.Body = &task.SpawnRefused{Step: t.Like.Step}
-		if !t.Spawn() {
-			body = &task.Action{Step: t.Like.Step, Target: t.Like.Target, Path: w.filter.at.path, Scope: t.Like.Scope, Reason: t.Like.Reason}
-		}
-		if w.matches(0, body) {
+		if w.filter.mayMatch(t.Like) && w.below(t.Like.Step) {
 			widen(t.First, t.Last)
 		}
 	}
 	for _, g := range w.Grants {
-		if w.matches(g.Ref, &task.Granted{}) {
+		if w.matches(&task.Entry{Seq: g.Ref, Body: &task.Granted{}}) {
 			widen(g.Issued, g.Issued)
+		}
+		if g.Unlisted > 0 && w.below(g.Ref) {
+			widen(g.Issued, w.Time)
 		}
 		if g.End != nil && g.End.Status == task.StatusRevoked && w.below(g.Ref) {
 			widen(g.End.Time, g.End.Time)
@@ -146,19 +140,19 @@ func (w *rewind) span() (first, last task.Time) {
 	return first, last
 }
 
-func (w *rewind) matches(seq task.Ref, body task.Body) bool {
-	f := &w.filter
-	anything := f.at.target == "" && f.Scope == ""
-	switch b := body.(type) {
+func (w *rewind) matches(e *task.Entry) bool {
+	switch b := e.Body.(type) {
 	case *task.Action:
-		return (f.at.target == "" || b.Target == f.at.target && f.at.holds(b.Path)) && w.below(b.Step) && f.matches(b)
+		return w.filter.matches(e) && w.below(b.Step)
 	case *task.SpawnRefused:
-		return anything && f.Decision != "allow" && w.below(b.Step)
+		return w.filter.matches(e) && w.below(b.Step)
+	case *task.Unlisted:
+		return w.filter.Decision != "allow" && w.below(b.Grant) // Any of them may have matched.
 	case *task.Opened, *task.Granted:
-		return anything && f.Decision == "" && w.below(seq)
+		return w.filter.Filter == Filter{} && w.below(e.Seq)
 	case *task.Revoked:
 		end := w.Grant(w.under.Grant).End
-		return w.below(b.Grant) || end != nil && end.Entry == seq
+		return w.below(b.Grant) || end != nil && end.Entry == e.Seq
 	}
 	return false
 }
@@ -179,7 +173,7 @@ func (w *rewind) read(ctx context.Context, l *ledger.Ledger, from, to, ahead tas
 		}
 		if o, ok := e.Body.(*task.Outcome); ok {
 			w.outcomes[o.Action] = o
-		} else if seq <= to && w.matches(seq, e.Body) {
+		} else if seq <= to && w.matches(e) {
 			found = append(found, e)
 		}
 	}
@@ -190,13 +184,16 @@ func (w *rewind) moment(e *task.Entry) Moment {
 	m := Moment{Time: e.Time.Shown(), Kind: e.Body.Kind().String()}
 	switch b := e.Body.(type) {
 	case *task.Action:
-		m.Action = view.Action(w.ID, w.Task.Principal, w.Grant(b.Grant).Actor, e)
+		m.Action = view.Action(w.ID, w.Task.Principal, w.Grant(b.Grant).Actor, w.Step(b.Step).ToolCall, e)
 		if o := w.outcomes[e.Seq]; o != nil {
 			m.Action.Outcome = view.Outcome(o)
 		}
 	case *task.SpawnRefused:
 		m.Grant = w.ShowGrant(w.Grant(b.Grant))
 		m.Refused = b
+	case *task.Unlisted:
+		m.Grant = w.ShowGrant(w.Grant(b.Grant))
+		m.Unlisted = b.Count
 	case *task.Revoked:
 		m.Grant = w.ShowGrant(w.Grant(b.Grant))
 	default:

@@ -8,6 +8,7 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/identity"
+	"github.com/zanjir/zanjir/internal/query/collapse"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/permission"
@@ -56,37 +57,65 @@ func (r *Reader) Trace(ctx context.Context, c identity.Caller, q zanjir.TraceQue
 
 // traceBelow adds the steps from top down, with the path that leads to top.
 func (r *Reader) traceBelow(ctx context.Context, t *zanjir.Trace, s *task.State, top task.Ref, p page, reach bool) error {
+	tallies, err := r.tallies(ctx, s, p, &filter{})
+	if err != nil {
+		return err
+	}
 	v := NewView(s, r.ledger.Now())
 	t.Tasks = append(t.Tasks, v.ShowTask())
 	grants, steps := v.Path(s.Step(top).Parent)
 	t.Grants = append(t.Grants, grants...)
 	t.Steps = append(t.Steps, steps...)
-
-	below := map[task.Ref]bool{}
+	below := v.below(top)
+	v.addTo(t, below, tallies)
 	for _, step := range s.Steps {
-		if step.Ref != top && !below[step.Parent] {
-			continue
-		}
-		below[step.Ref] = true
-		t.Steps = append(t.Steps, v.ShowStep(step))
-		if step.Ref == step.Grant {
-			t.Grants = append(t.Grants, v.ShowGrant(s.Grant(step.Grant)))
-		}
-		if reach && (step.Ref == step.Grant || step.Ref == top) {
+		if reach && below(step.Ref) && (step.Ref == step.Grant || step.Ref == top) {
 			t.Reach = appendReach(t.Reach, r.catalog(), s.ID, s.Grant(step.Grant))
 		}
 	}
-	tallies, err := r.tallies(ctx, s, p, place{})
+	return nil
+}
+
+// addTo adds some of the task's steps to a trace, with their grants and those of the tallies that are theirs.
+func (v *View) addTo(t *zanjir.Trace, wanted func(step task.Ref) bool, tallies []task.Tally) {
+	for _, step := range v.Steps {
+		if !wanted(step.Ref) {
+			continue
+		}
+		t.Steps = append(t.Steps, v.ShowStep(step))
+		if step.Ref == step.Grant {
+			t.Grants = append(t.Grants, v.ShowGrant(v.Grant(step.Grant)))
+		}
+	}
 	for _, tally := range tallies {
 		switch {
-		case !below[tally.Like.Step]:
-		case tally.Spawn():
+		case !wanted(tally.Like.Step):
+		case tally.Like.Spawn():
 			t.Refused = append(t.Refused, v.ShowRefused(tally))
 		default:
 			t.Targets = append(t.Targets, v.ShowTarget(tally))
 		}
 	}
-	return err
+}
+
+// tree returns all the task's branches, with the given tallies on them.
+func (v *View) tree(tallies []task.Tally, focus collapse.Focus) *collapse.Tree {
+	t := &zanjir.Trace{}
+	v.addTo(t, v.below(task.Root), tallies)
+	return collapse.New(t, focus)
+}
+
+// traceOf returns some tallies, with only the steps that lead to them.
+func (v *View) traceOf(tallies []task.Tally) *zanjir.Trace {
+	leads := map[task.Ref]bool{}
+	for _, t := range tallies {
+		for step := v.Step(t.Like.Step); step != nil && !leads[step.Ref]; step = v.Step(step.Parent) {
+			leads[step.Ref] = true
+		}
+	}
+	t := &zanjir.Trace{}
+	v.addTo(t, func(step task.Ref) bool { return leads[step] }, tallies)
+	return t
 }
 
 func appendReach(all []zanjir.Reach, c *config.Config, id task.ID, g *task.Grant) []zanjir.Reach {

@@ -10,105 +10,149 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/query/collapse"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-const visitsPage, visitChains = 10, 3
+const visitsPage, visitPaths = 10, 8
 
-// A Visit is what one task did at a host or a URL.
+// Visits is a page of what tasks did at a place, latest first.
+type Visits struct {
+	Tasks []Visit
+	Notes []string
+	Next  string
+}
+
+// A Visit is what one task did at a place.
 type Visit struct {
 	Task zanjir.Task
-	Edge
+	collapse.Counts
 	First, Last time.Time
-	Credentials []string
-	// Chains are those of the latest few steps that are not alike, of Steps in all.
-	Chains []zanjir.Chain
-	Steps  int
+	// Paths are the first few, with those that wrote before all others.
+	Paths []Path
+	// Rest counts what OtherSteps did, which there was no room for.
+	OtherSteps int
+	Rest       collapse.Counts
+}
 
-	at position
+// A Path leads from a principal to a step, and stands for Others like it too.
+type Path struct {
+	Grants []zanjir.Grant
+	Steps  []zanjir.Step
+	Others int
+	// Deeds and Counts are of all those steps.
+	Deeds []collapse.Deeds
+	collapse.Counts
+
+	last task.Ref
 }
 
 // Visits answers Why by task and latest first, which is how an incident is read.
-func (r *Reader) Visits(ctx context.Context, c identity.Caller, target, cursor string) (found []Visit, next string, err error) {
-	p, badCursor := readPage(zanjir.Page{Cursor: cursor})
-	at, badPlace := readPlace(target)
-	principal, err := r.whose(ctx, c, "")
-	if err := cmp.Or(badCursor, badPlace, err); err != nil {
-		return nil, "", err
+func (r *Reader) Visits(ctx context.Context, c identity.Caller, q zanjir.WhyQuery) (*Visits, error) {
+	q.Limit = visitsPage
+	s, err := r.readWhyQuery(ctx, c, q)
+	if err != nil {
+		return nil, err
 	}
-	r.ledger.Flush()
-	before := position{time: cmp.Or(p.cursor.time, task.Forever-1), task: p.cursor.task}
-	// full reports whether the page is known, if no unread task came later than a time.
-	full := func(latest task.Time) bool { return len(found) > visitsPage && found[visitsPage].at.time > latest }
-	seen := map[task.ID]bool{}
-	for until, width := before.time+1, task.Time(0).Add(time.Minute); until > 0 && !full(until); width *= 8 {
-		since := max(min(until, r.ledger.Now())-width, 0)
+	found, next, err := s.latest(ctx)
+	if err != nil {
+		return nil, r.ledger.Unavailable(err)
+	}
+	answer := &Visits{Next: next, Notes: r.notes(s.filter, len(found) == 0)}
+	for _, l := range found {
+		answer.Tasks = append(answer.Tasks, l.view.visit(l.tallies))
+	}
+	return answer, nil
+}
+
+// latest returns a page of the tasks that have matching actions, by the time of their last.
+func (s *search) latest(ctx context.Context) (found []lead, next string, err error) {
+	limit := s.page.limit
+	// settled reports whether the page is known, if no unread task acted later than a time.
+	settled := func(latest task.Time) bool { return len(found) > limit && found[limit].time > latest }
+	for span := range s.page.backward(s.ledger.Now()) {
+		if settled(span.until) {
+			break
+		}
 		ends := map[task.ID]task.Time{}
-		for run, err := range r.ledger.Find(ctx, ledger.RunFilter{Principal: principal, Target: at.target, Since: since, Until: until}) {
+		within := ledger.RunFilter{Principal: s.principal, Since: span.since, Until: span.until}
+		for run, err := range s.runs(ctx, within, s.filter) {
 			if err != nil {
-				return nil, "", r.ledger.Unavailable(err)
-			} else if !seen[run.Task] {
+				return nil, "", err
+			}
+			if !s.seen[run.Task] {
 				ends[run.Task] = max(ends[run.Task], run.To)
 			}
 		}
-		for _, id := range slices.SortedFunc(maps.Keys(ends), func(a, b task.ID) int { return cmp.Compare(ends[b], ends[a]) }) {
-			if full(ends[id]) {
+		latestFirst := func(a, b task.ID) int { return cmp.Compare(ends[b], ends[a]) }
+		for _, id := range slices.SortedFunc(maps.Keys(ends), latestFirst) {
+			if settled(ends[id]) {
 				break
 			}
-			seen[id] = true
-			v, err := r.visit(ctx, c, id, at)
+			s.seen[id] = true
+			v, tallies, err := s.matchesIn(ctx, id)
 			if err != nil && refusal.CodeOf(err) != refusal.NotFound {
 				return nil, "", err
-			} else if v.Steps > 0 && v.at.compare(before) < 0 {
-				found = append(found, v)
-				slices.SortFunc(found, func(a, b Visit) int { return b.at.compare(a.at) })
+			}
+			l := lead{position{task: id}, v, tallies}
+			for _, t := range tallies {
+				l.time = max(l.time, t.Last)
+			}
+			if len(tallies) > 0 && (s.page.cursor.time == 0 || l.compare(s.page.cursor) < 0) {
+				place, _ := slices.BinarySearchFunc(found, l, func(a, b lead) int { return b.compare(a.position) })
+				found = slices.Insert(found, place, l)
+				found = found[:min(len(found), limit+1)]
 			}
 		}
-		until = since
 	}
-	if len(found) > visitsPage {
-		return found[:visitsPage], found[visitsPage-1].at.String(), nil
+	if len(found) > limit {
+		return found[:limit], found[limit-1].String(), nil
 	}
 	return found, "", nil
 }
 
-func (r *Reader) visit(ctx context.Context, c identity.Caller, id task.ID, at place) (Visit, error) {
-	s, err := r.Load(ctx, c, id)
-	if err != nil {
-		return Visit{}, err
-	}
-	tallies, err := r.tallies(ctx, s, page{until: task.Forever}, at)
-	if len(tallies) == 0 {
-		return Visit{}, err
-	}
-	view := NewView(s, r.ledger.Now())
-	v := Visit{Task: view.ShowTask(), First: tallies[0].First.Shown(), at: position{task: id}}
-	byStep := map[task.Ref][]task.Tally{}
-	last := map[task.Ref]task.Time{}
-	for _, t := range tallies {
-		step := t.Like.Step
-		byStep[step] = append(byStep[step], t)
-		last[step] = max(last[step], t.Last)
-		v.at.time = max(v.at.time, t.Last)
-		v.add(t)
-		if t.Like.Credential != "" && !slices.Contains(v.Credentials, t.Like.Credential) {
-			v.Credentials = append(v.Credentials, t.Like.Credential)
+// visit is given a task's matching tallies, earliest first.
+func (v *View) visit(tallies []task.Tally) Visit {
+	visit := Visit{Task: v.ShowTask(), First: tallies[0].First.Shown()}
+	trace := v.traceOf(tallies)
+	for _, t := range trace.Targets {
+		visit.Add(t)
+		if t.Last.After(visit.Last) {
+			visit.Last = t.Last
 		}
 	}
-	steps := slices.SortedFunc(maps.Keys(last), func(a, b task.Ref) int { return cmp.Or(cmp.Compare(last[b], last[a]), cmp.Compare(a, b)) })
-	shown := map[task.Like]bool{}
-	for _, step := range steps {
-		like := byStep[step][0].Like
-		like.Step = 0
-		like.Actor = unnumbered(s.Grant(s.Step(step).Grant).Actor)
-		like.Detail = unnumbered(s.Step(step).Name)
-		if !shown[like] && len(v.Chains) < visitChains {
-			shown[like] = true
-			v.Chains = append(v.Chains, view.chain(byStep[step]))
+	var paths []Path
+	groups := collapse.Groups(collapse.New(trace, collapse.Focus{}).Roots[string(v.ID)])
+	for i := 0; i < len(groups); i++ {
+		group := groups[i]
+		groups = append(groups, group.Children()...)
+		path := Path{Others: len(group) - 1, Deeds: group.Deeds()}
+		_, path.last, _ = task.Parse(task.StepPrefix, group[0].Step.ID)
+		for _, d := range path.Deeds {
+			path.Add(d.Target)
+		}
+		if len(path.Deeds) > 0 {
+			paths = append(paths, path)
 		}
 	}
-	v.Steps = len(steps)
-	v.Last = v.at.time.Shown()
-	return v, nil
+	slices.SortStableFunc(paths, func(a, b Path) int {
+		return cmp.Or(
+			cmp.Compare(min(b.Writes, 1), min(a.Writes, 1)),
+			cmp.Compare(min(b.Denied, 1), min(a.Denied, 1)),
+			cmp.Compare(b.last, a.last),
+		)
+	})
+	for _, path := range paths {
+		if len(visit.Paths) < visitPaths {
+			path.Grants, path.Steps = v.Path(path.last)
+			visit.Paths = append(visit.Paths, path)
+			continue
+		}
+		visit.OtherSteps += 1 + path.Others
+		for _, d := range path.Deeds {
+			visit.Rest.Add(d.Target)
+		}
+	}
+	return visit
 }

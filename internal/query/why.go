@@ -1,7 +1,9 @@
 package query
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -15,28 +17,53 @@ import (
 // Why returns one chain for each step that reached a target, in the order in
 // which they first did.
 func (r *Reader) Why(ctx context.Context, c identity.Caller, q zanjir.WhyQuery) (*zanjir.Chains, error) {
-	p, err := readPage(q.Page)
-	if err != nil {
-		return nil, err
-	}
 	if id, ref, ok := readAction(q.Target); ok {
 		return r.whyAction(ctx, c, id, ref)
 	}
-	target := strings.TrimSpace(q.Target)
-	if _, _, _, ok := task.ParseAny(target, task.TaskPrefix, task.GrantPrefix, task.StepPrefix); ok || target == "" {
-		return nil, refusal.New(refusal.InvalidRequest, "why takes a host, a URL or an action's id: for a task, grant or step, use `zanjir trace`")
-	} else if strings.HasPrefix(target, string(task.ActionPrefix)) && !strings.Contains(target, ".") {
-		return nil, refusal.New(refusal.NotFound, "there is no action %.60q: check that the id is whole", target)
-	}
-	at, err := readPlace(target)
+	s, err := r.readWhyQuery(ctx, c, q)
 	if err != nil {
 		return nil, err
 	}
-	s := &search{Reader: r, caller: c, page: p, at: at, seen: map[task.ID]bool{}, answer: &zanjir.Chains{Chains: []zanjir.Chain{}}}
-	return s.answer, r.ledger.Unavailable(s.run(ctx))
+	if q.Latest {
+		err = s.listLatest(ctx)
+	} else {
+		err = s.run(ctx)
+	}
+	if err != nil {
+		return nil, r.ledger.Unavailable(err)
+	}
+	if q.Cursor == "" {
+		s.answer.Notes = append(s.answer.Notes, r.notes(s.filter, len(s.answer.Chains) == 0)...)
+	}
+	return s.answer, nil
+}
+
+func (r *Reader) readWhyQuery(ctx context.Context, c identity.Caller, q zanjir.WhyQuery) (*search, error) {
+	target := strings.TrimSpace(q.Target)
+	_, _, _, isID := task.ParseAny(target, task.TaskPrefix, task.GrantPrefix, task.StepPrefix)
+	if isID || target == "" && strings.TrimSpace(q.Credential) == "" {
+		return nil, refusal.New(refusal.InvalidRequest,
+			"why takes a host, a URL, an address, a credential or an action's id: for a task, grant or step, use `zanjir trace`")
+	}
+	if strings.HasPrefix(target, string(task.ActionPrefix)) && !strings.Contains(target, ".") {
+		return nil, refusal.New(refusal.NotFound, "there is no action %.60q: check that the id is whole", target)
+	}
+	s := &search{Reader: r, caller: c, seen: map[task.ID]bool{}, answer: &zanjir.Chains{Chains: []zanjir.Chain{}}}
+	var err error
+	if s.page, err = readPage(q.Page); err != nil {
+		return nil, err
+	}
+	by := Filter{Target: target, Credential: q.Credential}
+	if s.filter, err = by.read(); err != nil {
+		return nil, err
+	}
+	r.ledger.Flush()
+	s.principal, err = r.whose(ctx, c, "")
+	return s, err
 }
 
 func (r *Reader) whyAction(ctx context.Context, c identity.Caller, id task.ID, ref task.Ref) (*zanjir.Chains, error) {
+	r.ledger.Flush()
 	s, err := r.Load(ctx, c, id)
 	if err != nil {
 		return nil, err
@@ -49,7 +76,10 @@ func (r *Reader) whyAction(ctx context.Context, c identity.Caller, id task.ID, r
 	}
 	var one task.Tallies
 	one.Add(e)
-	return &zanjir.Chains{Chains: []zanjir.Chain{NewView(s, r.ledger.Now()).chain(one.Rows)}}, nil
+	chain := NewView(s, r.ledger.Now()).chain(one.Rows)
+	answer := &zanjir.Chains{Chains: []zanjir.Chain{chain}, Action: &zanjir.Action{}}
+	err = r.complete(ctx, id, r.owners(), map[task.Ref]pending{ref: {e, answer.Action}})
+	return answer, r.ledger.Unavailable(err)
 }
 
 // chain is given the tallies of one step, earliest first.
@@ -74,9 +104,10 @@ func (v *View) chain(tallies []task.Tally) zanjir.Chain {
 // order of time, and follows the earliest once no unread run could hold an earlier one.
 type search struct {
 	*Reader
-	caller identity.Caller
-	page   page
-	at     place
+	caller    identity.Caller
+	principal string
+	page      page
+	filter    *filter
 
 	seen   map[task.ID]bool
 	leads  []lead
@@ -92,13 +123,10 @@ type lead struct {
 }
 
 func (s *search) run(ctx context.Context) error {
-	principal, err := s.whose(ctx, s.caller, "")
-	if err != nil {
-		return err
-	}
 	rest := s.page
 	rest.since = max(rest.since, s.page.cursor.time)
-	for run, err := range s.ledger.Find(ctx, ledger.RunFilter{Principal: principal, Target: s.at.target, Since: rest.since, Until: rest.until}) {
+	within := ledger.RunFilter{Principal: s.principal, Since: rest.since, Until: rest.until}
+	for run, err := range s.runs(ctx, within, s.filter) {
 		if err == nil {
 			err = s.follow(ctx, run.From)
 		}
@@ -108,7 +136,7 @@ func (s *search) run(ctx context.Context) error {
 		if s.seen[run.Task] {
 			continue
 		}
-		if err := scan(run, rest, s.at, func(e *task.Entry) bool {
+		if err := run.filter.scan(run.Run, rest, func(e *task.Entry) bool {
 			s.seen[run.Task] = true
 			s.add(lead{position: position{time: e.Time, task: run.Task}})
 			return false
@@ -127,7 +155,8 @@ func (s *search) add(l lead) {
 func (s *search) follow(ctx context.Context, before task.Time) error {
 	for len(s.leads) > 0 && s.leads[0].time < before {
 		l := s.leads[0]
-		switch s.leads = s.leads[1:]; {
+		s.leads = s.leads[1:]
+		switch {
 		case l.view == nil:
 			if err := s.open(ctx, l.task); err != nil && refusal.CodeOf(err) != refusal.NotFound {
 				return err
@@ -143,23 +172,77 @@ func (s *search) follow(ctx context.Context, before task.Time) error {
 	return nil
 }
 
+// matchesIn loads a task, and counts what matches in it.
+func (s *search) matchesIn(ctx context.Context, id task.ID) (*View, []task.Tally, error) {
+	state, err := s.Load(ctx, s.caller, id)
+	if err != nil {
+		return nil, nil, err
+	}
+	tallies, err := s.tallies(ctx, state, s.page, s.filter)
+	return NewView(state, s.ledger.Now()), tallies, err
+}
+
+// byStep makes a lead of each step's tallies, in order of time.
+func (v *View) byStep(tallies []task.Tally) (leads []lead) {
+	places := map[task.Ref]int{}
+	for _, t := range tallies {
+		place, known := places[t.Like.Step]
+		if !known {
+			place = len(leads)
+			places[t.Like.Step] = place
+			leads = append(leads, lead{position: position{t.First, v.ID, t.Like.Step}, view: v})
+		}
+		leads[place].tallies = append(leads[place].tallies, t)
+	}
+	return leads
+}
+
 // open adds a task's chains that come after the cursor.
 func (s *search) open(ctx context.Context, id task.ID) error {
-	state, err := s.Load(ctx, s.caller, id)
+	v, tallies, err := s.matchesIn(ctx, id)
 	if err != nil {
 		return err
 	}
-	tallies, err := s.tallies(ctx, state, s.page, s.at)
-	byStep := map[task.Ref][]task.Tally{}
-	for _, t := range tallies {
-		byStep[t.Like.Step] = append(byStep[t.Like.Step], t)
-	}
-	v := NewView(state, s.ledger.Now())
-	for step, tallies := range byStep {
-		if at := (position{tallies[0].First, id, step}); at.compare(s.page.cursor) > 0 {
-			s.leads = append(s.leads, lead{at, v, tallies})
+	for _, l := range v.byStep(tallies) {
+		if l.compare(s.page.cursor) > 0 {
+			s.leads = append(s.leads, l)
 		}
 	}
 	slices.SortFunc(s.leads, func(a, b lead) int { return a.compare(b.position) })
+	return nil
+}
+
+// mostChains bounds the chains of one task in a page of the latest.
+const mostChains = 2000
+
+// listLatest answers with the chains of the tasks that acted last.
+func (s *search) listLatest(ctx context.Context) error {
+	tasks, next, err := s.latest(ctx)
+	s.answer.Next = next
+	for _, t := range tasks {
+		steps := t.view.byStep(t.tallies)
+		if len(steps) > mostChains {
+			s.answer.Notes = append(s.answer.Notes, fmt.Sprintf(
+				"only %d of the %d matching steps of %s are listed and counted, those that wrote first: ask for all to see the rest",
+				mostChains, len(steps), t.task))
+			slices.SortStableFunc(steps, func(a, b lead) int { return cmp.Compare(b.weight(), a.weight()) })
+			steps = steps[:mostChains]
+		}
+		for _, step := range steps {
+			s.answer.Chains = append(s.answer.Chains, t.view.chain(step.tallies))
+		}
+	}
 	return err
+}
+
+// weight ranks a step that wrote above one that was denied, and that above one that only read.
+func (l lead) weight() (weight int) {
+	for _, t := range l.tallies {
+		if !t.Like.Allowed() {
+			weight = 1
+		} else if t.Like.Writes {
+			return 2
+		}
+	}
+	return weight
 }

@@ -9,8 +9,7 @@ import (
 // maxTallies bounds what a State keeps for an agent that tries host after host.
 const maxTallies = 100_000
 
-// Tallies fold a task's repeated actions and refused spawns into counts, so that
-// a trace need not read them.
+// Tallies count a task's repeated actions and refused spawns, so that a trace need not read them.
 type Tallies struct {
 	// Rows are in the order of their first entries.
 	Rows []Tally
@@ -31,6 +30,7 @@ type Like struct {
 	Target, Scope, Credential string
 	Basis                     Basis
 	Program                   string
+	Writes                    bool
 	// Actor and Detail are set for refused spawns only.
 	Actor, Detail string
 }
@@ -42,18 +42,31 @@ type Tally struct {
 	First, Last Time
 }
 
-// Spawn reports whether t counts refused spawns rather than actions.
-func (t *Tally) Spawn() bool { return t.Like.Detail != "" }
+// LikeOf returns what an action or a refused spawn is counted under, and false for any other entry.
+func LikeOf(body Body) (Like, bool) {
+	switch b := body.(type) {
+	case *Action:
+		return Like{
+			Step: b.Step, Reason: b.Reason, Target: b.Target, Scope: b.Scope, Credential: b.Credential,
+			Basis: b.Basis, Program: b.Program, Writes: b.IsWrite(),
+		}, true
+	case *SpawnRefused:
+		return Like{Step: b.Step, Reason: b.Reason, Actor: b.Actor, Detail: b.Detail}, true
+	}
+	return Like{}, false
+}
+
+// IsWrite reports whether the action changes something. An entry from before
+// effects were recorded is judged by its method and its scope's name.
+func (a *Action) IsWrite() bool {
+	safe := a.Method == "GET" || a.Method == "HEAD" || a.Method == "OPTIONS"
+	return a.Writes || !safe && a.Reader == 0 && !strings.HasSuffix(a.Scope, ".read")
+}
 
 // Add counts an action or a refused spawn, and ignores any other entry.
 func (t *Tallies) Add(e *Entry) {
-	var like Like
-	switch b := e.Body.(type) {
-	case *Action:
-		like = Like{Step: b.Step, Reason: b.Reason, Target: b.Target, Scope: b.Scope, Credential: b.Credential, Basis: b.Basis, Program: b.Program}
-	case *SpawnRefused:
-		like = Like{Step: b.Step, Reason: b.Reason, Actor: b.Actor, Detail: b.Detail}
-	default:
+	like, counted := LikeOf(e.Body)
+	if !counted {
 		return
 	}
 	if t.index == nil {
@@ -84,3 +97,6 @@ func (t *Tallies) Add(e *Entry) {
 
 // Allowed reports whether these are allowed actions, and not denials or refused spawns.
 func (l Like) Allowed() bool { return l.Reason == "" }
+
+// Spawn reports whether these are refused spawns rather than actions.
+func (l Like) Spawn() bool { return l.Detail != "" }

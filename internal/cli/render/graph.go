@@ -3,98 +3,53 @@ package render
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/zanjir/zanjir"
-	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/query/collapse"
 )
 
 // A Graph is a forest of tasks, with their grants, steps and actions.
 type Graph struct{ tasks []*node }
 
-type kind int
-
-const (
-	taskNode kind = iota
-	grantNode
-	stepNode
-	allowNode
-	denyNode
-)
-
-// A node stands for one thing or, once folded, for several like ones.
+// A node is one box of a diagram, or one entry of a tree. Its text is raw.
 type node struct {
-	kind  kind
-	name  string   // an actor, a step's name, or what an action did
-	state string   // of a task or a grant
-	ids   []string // of each thing that it stands for
-	notes []string // true of them all
-	own   []string // true of the first alone, so dropped when others join it
-	full  bool     // a full-authority hop
+	// title begins with our own word, so that no name can pass for another kind of line.
+	title string
+	notes []string
+	// colour is that of its border in a diagram, if not gray.
+	colour   string
+	time     time.Time
+	children []*node
+}
 
-	count       uint64 // of actions
-	first, last time.Time
-	children    []*node
-	shape       int // equal for nodes that may be folded together
+// mostListed is how many permissions, sub-agents or hosts that were only read are listed under one node.
+const mostListed = 8
+
+// A builder turns the groups of a trace into nodes.
+type builder struct {
+	// all turns collapsing off.
+	all   bool
+	reach map[string][]zanjir.Reach
 }
 
 // FromTrace builds the graph of a trace. Unless all is set, like siblings are
-// folded and long lists of permissions are cut short.
+// collapsed and long lists are cut short.
 func FromTrace(t *zanjir.Trace, all bool) *Graph {
+	b := builder{all: all, reach: map[string][]zanjir.Reach{}}
+	for _, r := range t.Reach {
+		b.reach[r.GrantID] = append(b.reach[r.GrantID], r)
+	}
+	tree := collapse.New(t, collapse.Focus{})
 	g := &Graph{}
-	nodes := map[string]*node{}      // by id; an opening step's id gives its grant's node
-	ends := map[string]*zanjir.End{} // by task or grant
 	for _, task := range t.Tasks {
-		nodes[task.ID] = fromTask(task)
-		ends[task.ID] = task.End
-		g.tasks = append(g.tasks, nodes[task.ID])
-	}
-	for _, grant := range t.Grants {
-		n := fromGrant(grant, ends[cmp.Or(grant.Parent, grant.TaskID)], all)
-		nodes[grant.ID] = n
-		nodes[grant.StepID] = n
-		ends[grant.ID] = grant.End
-	}
-	// attach hangs n under the nearest of its ancestors that the answer holds.
-	attach := func(n *node, ancestors ...string) {
-		for _, id := range ancestors {
-			if parent := nodes[id]; parent != nil && id != "" {
-				parent.children = append(parent.children, n)
-				return
-			}
+		n := fromTask(task)
+		for _, root := range collapse.Apart(tree.Roots[task.ID]) {
+			n.children = append(n.children, b.fromGroup(root, task.End))
 		}
 		g.tasks = append(g.tasks, n)
-	}
-	for _, r := range t.Reach {
-		if n := nodes[r.GrantID]; n != nil {
-			n.notes = append(n.notes, reach(r))
-		}
-	}
-	for _, step := range t.Steps {
-		if nodes[step.ID] == nil {
-			n := &node{kind: stepNode, name: step.Name, ids: []string{step.ID}, first: step.Time}
-			attach(n, step.Parent, step.GrantID, step.TaskID)
-			nodes[step.ID] = n
-		}
-	}
-	for _, target := range t.Targets {
-		attach(fromTarget(target), target.StepID, target.GrantID, target.TaskID)
-	}
-	for _, r := range t.Refused {
-		name := fmt.Sprintf("spawn of %s (%s)", r.Actor, r.Reason)
-		attach(&node{kind: denyNode, name: name, notes: []string{r.Detail}, count: r.Count, first: r.Last, last: r.Last}, r.StepID, r.GrantID, r.TaskID)
-	}
-	for _, grant := range t.Grants {
-		attach(nodes[grant.ID], grant.ParentStep, grant.Parent, grant.TaskID)
-	}
-	for _, task := range g.tasks {
-		task.sort()
-		if !all {
-			task.fold(map[string]int{})
-		}
 	}
 	return g
 }
@@ -128,131 +83,117 @@ func FromChains(chains []zanjir.Chain, all bool) *Graph {
 	return FromTrace(&t, all)
 }
 
-func fromTask(t zanjir.Task) *node {
-	n := &node{kind: taskNode, name: t.Principal, ids: []string{t.ID}, state: t.State, notes: []string{"purpose: " + t.Purpose}}
-	if t.Login != nil {
-		n.notes = append(n.notes, "subject: "+t.Login.Subject, "issuer: "+t.Login.Issuer)
+// fromGroup describes like branches and all below them. It leaves out an end that was told above.
+func (b builder) fromGroup(group collapse.Group, told *zanjir.End) *node {
+	var n *node
+	if grant := group[0].Grant; grant != nil {
+		n = b.fromGrants(group, told)
+		told = grant.End
+	} else {
+		n = fromSteps(group)
 	}
-	if len(t.Labels) > 0 {
-		n.notes = append(n.notes, "labels: "+Labels(t.Labels))
+	n.time = group[0].Step.Time
+	if len(group) > 1 {
+		n.notes = append(n.notes, fmt.Sprintf("the counts below are for all %d (--all lists each)", len(group)))
 	}
-	if t.Resume != "" {
-		n.notes = append(n.notes, "resumes as: "+t.Resume)
+
+	n.children = b.fromDeeds(group.Deeds())
+	for _, r := range group.Refused() {
+		title := fmt.Sprintf("DENIED ×%d  spawn of %s (%s)  %s", r.Count, r.Actor, r.Reason, Time(r.Last))
+		n.children = append(n.children, &node{title: title, notes: []string{r.Detail}, colour: "red", time: r.Last})
 	}
-	if !t.OpenedAt.IsZero() { // A chain does not say.
-		n.notes = append(n.notes, fmt.Sprintf("opened %s; %s, %d allowed, %d denied", Time(t.OpenedAt), Count(t.Grants, "grant"), t.Allowed, t.Denied))
+	children := collapse.Apart(group[0].Children)
+	if !b.all {
+		children = group.Children()
 	}
-	if t.End != nil {
-		n.notes = append(n.notes, Ending(t.State, t.End))
+	for _, child := range children {
+		n.children = append(n.children, b.fromGroup(child, told))
 	}
-	if t.Pruned {
-		n.notes = append(n.notes, "pruned: its history is in its archived bundle")
+	slices.SortStableFunc(n.children, func(a, b *node) int { return a.time.Compare(b.time) })
+	return n
+}
+
+// heading names the first of some like things.
+func heading(word string, group collapse.Group, id string) string {
+	name := group[0].Step.Name
+	if len(group) > 1 {
+		name += fmt.Sprintf(" and %d like it", len(group)-1)
+	}
+	return fmt.Sprintf("%s %s  %s", word, name, id)
+}
+
+func fromSteps(group collapse.Group) *node {
+	step := group[0].Step
+	if step.Tool == "" {
+		return &node{title: heading("step", group, step.ID)}
+	}
+	n := &node{title: heading("tool call", group, step.ID)}
+	if step.ModelAction != "" {
+		first := ""
+		if len(group) > 1 {
+			first = "the first was "
+		}
+		n.notes = []string{fmt.Sprintf("%sasked for by the model call %s, as %s", first, step.ModelAction, cmp.Or(step.CallID, "-"))}
 	}
 	return n
 }
 
-// fromGrant describes g, leaving out an end that was told above it.
-func fromGrant(g zanjir.Grant, above *zanjir.End, all bool) *node {
-	n := &node{kind: grantNode, name: g.Actor, ids: []string{g.ID}, state: g.State, first: g.IssuedAt, full: g.FullAuthority != ""}
-	if n.full {
-		n.notes = append(n.notes, "FULL AUTHORITY: "+g.FullAuthority)
+// fromDeeds gives each kind of action a node. Of many hosts that were only read, it lists the first few.
+func (b builder) fromDeeds(all []collapse.Deeds) (nodes []*node) {
+	routine := 0
+	var reads uint64
+	var last time.Time
+	others := map[string]bool{}
+	for _, d := range all {
+		if collapse.Routine(d.Target) {
+			routine++
+		}
+		if b.all || routine <= mostListed || !collapse.Routine(d.Target) {
+			nodes = append(nodes, fromDeed(d))
+			continue
+		}
+		reads += d.Count
+		last = d.First
+		others[d.Target.Target] = true
 	}
-	held := g.Allow
-	if len(held) == 0 {
-		held = []string{"nothing"}
+	if reads > 0 {
+		title := fmt.Sprintf("allowed ×%d  reads of %s, with no credential (--all lists each)", reads, Count(len(others), "more host"))
+		nodes = append(nodes, &node{title: title, colour: "green", time: last})
 	}
-	n.notes = slices.Concat(n.notes, list("holds", held, all), list("may ask", g.Ask, all), list("gave up", permission.Losses(g.GaveUp, g.Allow, g.Ask), all))
-	if g.Confined {
-		n.notes = append(n.notes, "confined to the gateway")
+	return nodes
+}
+
+func fromDeed(d collapse.Deeds) *node {
+	n := &node{colour: "green", time: d.First}
+	word := "allowed"
+	what := strings.TrimSpace(cmp.Or(d.Target.Target, "no target") + " " + d.Scope)
+	if d.Credential != "" {
+		what += ", credential " + d.Credential
 	}
-	if g.DPoPKey != "" {
-		n.notes = append(n.notes, "bound to a key")
+	if d.Decision != "allow" {
+		word = "DENIED"
+		n.colour = "red"
+		what += " (" + d.Reason + ")"
+	} else if d.Effect == "write" {
+		what += ", WRITE"
 	}
-	for _, b := range g.Budget {
-		n.own = append(n.own, fmt.Sprintf("budget %s, %d used", b.Limit, b.Used))
+	if len(d.Programs) > 0 {
+		what += ", by " + strings.Join(cut(d.Programs, mostListed), ", ")
 	}
-	if g.ForAction != "" {
-		n.own = append(n.own, "serves the call "+g.ForAction)
-	}
-	if g.Unlisted > 0 {
-		n.notes = append(n.notes, Count(g.Unlisted, "more refusal")+", counted but not listed")
-	}
-	switch {
-	case g.State == "expired":
-		n.own = append(n.own, "expired "+Time(g.ExpiresAt))
-	case g.End == nil:
-		n.own = append(n.own, "expires "+Time(g.ExpiresAt))
-	case above != nil && above.ID == g.End.ID:
-	case g.State == "revoked":
-		n.notes = append(n.notes, Ending(g.State, g.End))
-	case g.End.By == g.ID && g.End.Reason == "":
-		n.own = append(n.own, g.State+" "+Time(g.End.Time)+" by its holder")
-	default:
-		n.own = append(n.own, Ending(g.State, g.End))
+	n.title = fmt.Sprintf("%s ×%d  %s  %s", word, d.Count, what, span(d.First, d.Last))
+	if note := Basis(d.Basis); note != "" {
+		n.notes = []string{note}
 	}
 	return n
 }
 
-// list writes items after a label: on one line if they fit, or else one a line.
-func list(label string, items []string, all bool) []string {
-	const width, most = 72, 8
-	if len(items) == 0 {
-		return nil
+// Basis explains how an action was placed on its step, if that is less than certain.
+func Basis(basis string) string {
+	switch basis {
+	case "unplaced":
+		return "UNPLACED: sent by this grant or one of its sub-agents, and it is not known which"
+	case "matched":
+		return "placed here by its content, which fits no other open tool call"
 	}
-	if line := label + " " + strings.Join(items, ", "); len(line) <= width {
-		return []string{line}
-	}
-	if !all && len(items) > most {
-		items = append(slices.Clone(items[:most-1]), fmt.Sprintf("and %d more (--all lists them)", len(items)-most+1))
-	}
-	lines := make([]string, len(items))
-	for i, item := range items {
-		lines[i] = label + " " + item
-		label = strings.Repeat(" ", len(label))
-	}
-	return lines
-}
-
-func fromTarget(t zanjir.Target) *node {
-	n := &node{kind: allowNode, name: strings.TrimSpace(cmp.Or(t.Target, "no target") + " " + t.Scope), count: t.Count, first: t.First, last: t.Last}
-	if t.Credential != "" {
-		n.name += ", credential " + t.Credential
-	}
-	if t.Decision != "allow" {
-		n.kind = denyNode
-		n.name += " (" + t.Reason + ")"
-	}
-	return n
-}
-
-func reach(r zanjir.Reach) string {
-	line := "could reach " + cmp.Or(r.Host, "no host in today's catalog")
-	if r.Credential != "" {
-		line += " with credential " + r.Credential
-	}
-	if r.Ask {
-		line += ", if approved"
-	}
-	return line + ": " + r.Permission
-}
-
-// Ending says when, by whom and why something came to its state.
-func Ending(state string, e *zanjir.End) string {
-	line := state + " " + Time(e.Time)
-	if e.By != "" {
-		line += " by " + e.By
-	}
-	if e.Reason != "" {
-		line += ": " + e.Reason
-	}
-	return line
-}
-
-// Labels writes a task's labels in order of key.
-func Labels(labels map[string]string) string {
-	var pairs []string
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		pairs = append(pairs, key+"="+labels[key])
-	}
-	return strings.Join(pairs, " ")
+	return ""
 }

@@ -25,9 +25,9 @@ func swarm(n int) *zanjir.Trace {
 			ID: grant, TaskID: "tsk_1", Parent: "grt_0", ParentStep: "stp_0", StepID: step, Actor: fmt.Sprint("worker-", i),
 			State: "live", Allow: []string{"a.read:x=1"}, GaveUp: []string{"a.read", "a.write"}, IssuedAt: when, ExpiresAt: noon.Add(time.Hour),
 		})
-		t.Targets = append(t.Targets, zanjir.Target{StepID: step, Target: "a.test", Scope: "a.read", Decision: "allow", Credential: "key", Count: 2, First: when, Last: when})
+		t.Targets = append(t.Targets, zanjir.Target{TaskID: "tsk_1", StepID: step, Target: "a.test", Scope: "a.read", Decision: "allow", Credential: "key", Count: 2, First: when, Last: when})
 		if i == 3 {
-			t.Targets = append(t.Targets, zanjir.Target{StepID: step, Target: "a.test", Scope: "a.write", Decision: "deny", Reason: "scope_not_granted", Count: 1, First: when, Last: when})
+			t.Targets = append(t.Targets, zanjir.Target{TaskID: "tsk_1", StepID: step, Target: "a.test", Scope: "a.write", Decision: "deny", Reason: "scope_not_granted", Count: 1, First: when, Last: when})
 		}
 	}
 	return t
@@ -41,7 +41,7 @@ func draw(t *testing.T, trace *zanjir.Trace, all bool, format string) string {
 	return b.String()
 }
 
-func TestLikeSiblingsFoldAndTheOddOneStandsOut(t *testing.T) {
+func TestLikeSiblingsCollapseAndTheOddOneStandsOut(t *testing.T) {
 	const want = `task of svc:bot  tsk_1  open
 │  purpose: report
 │  opened 2026-03-01T12:00:00Z; 51 grants, 100 allowed, 1 denied
@@ -64,11 +64,11 @@ func TestLikeSiblingsFoldAndTheOddOneStandsOut(t *testing.T) {
 		t.Errorf("got:\n%s", got)
 	}
 	if got := strings.Count(draw(t, swarm(50), true, "tree"), "grt_"); got != 51 {
-		t.Errorf("unfolded, %d grants are listed", got)
+		t.Errorf("with all, %d grants are listed", got)
 	}
 }
 
-func TestWhatMattersIsNeverFolded(t *testing.T) {
+func TestWhatMattersIsNeverCollapsed(t *testing.T) {
 	for name, change := range map[string]func(*zanjir.Trace){
 		"full authority": func(t *zanjir.Trace) { t.Grants[9].FullAuthority = "retry" },
 		"permission":     func(t *zanjir.Trace) { t.Grants[9].Allow = []string{"a.read:x=2"} },
@@ -78,7 +78,7 @@ func TestWhatMattersIsNeverFolded(t *testing.T) {
 		trace := swarm(20)
 		change(trace)
 		if got := draw(t, trace, false, "tree"); !strings.Contains(got, "worker-9  grt_9") {
-			t.Errorf("another %s was folded away:\n%s", name, got)
+			t.Errorf("another %s was collapsed away:\n%s", name, got)
 		}
 	}
 }

@@ -20,6 +20,7 @@ func (a *API) questionRoutes() {
 	Handle(a, Route{"GET /v1/actions", "listActions", "List actions, oldest first", ByKey, 0}, Ask(a.Query.Actions))
 	Handle(a, Route{"GET /v1/trace/{subject}", "trace", "What did a principal, task, grant or step do?", ByKey, 0}, Ask(a.Query.Trace))
 	Handle(a, Route{"GET /v1/why", "why", "How was a target reached?", ByKey, 0}, Ask(a.Query.Why))
+	Handle(a, Route{"GET /v1/hosts", "listHosts", "List the hosts that were reached or tried", ByKey, 0}, Ask(a.Query.Hosts))
 	Handle(a, Route{"GET /v1/tasks/{id}", "getTask", "Show one task", ByKey, 0},
 		func(ctx context.Context, c identity.Caller, in *byID) (*zanjir.Task, error) {
 			return a.Query.Task(ctx, c, in.ID)

@@ -211,7 +211,7 @@ func TestLinksAndSessionsHoldOnEveryNode(t *testing.T) {
 	v.search(host).want(200, "2 allowed 1 denied")
 	v.get("/tasks/"+in.root.TaskID).want(200, "denied: scope_not_granted")
 	v.url = w.Node.ConsoleURL()
-	v.get("/").want(200, "Allowed 10 Denied 2")
+	v.get("/").want(200, "Allowed 10 Denied 3")
 	must.Get(other.Owner.RotateKey(t.Context(), "svc:reporting-agent", zanjir.KeyRotation{}))
 	v.get("/").want(401, "rotated")
 }

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/notary"
@@ -62,6 +63,8 @@ var private = map[string]handler{
 	"GET /tasks/{id}":          (*Console).task,
 	"GET /tasks/{id}/evidence": (*Console).evidence,
 	"GET /principals/{name}":   (*Console).tasks,
+	"GET /hosts":               (*Console).hosts,
+	"GET /actions":             (*Console).actions,
 	"GET /actions/{id}":        (*Console).action,
 	"GET /revoke/{subject}":    (*Console).askRevoke,
 	"POST /revoke/{subject}":   (*Console).revoke,
@@ -109,6 +112,9 @@ type visit struct {
 	Title, Section, Search string
 	// Live pages keep themselves up to date.
 	Live bool
+	// Since and Until are the page's span of time as it was read, and Mistake is what is wrong with a filter.
+	Since, Until time.Time
+	Mistake      *zanjir.Error
 }
 
 func (c *Console) handle(pattern string, h handler) {

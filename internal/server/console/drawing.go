@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/zanjir/zanjir/internal/query"
+	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 // The tree is an indented list, so that it is as narrow at depth ten as at depth
@@ -20,13 +20,16 @@ const (
 	wireWidth                            = 72
 )
 
+// mostIndents keeps a deep path within the width of a phone.
+const mostIndents = 8
+
 // A drawing is a query.Graph, laid out.
 type drawing struct {
 	Top     *row
 	Targets []*target
 	Wires   []wire
 	Height  int
-	// Opened says that only a part of the task is drawn, and Lit that a target is chosen.
+	// Opened says that only a part of the task is drawn, and Lit that a filter matches something.
 	Opened, Lit    bool
 	Members, Hosts pager
 
@@ -35,10 +38,11 @@ type drawing struct {
 
 type row struct {
 	*query.Node
-	Link            string
-	Chosen          bool
-	Lines           []line
-	Allowed, Denied uint64
+	Link   string
+	Chosen bool
+	Lines  []line
+	// Flat rows are too deep to be indented further.
+	Flat bool
 	// Reached names the first few of its targets, for a screen with no room for wires.
 	Reached []query.Edge
 	Rows    []*row
@@ -86,31 +90,31 @@ func newPager(v *visit, param string, page, of int) pager {
 	return p
 }
 
-func draw(v *visit, g *query.Graph, q query.GraphQuery, chosen string) *drawing {
+func draw(v *visit, g *query.Graph, q query.GraphQuery) *drawing {
 	d := &drawing{
-		Opened: q.Open != 0, Lit: g.Top.OnPath, bottom: headHeight + rowGap, // The principal's row comes first.
+		Opened: q.Open != "", Lit: g.Top.OnPath, bottom: headHeight + rowGap, // The principal's row comes first.
 		Members: newPager(v, "page", q.Page, g.Members), Hosts: newPager(v, "hosts", q.TargetPage, g.AllTargets),
 	}
 	targets := map[string]*target{}
 	for _, e := range g.Targets {
-		t := &target{Edge: e, Link: v.With("target", e.Target, "before", "", "hosts", ""), Chosen: e.Target == q.Target && e.Target != ""}
+		t := &target{Edge: e, Link: v.With("target", e.Target, "before", "", "hosts", ""), Chosen: e.Matched && q.Target != ""}
 		if t.Chosen {
 			t.Link = v.With("target", "", "before", "")
 		}
 		targets[e.Target] = t
 		d.Targets = append(d.Targets, t)
 	}
-	d.Top = d.place(v, g.Top, chosen, targets)
+	d.Top = d.place(v, g.Top, q.Chosen, targets, 0)
 	d.connect()
 	return d
 }
 
 // place gives a node and its descendants their rows, from the top down.
-func (d *drawing) place(v *visit, n *query.Node, chosen string, targets map[string]*target) *row {
-	r := &row{Node: n, Lines: linesOf(n), Reached: first(n.Edges, 3), Link: v.With("at", n.Step.ID, "before", "")}
+func (d *drawing) place(v *visit, n *query.Node, chosen string, targets map[string]*target, depth int) *row {
+	r := &row{Node: n, Flat: depth >= mostIndents, Lines: linesOf(n), Reached: first(n.Edges, 3), Link: v.With("at", n.Step.ID, "before", "")}
 	switch {
-	case n.Fold != "":
-		r.Link = v.With("open", n.Fold, "like", "1", "page", "", "hosts", "")
+	case n.Group != "":
+		r.Link = v.With("open", n.Group, "like", "1", "page", "", "hosts", "")
 	case n.Kind == query.RestNode:
 		r.Link = v.With("open", n.Step.ID, "like", "", "page", "", "hosts", "")
 	case n.Kind == query.RefusedNode:
@@ -119,8 +123,6 @@ func (d *drawing) place(v *visit, n *query.Node, chosen string, targets map[stri
 		r.Chosen = n.Step.ID == chosen
 	}
 	for _, e := range n.Edges {
-		r.Allowed = r.Allowed + e.Allowed
-		r.Denied = r.Denied + e.Denied
 		if targets[e.Target] != nil {
 			targets[e.Target].ends = append(targets[e.Target].ends, end{e, d.bottom + headHeight/2})
 		}
@@ -130,31 +132,54 @@ func (d *drawing) place(v *visit, n *query.Node, chosen string, targets map[stri
 		d.bottom += len(r.Lines)*lineHeight + linesPadding
 	}
 	for _, child := range n.Children {
-		r.Rows = append(r.Rows, d.place(v, child, chosen, targets))
+		r.Rows = append(r.Rows, d.place(v, child, chosen, targets, depth+1))
 	}
 	return r
 }
 
-func linesOf(n *query.Node) []line {
-	if n.Kind == query.RefusedNode {
+func linesOf(n *query.Node) (lines []line) {
+	switch n.Kind {
+	case query.RefusedNode:
 		return []line{{"words", "why", n.Refused.Detail}}
-	} else if n.Kind != query.GrantNode {
-		return nil
+	case query.GrantNode:
+		lines = termsOf(n)
 	}
+	lines = append(lines, line{"words", "tokens", view.Tokens(n.Usage)}, line{"held", "credential", some(n.Credentials)})
+	if n.Writes > 0 {
+		lines = append(lines, line{"write", "wrote", count(n.Writes, "time") + ", to " + some(written(n.Edges))})
+	}
+	if n.Unplaced > 0 {
+		lines = append(lines, line{"write", "unplaced", count(n.Unplaced, "request") + " of this grant or one of its sub-agents"})
+	}
+	return slices.DeleteFunc(lines, func(l line) bool { return l.Text == "" })
+}
+
+func termsOf(n *query.Node) []line {
 	g := n.Grant
 	holds := "holds"
 	if n.Varied {
 		holds = "one holds"
 	}
-	spell := func(permissions []string) string { return strings.Join(first(permissions, 20), ", ") }
 	lines := []line{
-		{"held", holds, spell(g.Allow)}, {"held", "must ask", spell(g.Ask)},
-		{"lost", "gave up", spell(gaveUp(g))}, {"words", "because", g.FullAuthority},
+		{"held", holds, some(g.Allow)}, {"held", "must ask", some(g.Ask)},
+		{"lost", "gave up", some(gaveUp(g))}, {"words", "because", g.FullAuthority},
 	}
 	if len(g.Allow)+len(g.Ask) == 0 {
 		lines[0] = line{"words", holds, "nothing"}
 	}
-	return slices.DeleteFunc(lines, func(l line) bool { return l.Text == "" })
+	if g.AgentID != "" && n.Count == 1 {
+		lines = append(lines, line{"lost", "known as", g.AgentID})
+	}
+	return lines
+}
+
+func written(edges []query.Edge) (targets []string) {
+	for _, e := range edges {
+		if e.Writes > 0 {
+			targets = append(targets, e.Target)
+		}
+	}
+	return targets
 }
 
 // connect puts each target as near as it can be to the middle of the rows that reached it.
@@ -165,7 +190,16 @@ func (d *drawing) connect() {
 		}
 		t.y /= max(len(t.ends), 1)
 	}
-	slices.SortStableFunc(d.Targets, func(a, b *target) int { return cmp.Compare(a.y, b.y) })
+	// In a long column, those that were asked for come first, where they are in view.
+	place := func(t *target) int {
+		if t.Chosen && len(d.Targets) > listed {
+			return -1
+		}
+		return t.y
+	}
+	slices.SortStableFunc(d.Targets, func(a, b *target) int {
+		return cmp.Compare(place(a), place(b))
+	})
 	free := 0
 	for i, t := range d.Targets {
 		// Those still to come need room too.
@@ -177,10 +211,10 @@ func (d *drawing) connect() {
 		for _, e := range t.ends {
 			apart := 3 * int(min(e.Allowed, e.Denied, 1))
 			if e.Allowed > 0 {
-				d.Wires = append(d.Wires, wire{curve(e.y-apart, t.y-apart), false, t.Chosen})
+				d.Wires = append(d.Wires, wire{curve(e.y-apart, t.y-apart), false, e.Matched})
 			}
 			if e.Denied > 0 {
-				d.Wires = append(d.Wires, wire{curve(e.y+apart, t.y+apart), true, t.Chosen})
+				d.Wires = append(d.Wires, wire{curve(e.y+apart, t.y+apart), true, e.Matched})
 			}
 		}
 	}
@@ -191,5 +225,5 @@ func curve(from, to int) string {
 	return fmt.Sprintf("M0 %dC%d %[1]d %[2]d %d %d %[3]d", from, wireWidth/2, to, wireWidth)
 }
 
-// Others counts the like things that are folded into the row.
+// Others counts the like things that are collapsed into the row.
 func (r *row) Others() uint64 { return r.Count - 1 }

@@ -17,6 +17,7 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/task/view"
 	"github.com/zanjir/zanjir/internal/text/plain"
 )
 
@@ -30,7 +31,11 @@ var formats = template.FuncMap{
 	"bytes":    humanize.Bytes,
 	"clock":    func(t time.Time) string { return t.UTC().Format(time.TimeOnly) },
 	"day":      func(t time.Time) string { return t.UTC().Format("Mon 2 Jan 2006") },
-	"when":     func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
+	"when":     when,
+	"stamp":    func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) },
+	"revoking": func(subject string) string { return "/revoke/" + url.PathEscape(subject) },
+	"tokens":   view.Tokens,
+	"some":     some,
 	"join":     func(texts []string) string { return strings.Join(texts, ", ") },
 	"gaveUp":   gaveUp,
 	"value":    value,
@@ -60,6 +65,18 @@ func pageOf(subject string) string {
 
 // linked lists the kinds of id that have a page, the most particular first.
 var linked = []task.Prefix{task.ActionPrefix, task.ApprovalPrefix, task.StepPrefix, task.GrantPrefix, task.TaskPrefix}
+
+func when(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }
+
+// some joins the first of a list, and counts the rest.
+func some(texts []string) string {
+	const most = 20
+	joined := strings.Join(first(texts, most), ", ")
+	if len(texts) > most {
+		joined += fmt.Sprintf(", and %d more", len(texts)-most)
+	}
+	return joined
+}
 
 func number(n any) string { return message.NewPrinter(language.English).Sprint(n) }
 

@@ -60,7 +60,7 @@ func (w *world) large(grants, actions int) (id task.ID, odd string) {
 	return id, odd
 }
 
-func TestALargeTaskFoldsAndHidesNothingOdd(t *testing.T) {
+func TestALargeTaskCollapsesAndHidesNothingOdd(t *testing.T) {
 	w := newWorld(t)
 	id, odd := w.large(2000, 6000)
 	v := w.signIn(w.Owner)
@@ -69,7 +69,7 @@ func TestALargeTaskFoldsAndHidesNothingOdd(t *testing.T) {
 		t.Errorf("%d rows are drawn", rows)
 	}
 	graph := p.part("graph").want(200, odd+" ", "odd.example 1 denied")
-	// Every action is counted in one row, folded or not.
+	// Every action is counted in one row, collapsed or not.
 	tree, _, _ := strings.Cut(graph.HTML, `class="wires"`)
 	counted := 0
 	for _, m := range regexp.MustCompile(`([\d,]+) (allowed|denied)`).FindAllStringSubmatch(tree, -1) {
@@ -103,7 +103,7 @@ func TestAFloodOfHostsHidesNothingThatFollows(t *testing.T) {
 	w.send(reader, "", "GET /docs/a")
 
 	v := w.signIn(w.Owner)
-	p := v.get("/tasks/"+root.TaskID).want(200, "!No attempt since", "See any later attempts")
+	p := v.get("/tasks/"+root.TaskID).want(200, "!No attempt since", "1 later attempt denied")
 	p.part("grant").want(200, "calendar.read at least 1 action", "docs.read none counted", "!never used", "zanjir trace")
 	p = v.get("/tasks/" + root.TaskID + "?target=docs.example.com")
 	p.part("graph").want(200, "path to the target", "docs.example.com 1 allowed 1 denied")
@@ -118,11 +118,12 @@ func TestTheDeepestChainCanBeFollowedToItsEnd(t *testing.T) {
 	}
 	w.send(g, "", "GET /docs/a")
 	v := w.signIn(w.Owner)
-	p := v.get("/tasks/" + root.TaskID + "?target=docs.example.com").part("graph")
+	v.get("/tasks/"+root.TaskID+"?target=docs.example.com").want(200, "relay-31 full authority 1 allowed", "path to the target")
+	p := v.get("/tasks/" + root.TaskID).part("graph")
 	for range 3 {
 		p = v.get(p.want(200, "1 more 1 allowed").href("1 more")).part("graph")
 	}
-	p.want(200, "relay-31 full authority 1 allowed", "path to the target", "hops above are not drawn")
+	p.want(200, "relay-31 full authority 1 allowed", "hops above are not drawn")
 	v.get("/tasks/"+root.TaskID+"?at="+g.GrantID).part("grant").want(200, "relay-31", "Revoke grant")
 }
 

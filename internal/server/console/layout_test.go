@@ -18,7 +18,7 @@ func TestEveryPageFitsEveryScreen(t *testing.T) {
 	for name, path := range map[string]string{
 		"overview": "/", "search": "/search?q=docs.example.com", "nothing": "/search?q=example.com", "problem": "/search?q=tsk_abc",
 		"task": task, "path": task + "?target=" + host + "&at=" + in.reader.StepID, "branch": task + "?at=" + in.writer.GrantID,
-		"fold":      task + "?like=1&open=" + in.fetcher.StepID,
+		"hosts": "/hosts", "actions": "/actions", "group": task + "?like=1&open=" + in.fetcher.StepID,
 		"principal": "/principals/svc:reporting-agent", "action": "/actions/" + in.action,
 		"revoke": "/revoke/" + in.reader.GrantID, "approval": "/approvals/" + in.approval,
 	} {

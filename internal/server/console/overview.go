@@ -33,7 +33,7 @@ func (c *Console) overview(v *visit) (err error) {
 		Span      span
 		Activity  *query.Activity
 		Chart     chart
-		New       []query.Sighting
+		New       []zanjir.Host
 		Tasks     *zanjir.Tasks
 		Approvals []zanjir.Approval
 		Open      int
@@ -61,6 +61,7 @@ func (c *Console) overview(v *visit) (err error) {
 	}
 	p.Waiting = len(waiting.Approvals)
 	p.Approvals = first(waiting.Approvals, listed)
+	v.Since = p.Activity.From
 	p.Chart = newChart(p.Activity)
 	p.New = first(p.Activity.New, listed)
 	return v.show("overview", p)
@@ -78,8 +79,7 @@ type chart struct {
 }
 
 type bar struct {
-	query.Edge
-	From                    time.Time
+	query.Bar
 	X                       int
 	AllowedY, AllowedHeight float64
 	DeniedY, DeniedHeight   float64
@@ -98,8 +98,7 @@ func newChart(a *query.Activity) chart {
 	for i, b := range a.Bars {
 		denied := height(b.Denied)
 		allowed := min(height(b.Allowed), 100-denied)
-		from := a.From.Add(whole / time.Duration(len(a.Bars)) * time.Duration(i))
-		c.Bars = append(c.Bars, bar{b, from, 10 * i, 100 - allowed, allowed, 100 - allowed - denied, denied})
+		c.Bars = append(c.Bars, bar{b, 10 * i, 100 - allowed, allowed, 100 - allowed - denied, denied})
 	}
 	layout := "15:04"
 	if whole > 24*time.Hour {

@@ -159,8 +159,8 @@ func TestTheOverview(t *testing.T) {
 	w.send(w.open(w.Owner, "expired by now", "docs.read"), "", "GET /docs/a")
 	w.Advance(2 * time.Hour)
 	w.incident()
-	p := v.get("/").want(200, "Live tasks 2 Allowed 10 Denied 2 Waiting approvals 1", "retrier asks for mail.send", "!expired by now")
-	p.part("new").want(200, host+" first seen just now 2 allowed 1 denied", "!docs.example.com")
+	p := v.get("/").want(200, "Live tasks 2 Allowed 10 Denied 3 Waiting approvals 1", "denials include 1 that", "retrier asks for mail.send", "!expired by now")
+	p.part("new").want(200, host+" first seen just now last just now 1 task 2 reads 1 denied", "!docs.example.com")
 	v.get("/?span=24h").want(200, "Allowed 11").part("new").want(200, "docs.example.com first seen 2 hours ago")
 }
 
@@ -187,7 +187,7 @@ func TestLaterAttemptsAreThoseAfterThisRevocation(t *testing.T) {
 	w.send(in.reader, "", "GET /calendar/team/events")
 	v.get(task).want(200, "“ second ” 1 later attempt denied")
 	w.send(in.writer, "", "PUT /docs/report")
-	v.get(task).want(200, "“ second ” at least 2 later attempts denied")
+	v.get(task).want(200, "“ second ” 2 later attempts denied")
 	v.get(task+"?at="+in.writer.GrantID).want(200, "“ first ” 3 later attempts denied")
 }
 

@@ -33,7 +33,7 @@ var pages = sync.OnceValue(func() map[string]*template.Template {
 	return all
 })
 
-func (v *visit) show(page string, data any) error { return v.showAs(http.StatusOK, page, data) }
+func (v *visit) show(page string, data any) error { return v.showAs(statusOf(v.Mistake), page, data) }
 
 // showAs sends nothing if the template fails. The data must embed the visit.
 func (v *visit) showAs(status int, page string, data any) error {

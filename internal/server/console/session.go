@@ -7,6 +7,7 @@ import (
 
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/refusal/problem"
 )
 
 // SignInLink returns the address at which a link's code is used. The visitor
@@ -29,9 +30,16 @@ func (c *Console) signIn(v *visit) error {
 	if err == nil {
 		err = c.startSession(v, caller)
 	}
-	// A link that is followed twice has done its work already.
 	if err != nil && c.authenticate(v) != nil {
 		return err
+	}
+	if err != nil {
+		// The link may have been another principal's, so the visitor must hear whose session this is.
+		v.Title = "Still signed in"
+		return v.show("spent", struct {
+			*visit
+			Why string
+		}{v, problem.From(err, c.Log).Detail})
 	}
 	return v.redirect(link("/search", url.Values{}, "q", v.Param("q")))
 }

@@ -3,21 +3,25 @@ package console
 import (
 	"cmp"
 	"maps"
+	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/query"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-// mostUses is how many of a grant's permissions show before the rest are unfolded.
+// mostUses is how many of a grant's permissions show before the rest are opened.
 const mostUses = 6
 
 type taskPage struct {
 	*visit
 	Task     zanjir.Task
 	Controls bool
+	// Host is the one that the page is filtered by, if any.
+	Host string
 	// Partial says that the task did too many different things for all to be counted.
 	Partial bool
 	// Waiting is the first few approvals, before MoreWaiting others.
@@ -27,9 +31,8 @@ type taskPage struct {
 	// Step is the one chosen, or the root's, and Grant is its grant.
 	Step  zanjir.Step
 	Grant zanjir.Grant
-	// Later counts what was denied under Grant because it had been revoked. There may be more, unless AllLater.
-	Later    uint64
-	AllLater bool
+	// Later counts what was denied after Grant was revoked.
+	Later uint64
 
 	Drawing        *drawing
 	Uses, MoreUses []query.Use
@@ -47,50 +50,102 @@ func (c *Console) task(v *visit) error {
 		return v.redirect(pageOf(id))
 	}
 	chosen, noStep := view.StepOf(v.Param("at"))
-	open, noFold := view.StepOf(v.Param("open"))
-	host, noHost := query.Host(v.Param("target"))
-	if err := cmp.Or(noStep, noFold, noHost); err != nil {
+	open, noGroup := view.StepOf(v.Param("open"))
+	if err := cmp.Or(noStep, noGroup); err != nil {
 		return err
 	}
-	if view, err = c.Query.CountTarget(ctx, view, host); err != nil {
+	filter := query.Filter{
+		Target: v.Param("target"), Scope: v.Param("scope"), Decision: v.Param("decision"),
+		Credential: v.Param("credential"), Effect: v.Param("effect"),
+	}
+	if err := c.inPlace(v, filter.Check()); err != nil {
 		return err
 	}
-	p := &taskPage{visit: v, Task: view.ShowTask(), Controls: v.Caller.Controls(view.Task.Principal), Partial: view.Tallies.Partial, Scopes: scopesOf(view)}
-	v.Title = p.Task.Purpose
-	v.Section = "tasks"
-	v.Live = true
-	p.Step = view.ShowStep(chosen)
-	p.Grant = view.ShowGrant(view.Grant(chosen.Grant))
-	if end := view.Grant(chosen.Grant).End; end != nil {
-		p.Later, p.AllLater = view.DeniedSince(end)
+	if v.Mistake != nil {
+		filter = query.Filter{}
 	}
-	waiting := view.Waiting()
-	for _, a := range first(waiting, 3) {
-		p.Waiting = append(p.Waiting, view.ShowApproval(a))
+	p := newTaskPage(v, view, chosen)
+	if host, err := query.Host(filter.Target); err == nil && !strings.HasPrefix(host, "*") {
+		p.Host = host
 	}
-	p.MoreWaiting = len(waiting) - len(p.Waiting)
+	grant := view.Grant(chosen.Grant)
+	if grant.End != nil && grant.End.Status == task.StatusRevoked {
+		if p.Later, err = c.Query.DeniedSince(ctx, view, grant.End); err != nil {
+			return err
+		}
+	}
 
-	q := query.GraphQuery{Target: host, Like: v.Param("like") != "", Page: v.number("page"), TargetPage: v.number("hosts")}
+	q := query.GraphQuery{Filter: filter, Like: v.Param("like") != "", Page: v.number("page"), TargetPage: v.number("hosts")}
 	if v.Param("at") != "" {
-		q.Chosen = chosen.Ref
+		q.Chosen = p.Step.ID
 	}
 	if v.Param("open") != "" {
-		q.Open = open.Ref
+		q.Open = view.ID.Name(task.StepPrefix, open.Ref)
 	}
-	p.Drawing = draw(v, view.Graph(q), q, view.ID.Name(task.StepPrefix, q.Chosen))
+	graph, err := c.Query.Graph(ctx, view, q)
+	if err != nil {
+		return err
+	}
+	p.Drawing = draw(v, graph, q)
 
-	if p.Usage, err = c.Query.Usage(ctx, view, view.Grant(chosen.Grant)); err != nil {
+	if p.Usage, err = c.Query.Usage(ctx, view, grant); err != nil {
 		return err
 	}
 	slices.SortStableFunc(p.Usage.Held, func(a, b query.Use) int { return cmp.Compare(b.Count, a.Count) })
 	p.Uses = first(p.Usage.Held, mostUses)
 	p.MoreUses = p.Usage.Held[len(p.Uses):]
-	if p.Timeline, err = c.Query.Timeline(ctx, view, query.TimelineQuery{
-		Under: chosen.Ref, Target: v.Param("target"), Scope: v.Param("scope"), Decision: v.Param("decision"), Before: task.Ref(v.number("before")),
-	}); err != nil {
+	recent := query.TimelineQuery{Under: chosen.Ref, Filter: filter, Before: task.Ref(v.number("before"))}
+	if p.Timeline, err = c.Query.Timeline(ctx, view, recent); err != nil {
 		return err
 	}
 	return v.show("task", p)
+}
+
+// newTaskPage fills in what the task's state alone can say.
+func newTaskPage(v *visit, view *query.View, chosen *task.Step) *taskPage {
+	p := &taskPage{
+		visit: v, Task: view.ShowTask(), Controls: v.Caller.Controls(view.Task.Principal), Partial: view.Tallies.Partial,
+		Scopes: scopesOf(view), Step: view.ShowStep(chosen), Grant: view.ShowGrant(view.Grant(chosen.Grant)),
+	}
+	v.Title = p.Task.Purpose
+	v.Section = "tasks"
+	v.Live = true
+	waiting := view.Waiting()
+	for _, a := range first(waiting, 3) {
+		p.Waiting = append(p.Waiting, view.ShowApproval(a))
+	}
+	p.MoreWaiting = len(waiting) - len(p.Waiting)
+	return p
+}
+
+func (c *Console) action(v *visit) (err error) {
+	p := struct {
+		*visit
+		Action *zanjir.Action
+		Chain  *zanjir.Chain
+	}{visit: v}
+	if p.Action, p.Chain, err = c.Query.Record(v.r.Context(), v.Caller, v.r.PathValue("id")); err != nil {
+		return err
+	}
+	v.Title = p.Action.Method + " " + p.Action.Target
+	v.Section = "tasks"
+	return v.show("action", p)
+}
+
+func (c *Console) evidence(v *visit) error {
+	id := v.r.PathValue("id")
+	q := zanjir.EvidenceQuery{Task: id, Target: v.Param("target")}
+	bundle, err := c.Query.Evidence(v.r.Context(), v.Caller, c.Notary, q)
+	if err != nil {
+		return err
+	}
+	v.w.Header().Set("Content-Type", "application/jsonl")
+	v.w.Header().Set("Content-Disposition", "attachment; filename="+id+".jsonl")
+	if bundle.Write(v.r.Context(), v.w) != nil {
+		// The browser then reports a failed download, and keeps no half of one.
+		panic(http.ErrAbortHandler)
+	}
+	return nil
 }
 
 // number reads a parameter that counts from 0, which is also what anything else means.

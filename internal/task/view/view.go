@@ -128,13 +128,22 @@ func Decision(allowed bool) string {
 	return "deny"
 }
 
+// Effect is the API's word for an action that writes or not.
+func Effect(writes bool) string {
+	if writes {
+		return "write"
+	}
+	return "read"
+}
+
 // ShowTarget returns a tally of actions.
 func (v *View) ShowTarget(t task.Tally) zanjir.Target {
 	like := t.Like
 	return zanjir.Target{
 		TaskID: string(v.ID), GrantID: v.ID.Name(task.GrantPrefix, v.Step(like.Step).Grant), StepID: v.ID.Name(task.StepPrefix, like.Step),
 		Target: like.Target, Scope: like.Scope, Decision: Decision(like.Allowed()), Reason: string(like.Reason), Credential: like.Credential,
-		Basis: like.Basis.String(), Program: like.Program, Count: t.Count, First: t.First.Shown(), Last: t.Last.Shown(),
+		Effect: Effect(like.Writes), Basis: like.Basis.String(), Program: like.Program,
+		Count: t.Count, First: t.First.Shown(), Last: t.Last.Shown(),
 	}
 }
 
@@ -148,7 +157,7 @@ func (v *View) ShowRefused(t task.Tally) zanjir.RefusedSpawn {
 }
 
 // Action returns the record in an action's entry, without its outcome.
-func Action(id task.ID, principal, actor string, e *task.Entry) zanjir.Action {
+func Action(id task.ID, principal, actor string, call task.ToolCall, e *task.Entry) zanjir.Action {
 	a := e.Body.(*task.Action)
 	var among []string
 	for _, ref := range a.Among {
@@ -160,6 +169,7 @@ func Action(id task.ID, principal, actor string, e *task.Entry) zanjir.Action {
 		Scope: a.Scope, Target: a.Target, Decision: Decision(a.Allowed()), Reason: string(a.Reason), Needed: a.Needed,
 		Method: a.Method, Path: a.Path, Fields: Fields(a.Fields), Credential: a.Credential, Catalog: a.Catalog, TraceID: a.TraceID,
 		ApprovalID: id.Name(task.ApprovalPrefix, a.Approval), Basis: a.Basis.String(), Among: among, Program: a.Program,
+		Effect: Effect(a.IsWrite()), Tool: call.Tool, CallID: call.CallID, ModelAction: id.Name(task.ActionPrefix, call.ModelAction),
 	}
 }
 

@@ -5,6 +5,7 @@
 const main = document.querySelector("main");
 const search = document.getElementById("q");
 const live = document.getElementById("live");
+const frozen = document.getElementById("frozen");
 
 /** Fetches a page as a document, in which nothing runs. @returns {Promise<XMLHttpRequest>} */
 function load(/** @type {string} */ url) {
@@ -50,19 +51,39 @@ let latest = 0;
 let timer = 0;
 let paused = false;
 
+/** When the server last answered, and the address, without its fragment, of what the page shows. */
+let heard = new Date();
+let shown = address();
+
+function address() {
+  return location.pathname + location.search;
+}
+
+/** Says why nothing may change now, if that is so. Tasks must not swap places under a pointer that is about to revoke one. */
+function held() {
+  if (paused) return "Paused";
+  if (!getSelection()?.isCollapsed) return "Paused while text is selected";
+  return main.querySelector(".visit .button:hover") ? "Paused under the pointer" : "";
+}
+
 /** Shows the page at this address as it is now. After a move, a failure is left for the browser to show. */
 async function refresh(/** @type {boolean} */ moved) {
   clearTimeout(timer);
   const turn = ++latest;
   const began = performance.now();
-  // Nothing changes under a selection, nor do tasks swap places under a pointer that is about to revoke one.
-  const held = () => paused || document.hidden || !getSelection()?.isCollapsed || main.querySelector(".visit .button:hover");
-  if (moved || !held()) {
+  if (moved || !(paused || document.hidden)) {
+    const overdue = setTimeout(() => turn === latest && showState(true), 10000);
     const answer = await load(location.href);
+    clearTimeout(overdue);
     if (turn !== latest) return;
-    const fresh = answer.status === 200 && answer.response?.querySelector("main");
+    // A page with a mistyped filter is still that page, and says what is wrong.
+    const fresh = answer.response?.querySelector(answer.status === 200 ? "main" : "main[data-live]");
     if (!fresh && (moved || answer.status === 401)) return location.reload();
-    if (fresh && (moved || !held())) morph(main, fresh);
+    if (fresh && (moved || !held())) {
+      morph(main, fresh);
+      heard = new Date();
+      shown = address();
+    }
     if (moved) for (const form of main.querySelectorAll("form")) form.reset();
     showState(!fresh);
   }
@@ -71,8 +92,10 @@ async function refresh(/** @type {boolean} */ moved) {
 }
 
 function showState(/** @type {boolean} */ stale) {
-  live.className = stale ? "stale" : paused ? "paused" : "";
-  live.textContent = stale ? "Out of date" : paused ? "Paused" : "Live";
+  live.className = stale ? "stale" : held() ? "paused" : "";
+  live.textContent = stale ? "Out of date" : held() || "Live";
+  frozen.hidden = !stale;
+  frozen.textContent = `The server does not answer. This page shows how things stood at ${heard.toISOString().slice(11, 19)} UTC.`;
 }
 
 function move(/** @type {string} */ url) {
@@ -88,6 +111,8 @@ function reveal(/** @type {string} */ kind) {
     if (getComputedStyle(side).position === "static") side.scrollIntoView();
   } else if (kind === "target") {
     main.querySelector(".target[aria-current]")?.scrollIntoView({ block: "nearest" });
+  } else if (kind === "path") {
+    main.querySelector(".tree .lit:not(:has(.lit)) > .node")?.scrollIntoView({ block: "nearest" });
   } else if (kind === "older") {
     main.querySelector("#timeline")?.scrollIntoView();
   } else if (kind === "page") {
@@ -104,7 +129,9 @@ if (live && "live" in main.dataset) {
   };
   timer = setTimeout(refresh, 2000, false);
   document.addEventListener("visibilitychange", () => refresh(false));
-  addEventListener("popstate", () => refresh(true));
+  document.addEventListener("selectionchange", () => showState(!frozen.hidden));
+  addEventListener("popstate", () => address() !== shown && refresh(true));
+  if (!location.hash) reveal("path");
   main.addEventListener("click", (event) => {
     const link = event.target instanceof Element && event.target.closest("a[href]");
     const plain = !(event.metaKey || event.ctrlKey || event.shiftKey || event.altKey);
@@ -124,6 +151,9 @@ if (live && "live" in main.dataset) {
     if (event.target instanceof HTMLSelectElement) event.target.form?.requestSubmit();
   });
 }
+
+// A move that failed ends on a page that is not live, and Back must still leave it.
+if (!("live" in main.dataset)) addEventListener("popstate", () => address() !== shown && location.reload());
 
 if (search instanceof HTMLInputElement) {
   document.querySelector(".search kbd")?.removeAttribute("hidden");
