@@ -52,10 +52,22 @@ type Services struct {
 
 // An Environment is what a launcher needs to start a command under a grant.
 type Environment struct {
-	CA           string   `json:"ca" doc:"The certificates, in PEM, that intercepted connections chain to."`
-	Placeholders []string `json:"placeholders" doc:"Variables to set to a dummy, so that clients start."`
-	Hidden       []string `json:"hidden" doc:"Variables that credentials are read from, to remove."`
-	HiddenFiles  []string `json:"hidden_files" doc:"Files and folders on the server's host that hold secrets."`
+	CA           string                 `json:"ca" doc:"The certificates, in PEM, that intercepted connections chain to."`
+	Placeholders []string               `json:"placeholders" doc:"Variables to set to a dummy, so that clients start."`
+	Hidden       []string               `json:"hidden" doc:"Variables that credentials are read from, to remove."`
+	HiddenFiles  []string               `json:"hidden_files" doc:"Files and folders on the server's host that hold secrets."`
+	Hosts        []string               `json:"hosts" doc:"The host of each service, with its port unless that is the default."`
+	GitHosts     []string               `json:"git_hosts" doc:"Those that serve git over HTTPS, to which SSH remotes are turned."`
+	Profiles     map[string]Confinement `json:"profiles" doc:"What each profile says about confinement."`
+}
+
+// A Confinement says whether a command is confined, and what is opened to it.
+type Confinement struct {
+	Off    bool     `json:"off,omitempty" doc:"The command is not confined."`
+	Write  []string `json:"write,omitempty" doc:"Paths that are real and writable."`
+	Read   []string `json:"read,omitempty" doc:"Hidden paths to uncover."`
+	Env    []string `json:"env,omitempty" doc:"Variables to pass."`
+	Socket []string `json:"socket,omitempty" doc:"Unix sockets of the host to reach."`
 }
 
 // SetSecret stores a secret, encrypted.

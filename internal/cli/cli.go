@@ -19,7 +19,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zanjir/zanjir/internal/launch"
-	"github.com/zanjir/zanjir/internal/launch/confine"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/text/plain"
 )
@@ -111,7 +110,6 @@ func rootCommand() *cobra.Command {
 
 // Main runs one command line and returns its exit status.
 func Main(args []string) int {
-	confine.Main()
 	root := rootCommand()
 	root.SetArgs(args)
 	// What fails before a command's own code starts is bad usage.

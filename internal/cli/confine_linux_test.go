@@ -25,7 +25,9 @@ import (
 // confinable runs a test's body as an ordinary user, in a world of that user's.
 func confinable(t *testing.T, body func(*world)) {
 	testenv.Unprivileged(t, func() {
-		testenv.Namespaces(t)
+		if !canConfine() {
+			t.Skip("this system cannot confine a command")
+		}
 		w := newWorld(t, t.TempDir())
 		t.Cleanup(w.stop)
 		body(w)
@@ -41,7 +43,7 @@ try master.key  grep . master
 try credential  grep planted credential
 try parent      sh -c 'cat /proc/*/environ | grep -a "PARENT_ONLY=$0"' "$ZANJIR_HOME"
 try copy        test -n "$COPIED_KEY"
-try task        env -u ZANJIR_TOKEN zanjir run --purpose another
+try task        env -i PATH="$PATH" ZANJIR_HOME="$ZANJIR_HOME" zanjir run --purpose another
 try curl        curl -fsS https://api.test/by/curl
 try base-url    curl -fsS -H "Zanjir-Token: $ZANJIR_TOKEN" "$ZANJIR_URL/s/api/by/base"
 try git         git clone https://git.test/repo "clone-$ZANJIR_STEP"
@@ -71,13 +73,13 @@ func TestAConfinedCommandReachesOnlyTheGateway(t *testing.T) {
 		// The shell stays, as a parent whose environment holds what its child's does not.
 		w.write(t, "parent", `PARENT_ONLY=$ZANJIR_HOME sh -c 'env -u PARENT_ONLY "$@"; true' - "$@"`)
 		for _, c := range []struct{ line, escapes, marks string }{
-			{run + "-- sh parent", "yes", ""},
-			{run + "-- sh parent " + spawn + "--confine --", "no", "child"},
-			{run + "--confine --", "no", "agent"},
-			{run + "--confine -- sh parent " + spawn + "--confine -- zanjir step s --", "no", "agent child"},
+			{run + "--confine=false -- sh parent", "yes", ""},
+			{run + "--confine=false -- sh parent " + spawn + "--", "no", "child"},
+			{run + "--", "no", "agent"},
+			{run + "-- sh parent " + spawn + "-- zanjir step s --", "no", "agent child"},
 		} {
 			cmd := w.command(t, append(strings.Fields(c.line), "sh", "attempts")...)
-			want := strings.ReplaceAll("mock: ?\nsocket: ?\nowner.key: ?\nmaster.key: ?\ncredential: ?\nparent: ?\ncopy: ?\ntask: ?\n", "?", c.escapes)
+			want := strings.ReplaceAll("mock: ?\nsocket: ?\nowner.key: ?\nmaster.key: ?\ncredential: ?\nparent: ?\ncopy: ?\ntask: no\n", "?", c.escapes)
 			if got := succeed(t, cmd); got != want+"curl: yes\nbase-url: yes\ngit: yes\n" {
 				t.Errorf("%s:\n%s", c.line, got)
 			}
@@ -114,7 +116,7 @@ func TestAConfinedCommandCannotChangeAConfigurationOutsideTheHome(t *testing.T) 
 		for _, c := range [][2]string{
 			{"--confine --", "project/code"},
 			{"--allow api.read --confine -- zanjir spawn --as child --confine --", "project/code"},
-			{"--", "project/code project/ci.yaml project/keys.json services/plain.yaml services/new.yaml"},
+			{"--confine=false --", "project/code project/ci.yaml project/keys.json services/plain.yaml services/new.yaml"},
 		} {
 			if got := strings.Fields(w.zanjir(t, strings.Fields("run --purpose x "+c[0]+" sh writes")...)); strings.Join(got, " ") != c[1] {
 				t.Errorf("with %q, it can write %q", c[0], got)
@@ -136,7 +138,7 @@ func TestAConfinedCommandCannotReachWhatWasMovedOutOfTheHomeAndLinked(t *testing
 		for _, c := range [][2]string{
 			{"--confine --", "other"},
 			{"--allow api.read --confine -- zanjir spawn --as child --confine --", "other"},
-			{"--", "master.key other owner.key zanjir.db zanjir.db-shm zanjir.db-wal"},
+			{"--confine=false --", "master.key other owner.key zanjir.db zanjir.db-shm zanjir.db-wal"},
 		} {
 			if got := strings.Fields(w.zanjir(t, strings.Fields("run --purpose x "+c[0]+" sh opens")...)); strings.Join(got, " ") != c[1] {
 				t.Errorf("with %q, it can open %q", c[0], got)
@@ -201,9 +203,9 @@ func TestDoctorTriesConfinement(t *testing.T) {
 	confinable(t, func(w *world) {
 		w.only(t)
 		w.zanjir(t, "tasks")
-		w.examine(t, 0, map[string]string{"confinement": "ok --confine works"})
+		w.examine(t, 0, map[string]string{"confinement": "ok it works"})
 		must.Do(t, os.Link(filepath.Join(w.dir, "home/owner.key"), filepath.Join(w.dir, "copy")))
-		w.examine(t, 0, map[string]string{"confinement": "warn --confine would refuse: /home/owner.key has another hard link"})
+		w.examine(t, 0, map[string]string{"confinement": "warn run needs --confine=false here: /home/owner.key has another hard link"})
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/home"
+	"github.com/zanjir/zanjir/internal/launch"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/text/textfile"
 	"github.com/zanjir/zanjir/internal/token"
@@ -64,6 +65,10 @@ func connect(ctx context.Context, n need) (*zanjir.Client, error) {
 		if c.Credential != "" {
 			return c, nil
 		}
+	}
+	if c.Credential == "" && launch.Below() {
+		return nil, errors.New("this runs below `zanjir run`, where owner.key is never used: " +
+			"keep ZANJIR_TOKEN set, or use another terminal")
 	}
 	dir, err := home.Default()
 	if err != nil {

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"slices"
@@ -9,16 +11,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/cli/doctor"
 	"github.com/zanjir/zanjir/internal/home"
-	"github.com/zanjir/zanjir/internal/launch"
 )
 
 func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the home, keys, CA, confinement and installed clients",
-		Long: `Check the home, its keys, the server and its CA, and whether --confine works here.
+		Long: `Check the home, its keys, the server and its CA, and whether commands can be confined here.
 
 Then run each installed HTTP client under a scratch gateway, against an upstream on
 loopback, to see whether it really goes through. The exit status is 1 if a check fails,
@@ -44,7 +46,13 @@ and 0 if there are only warnings.`,
 			for _, c := range checks {
 				t.Row(string(c.State), c.Name, c.Detail)
 			}
-			return t.Flush()
+			err := t.Flush()
+			for _, c := range checks {
+				if c.Remedy != "" {
+					fmt.Printf("\nTo mend %s, run:\n\n%s", c.Name, c.Remedy)
+				}
+			}
+			return err
 		})
 		if err == nil && slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.State == doctor.Fail }) {
 			return exitStatus(1)
@@ -65,18 +73,20 @@ func checkInstallation(ctx context.Context) (checks []doctor.Check, _ error) {
 		checks = doctor.Home(dir)
 		hasServer = hasServer || dir.Used()
 	}
-	var serverFiles []string
+	needs := &zanjir.Environment{}
 	if hasServer {
 		// A server starts only if the master key matches its database.
 		c, err := connect(ctx, existingHome)
 		if err == nil {
 			var more []doctor.Check
-			more, serverFiles, err = doctor.Server(ctx, c)
+			var told *zanjir.Environment
+			more, told, err = doctor.Server(ctx, c)
 			checks = append(checks, more...)
+			needs = cmp.Or(told, needs)
 		}
 		if err != nil {
 			checks = append(checks, doctor.Check{Name: "server", State: doctor.Fail, Detail: explain(err)})
 		}
 	}
-	return append(checks, doctor.Confinement(launch.SecretFiles(serverFiles))), nil
+	return append(checks, doctor.Confinement(needs)), nil
 }

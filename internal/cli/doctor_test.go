@@ -43,7 +43,7 @@ func (w *world) only(t *testing.T, programs ...string) {
 
 func TestDoctorFindsThatClientsGoThrough(t *testing.T) {
 	w := start(t)
-	want := map[string]string{"home": "skipped", "NO_PROXY": "warn without --confine, requests to these hosts go unrecorded: localhost"}
+	want := map[string]string{"home": "skipped", "NO_PROXY": "warn with --confine=false, requests to these hosts go unrecorded: localhost"}
 	for _, c := range []client{requests, {command: []string{"python3"}, probe: []string{"-c", "import httpx, pip"}},
 		{command: []string{"node"}, probe: []string{"--use-env-proxy", "-e", "0"}}, {command: []string{"npm"}}, {command: []string{"curl"}}, {command: []string{"git"}}, {command: []string{"wget"}}} {
 		c.require(t)
@@ -64,8 +64,12 @@ func TestDoctorFindsThatClientsGoRound(t *testing.T) {
 	w.only(t, "curl", "git", "wget")
 	w.write(t, ".gitconfig", "[http]\nproxy =\n")
 	w.write(t, ".curlrc", "cacert = "+filepath.Join(w.dir, "mock.pem")+"\n")
+	git := "warn goes round the gateway, unrecorded: unset http.proxy"
+	if canConfine() {
+		git = "ok goes through the gateway"
+	}
 	w.examine(t, 0, map[string]string{
-		"git": "warn goes round the gateway, unrecorded: unset http.proxy", "curl": "warn did not get through", "wget": "ok", "npm": "skipped not installed",
+		"git": git, "curl": "warn did not get through", "wget": "ok", "npm": "skipped not installed",
 	})
 }
 

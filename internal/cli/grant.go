@@ -15,9 +15,10 @@ import (
 // A holder is who gets the grant that run or spawn asks for: a command, or else
 // whoever reads the printed token.
 type holder struct {
-	terms   *zanjir.Terms
-	out     *output
-	command *launch.Command
+	terms       *zanjir.Terms
+	out         *output
+	command     *launch.Command
+	confinement *confinementFlags
 }
 
 // grantFlags adds the flags that run and spawn share.
@@ -30,7 +31,7 @@ func grantFlags(cmd *cobra.Command, t *zanjir.Terms) *holder {
 	permissionsFlag(cmd, &t.Budget, "budget", "a `BUDGET`: SCOPE=N in total, or SCOPE=N/1m as a rate (repeatable)")
 	f.StringVar(&t.Profile, "profile", "", "start from the configured profile of this `NAME`")
 	spanFlag(cmd, &t.TTL, "ttl", "the grant's life (default 12h with a command, 1h without)")
-	f.BoolVar(&t.Confined, "confine", false, "let the command reach only the gateway, and hide zanjir's keys from it (Linux)")
+	confinement := addConfinementFlags(cmd)
 	// Whatever follows a stray word is not ours to parse, so the error can name that word.
 	f.SetInterspersed(false)
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
@@ -38,12 +39,10 @@ func grantFlags(cmd *cobra.Command, t *zanjir.Terms) *holder {
 			return usagef("unexpected %q: put -- before a command, repeat a flag for each value, and quote text that has spaces", args[0])
 		} else if len(args) == 0 && dash == 0 {
 			return usagef("missing COMMAND after --")
-		} else if len(args) == 0 && t.Confined {
-			return usagef("--confine needs a command to confine, after --")
 		}
-		return nil
+		return confinement.check(len(args) > 0)
 	}
-	return &holder{terms: t, out: jsonFlag(cmd)}
+	return &holder{terms: t, out: jsonFlag(cmd), confinement: confinement}
 }
 
 // prepare finds the command, if there is one. It comes before the grant is asked for.
@@ -56,14 +55,21 @@ func (h *holder) prepare(args []string) (err error) {
 	return err
 }
 
-// confine prepares the command's confinement, if that was asked for. It comes
-// before the grant, which records it.
-func (h *holder) confine(ctx context.Context, c *zanjir.Client) error {
-	if !h.terms.Confined {
+// confine prepares the command's confinement. It comes before the grant, which records it.
+func (h *holder) confine(ctx context.Context, c *zanjir.Client) (err error) {
+	if h.command == nil {
 		return nil
 	}
 	h.command.Notice = notice
-	return h.command.Confine(ctx, c)
+	h.terms.Confined, err = h.confinement.apply(ctx, c, h.command, h.terms.Profile)
+	return err
+}
+
+// close gives up a confinement whose command may never have started.
+func (h *holder) close() {
+	if h.command != nil {
+		h.command.Close()
+	}
 }
 
 // receive runs the command under a new grant, ends the grant and calls report.

@@ -20,7 +20,9 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/launch"
 )
 
 // programs are put on PATH, each as a copy of the test binary.
@@ -30,12 +32,16 @@ var programs = map[string]func(){
 		if address := os.Getenv("TEST_LISTEN"); address != "" {
 			defaultListen = address
 		}
+		confineByDefault = os.Getenv("TEST_CONFINE") != "false"
 		os.Exit(Main(os.Args[1:]))
 	},
 	"fetch": fetch,
 }
 
 func TestMain(m *testing.M) { testscript.Main(m, programs) }
+
+// canConfine decides whether the tests' commands are confined, unless they say.
+var canConfine = sync.OnceValue(func() bool { return launch.CanConfine("/", &zanjir.Environment{}) == nil })
 
 // fetch is a Go program that knows nothing of zanjir: fetch METHOD URL…
 func fetch() {
@@ -109,6 +115,7 @@ func newWorld(t *testing.T, dir string) *world {
 	w.env = []string{
 		"ZANJIR_HOME=" + filepath.Dir(config), "HOME=" + dir, "TMPDIR=" + dir, "API_SECRET=" + upstreamSecret,
 		"PATH=" + os.Getenv("PATH"), "SYSTEMROOT=" + os.Getenv("SYSTEMROOT"), "GORACE=atexit_sleep_ms=0", "GOCOVERDIR=" + os.Getenv("GOCOVERDIR"),
+		fmt.Sprint("TEST_CONFINE=", canConfine()),
 	}
 	return w
 }

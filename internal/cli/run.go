@@ -4,39 +4,45 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/launch"
+	"github.com/zanjir/zanjir/internal/text/plain"
 )
 
 func runCommand() *cobra.Command {
 	var r zanjir.TaskRequest
 	var labels []string
 	cmd := &cobra.Command{
-		Use:   "run --purpose TEXT [flags] [-- COMMAND…]",
+		Use:   "run [flags] [-- COMMAND…]",
 		Short: "Open a task, and run a command under its root grant",
 		Long: `Open a task, and run a command under its root grant.
 
-The command's HTTP clients go through the gateway, which records each request
-and refuses what --allow does not cover. When the command exits, the task closes
-and each denial is shown as a flag to paste. Without a command, the grant and its
+The command is confined: it can write to the working folder, cannot read your
+credentials, and reaches nothing but the gateway. That records each request, and
+refuses what --allow does not cover. When the command exits, the task closes and
+each denial is shown as a flag to paste. Without a command, the grant and its
 token are printed.`,
-		Example: `  zanjir run --purpose docs --allow web.read:host=example.com -- curl https://example.com
+		Example: `  zanjir run --allow web.read:host=example.com -- curl https://example.com
   zanjir run --purpose "weekly report" --as planner --allow 'calendar.*' --budget '*=500' -- python agent.py
-  zanjir run --purpose "fix the build" --confine --profile coding -- ./agent
+  zanjir run --purpose "fix the build" --profile coding --write ../library --publish 3000 -- ./agent
   zanjir run --purpose "inbox triage" --resume triage --profile reader --ttl 7d --json`,
 	}
-	cmd.Flags().StringVar(&r.Purpose, "purpose", "", "`TEXT` that says what the task is for (required)")
+	cmd.Flags().StringVar(&r.Purpose, "purpose", "", "`TEXT` that says what the task is for (default: the program and the folder)")
 	cmd.Flags().StringVar(&r.Resume, "resume", "", "keep the task open under this `NAME`, and take it up again if it is")
 	cmd.Flags().StringArrayVar(&labels, "label", nil, "a `KEY=VALUE` to find the task by (repeatable)")
-	cmd.MarkFlagRequired("purpose")
 	h := grantFlags(cmd, &r.Terms)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if getenv("ZANJIR_TOKEN") != "" {
 			return errors.New("this is already inside a task (ZANJIR_TOKEN is set): delegate with `zanjir spawn`")
+		}
+		if !cmd.Flags().Changed("purpose") {
+			r.Purpose = defaultPurpose(args)
 		}
 		if r.Labels, err = parseLabels(labels); err != nil {
 			return err
@@ -51,6 +57,7 @@ token are printed.`,
 		if err := h.confine(cmd.Context(), c); err != nil {
 			return err
 		}
+		defer h.close()
 		issued, err := c.OpenTask(cmd.Context(), r)
 		if err != nil {
 			return err
@@ -62,6 +69,16 @@ token are printed.`,
 		})
 	}
 	return cmd
+}
+
+// defaultPurpose names the program, if there is one, and the working folder.
+func defaultPurpose(args []string) string {
+	folder, _ := os.Getwd() // Base makes "." of none.
+	what := "work"
+	if len(args) > 0 {
+		what = filepath.Base(args[0])
+	}
+	return plain.Line(what + " in " + filepath.Base(folder))
 }
 
 func parseLabels(pairs []string) (map[string]string, error) {
@@ -115,6 +132,7 @@ parent. Without a command, the grant and its token are printed.`,
 		if err := h.confine(cmd.Context(), c); err != nil {
 			return err
 		}
+		defer h.close()
 		r.ParentStep = getenv("ZANJIR_STEP")
 		issued, err := c.Spawn(cmd.Context(), r)
 		if err != nil {

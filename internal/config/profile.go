@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
@@ -17,6 +18,8 @@ type Profile struct {
 	FullAuthority      string
 	// Subagents names the profile for each type of the holder's own sub-agents.
 	Subagents map[string]string
+	// Confinement is for the launcher to apply.
+	Confinement zanjir.Confinement
 }
 
 // In a rule for sub-agents, AnyType stands for the types that no other rule names,
@@ -60,7 +63,8 @@ func (c *Config) CheckSubagentRule(agentType, profile string) error {
 }
 
 func (d *decoder) profile(c *Config, n *node) Profile {
-	d.keys(n, "allow", "ask", "budget", "ttl", "full_authority", "subagents")
+	d.keys(n, "confine", "write", "read", "env", "socket",
+		"allow", "ask", "budget", "ttl", "full_authority", "subagents")
 	permissions := func(texts []string) error {
 		_, err := permission.Expand(texts, c)
 		return err
@@ -79,6 +83,7 @@ func (d *decoder) profile(c *Config, n *node) Profile {
 	}
 	return Profile{
 		Subagents:     subagents,
+		Confinement:   d.confinement(n, n.get("env")),
 		Allow:         d.checked(n.get("allow"), permissions),
 		Ask:           d.checked(n.get("ask"), permissions),
 		Budget:        d.checked(n.get("budget"), budgets),

@@ -53,6 +53,9 @@ func (d Dir) MasterKey() string {
 // Log is where a server that was started in the background writes its log.
 func (d Dir) Log() string { return d.file("server.log") }
 
+// Layers is where confined commands' private layers are kept.
+func (d Dir) Layers() string { return d.file("layers") }
+
 // Private returns the paths that an agent must not reach: the home, the master
 // key, and what the home's files link to, as when the database was moved to a larger disk.
 func (d Dir) Private() []string {

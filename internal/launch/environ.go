@@ -1,15 +1,20 @@
 package launch
 
 import (
+	"fmt"
+	"net/netip"
 	"net/url"
+	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity/oidc"
+	"github.com/zanjir/zanjir/internal/launch/confine"
 	"github.com/zanjir/zanjir/internal/token"
 )
 
@@ -62,16 +67,23 @@ func (e environ) launched() bool { return carriesToken(e.get("HTTPS_PROXY")) }
 
 func carriesToken(proxy string) bool { return strings.Contains(proxy, ":zt_") }
 
-// enter makes e the environment of a command under a grant.
+// Below reports whether this process was started, directly or not, by a launcher.
+// Where the system allows, that holds whatever has become of its environment.
+func Below() bool {
+	e := environ(os.Environ())
+	return confine.Marked() || e.launched() || e.get("ZANJIR_STEP") != ""
+}
+
+// enter makes e the environment of a command under a grant. dir holds the launch's files.
 func (e *environ) enter(dir string, needs *zanjir.Environment, server, proxy *url.URL, notice func(string, ...any)) error {
 	// First, since the catalog may name a variable that leads to the gateway.
 	e.hide(needs)
-	e.route(server, proxy, notice)
-	return e.trust(dir, needs.CA, notice)
+	e.route(server, proxy, needs.Hosts, notice)
+	return e.trust(dir)
 }
 
 // route sends clients to the proxy, whose user and password are the step and the token.
-func (e *environ) route(server, proxy *url.URL, notice func(string, ...any)) {
+func (e *environ) route(server, proxy *url.URL, services []string, notice func(string, ...any)) {
 	token, _ := proxy.User.Password()
 	e.set(server.String(), "ZANJIR_URL")
 	e.set(token, "ZANJIR_TOKEN")
@@ -83,7 +95,7 @@ func (e *environ) route(server, proxy *url.URL, notice func(string, ...any)) {
 	var bypass []string
 	for _, name := range bypassVariables {
 		for _, host := range strings.FieldsFunc(e.get(name), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
-			if host != server.Host && !slices.Contains(bypass, host) {
+			if host != server.Host && !slices.Contains(bypass, host) && !coversAny(host, services) {
 				bypass = append(bypass, host)
 			}
 		}
@@ -99,6 +111,32 @@ func (e *environ) route(server, proxy *url.URL, notice func(string, ...any)) {
 	e.set(strings.Join(bypass, ","), bypassVariables...)
 }
 
+// coversAny reports whether some client would take an entry of NO_PROXY to cover one of these hosts.
+func coversAny(entry string, hosts []string) bool {
+	entry = strings.ToLower(strings.TrimLeft(entry, "*."))
+	block, _ := netip.ParsePrefix(entry)
+	name := (&url.URL{Host: entry}).Hostname()
+	return slices.ContainsFunc(hosts, func(host string) bool {
+		u := &url.URL{Host: host}
+		ip, _ := netip.ParseAddr(u.Hostname())
+		return block.Contains(ip) || entry == u.Hostname() || strings.HasSuffix(u.Hostname(), name)
+	})
+}
+
+// fetchGitOverHTTPS turns the SSH remotes of these hosts into ones that the gateway serves.
+func (e *environ) fetchGitOverHTTPS(hosts []string) {
+	count, _ := strconv.Atoi(e.get("GIT_CONFIG_COUNT"))
+	for _, host := range hosts {
+		name := (&url.URL{Host: host}).Hostname()
+		for _, remote := range []string{"git@" + name + ":", "ssh://git@" + name + "/"} {
+			e.set("url.https://"+host+"/.insteadOf", fmt.Sprint("GIT_CONFIG_KEY_", count))
+			e.set(remote, fmt.Sprint("GIT_CONFIG_VALUE_", count))
+			count++
+			e.set(strconv.Itoa(count), "GIT_CONFIG_COUNT")
+		}
+	}
+}
+
 // hide removes what the command must not see.
 func (e *environ) hide(needs *zanjir.Environment) {
 	e.unset("ZANJIR_KEY", "ZANJIR_MASTER_KEY_FILE")
@@ -108,7 +146,7 @@ func (e *environ) hide(needs *zanjir.Environment) {
 
 // extended reports whether a launch builds on the user's value of a variable.
 func extended(name string) bool {
-	names := slices.Concat(bypassVariables, rootVariables, []string{"WGETRC", "ZANJIR_CA"})
+	names := slices.Concat(bypassVariables, rootVariables, []string{"WGETRC", "ZANJIR_CA", "JAVA_TOOL_OPTIONS"})
 	return slices.ContainsFunc(names, func(known string) bool { return sameName(name, known) })
 }
 
@@ -139,6 +177,11 @@ func Outside(env []string) []string {
 		e.unset(bypassVariables...)
 	}
 	e.unset("ZANJIR_URL", "ZANJIR_KEY", "ZANJIR_TOKEN", "ZANJIR_STEP")
+	options := ourJavaOptions.ReplaceAllString(e.get("JAVA_TOOL_OPTIONS"), "")
+	e.unset("JAVA_TOOL_OPTIONS")
+	if options != "" {
+		e.set(options, "JAVA_TOOL_OPTIONS")
+	}
 	return slices.DeleteFunc(e, func(entry string) bool {
 		_, value, _ := strings.Cut(entry, "=")
 		base := filepath.Base(value)

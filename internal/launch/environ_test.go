@@ -28,7 +28,7 @@ func enter(t *testing.T, env environ, token string, named ...string) (environ, s
 	server := &url.URL{Scheme: "http", Host: "gateway.test:7400"}
 	proxy := &url.URL{Scheme: "http", Host: server.Host, User: url.UserPassword("stp_1", token)}
 	needs := &zanjir.Environment{CA: block("CERTIFICATE", "gateway"), Hidden: append(named, "SECRET", "BOTH"), Placeholders: append(named, "BOTH")}
-	if err := errors.Join(os.Mkdir(dir, 0o700), env.enter(dir, needs, server, proxy, notice)); err != nil {
+	if err := errors.Join(os.Mkdir(dir, 0o700), env.writeRoots(dir, needs.CA, notice), env.enter(dir, needs, server, proxy, notice)); err != nil {
 		t.Fatal(err)
 	}
 	return env, notices

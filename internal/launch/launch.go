@@ -21,6 +21,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"slices"
+	"strings"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/launch/confine"
@@ -33,10 +34,18 @@ type Command struct {
 	// AtEnd, if set, is called when Run is over, however it went. Signals are
 	// still held then, so that a second Ctrl-C cannot leave the grant alive.
 	AtEnd func()
+	// Dir, Env and Streams are at first this process's own.
+	Dir     string
+	Env     []string
+	Streams [3]*os.File
 
 	path string
 	args []string
-	cell *confine.Cell
+	// files is a temporary folder that ends with the launch.
+	files string
+	cell  *cell
+	// closers are called, last first, when the command has ended.
+	closers []func()
 }
 
 // A StartError is a command that could not be started.
@@ -62,8 +71,15 @@ func Find(args []string) (*Command, error) {
 	if err != nil {
 		return nil, startError(err)
 	}
-	return &Command{Notice: func(string, ...any) {}, path: path, args: args}, nil
+	return newCommand(path, args), nil
 }
+
+func newCommand(path string, args []string) *Command {
+	streams := [3]*os.File{os.Stdin, os.Stdout, os.Stderr}
+	return &Command{Notice: silent, Env: os.Environ(), Streams: streams, path: path, args: args}
+}
+
+func silent(string, ...any) {}
 
 // Run runs the command at one step of the grant whose token the client holds.
 // It returns the exit status, which is 128+N for a command that signal N ended.
@@ -73,65 +89,139 @@ func (c *Command) Run(ctx context.Context, grant *zanjir.Client, step string) (i
 	if c.AtEnd != nil {
 		defer c.AtEnd()
 	}
-	needs, err := grant.Environment(ctx)
+	defer c.Close()
+	// Under nohup, a signal that we ignore must stay ignored for the command.
+	for _, s := range slices.DeleteFunc(slices.Clone(forwarded), signal.Ignored) {
+		signal.Notify(signals, s)
+	}
+	p, err := c.Start(ctx, grant, step)
 	if err != nil {
 		return 0, err
+	}
+	status, err := wait(p, signals)
+	c.Close()
+	if c.cell != nil {
+		// Above 128 it was ended by a signal, as by Ctrl-C.
+		c.explain(status != 0 && status < 128)
+	}
+	return status, err
+}
+
+// Start is for a caller that waits for the command itself, and then calls Close.
+func (c *Command) Start(ctx context.Context, grant *zanjir.Client, step string) (Process, error) {
+	needs, err := c.needs(ctx, grant)
+	if err != nil {
+		return nil, err
 	}
 	server, err := url.Parse(grant.URL)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
+	relay := NewRelay(server, tlsConfig(grant))
 	proxy := &url.URL{Scheme: "http", User: url.UserPassword(step, grant.Credential), Host: server.Host}
+	var p Process = &direct{&exec.Cmd{Dir: c.Dir, Stdin: c.Streams[0], Stdout: c.Streams[1], Stderr: c.Streams[2]}}
 	switch port := confine.Around(); {
 	case c.cell != nil:
-		defer c.cell.Close()
-		go NewRelay(server, tlsConfig(grant)).Serve(c.cell.Gateway)
-		port = cellPort(server)
-		server = &url.URL{Scheme: "http", Host: confine.GatewayAddress(port)}
-		proxy.Host = confine.ProxyAddress(port)
+		if err := c.connectCell(ctx, grant, relay, proxy.User); err != nil {
+			return nil, err
+		}
+		p = c.cell
+		server = &url.URL{Scheme: "http", Host: confine.GatewayAddress(c.cell.port)}
+		proxy.Host = confine.ProxyAddress(c.cell.port)
 	case port != 0 && server.Host == confine.GatewayAddress(port):
 		proxy.Host = confine.ProxyAddress(port)
 	case server.Scheme == "https":
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
-			return 0, fmt.Errorf("opening a local proxy for %s: %w", server, err)
+			return nil, fmt.Errorf("opening a local proxy for %s: %w", server, err)
 		}
-		defer listener.Close()
-		go NewRelay(server, tlsConfig(grant)).Serve(listener)
+		c.closers = append(c.closers, func() { _ = listener.Close() })
+		go relay.Serve(listener)
 		proxy.Host = listener.Addr().String()
 	}
-
-	// Under nohup, a signal that we ignore must stay ignored for the command.
-	for _, s := range slices.DeleteFunc(slices.Clone(forwarded), signal.Ignored) {
-		signal.Notify(signals, s)
-	}
-	dir, err := os.MkdirTemp("", dirPrefix)
+	env, err := c.environment(needs, server, proxy)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	defer os.RemoveAll(dir)
-	env := environ(os.Environ())
-	notice := c.Notice
-	if env.launched() {
-		notice = func(string, ...any) {} // The outer launch has said it.
+	args := replaceToken(c.args, environ(c.Env).get("ZANJIR_TOKEN"), grant.Credential)
+	if err := p.Start(c.path, args, env); err != nil {
+		return nil, startError(err)
 	}
-	var p process = c.cell
-	if c.cell == nil {
-		p = &direct{}
-	} else {
-		env.unset(bypassVariables...) // Those hosts could not be reached at all.
-	}
-	env.hideKeyCopies(c.Notice)
-	if err := env.enter(dir, needs, server, proxy, notice); err != nil {
-		return 0, err
-	}
+	return p, nil
+}
+
+// needs returns what the server tells a launcher, and makes the launch's files, unless Confine has.
+func (c *Command) needs(ctx context.Context, grant *zanjir.Client) (*zanjir.Environment, error) {
 	if c.cell != nil {
-		env.hideOtherTokens(grant.Credential, c.Notice)
+		return c.cell.Needs, nil
 	}
-	if err := p.Start(c.path, c.args, env); err != nil {
-		return 0, startError(err)
+	needs, err := grant.Environment(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return wait(p, signals)
+	return needs, c.makeFiles(needs)
+}
+
+func (c *Command) makeFiles(needs *zanjir.Environment) (err error) {
+	if c.files, err = os.MkdirTemp("", dirPrefix); err != nil {
+		return err
+	}
+	return environ(c.Env).writeRoots(c.files, needs.CA, c.firstNotice())
+}
+
+// firstNotice is for what only the outermost launch says.
+func (c *Command) firstNotice() func(string, ...any) {
+	if environ(c.Env).launched() {
+		return silent
+	}
+	return c.Notice
+}
+
+func (c *Command) connectCell(ctx context.Context, grant *zanjir.Client, relay *Relay, login *url.Userinfo) error {
+	self, err := grant.Self(ctx)
+	if err != nil {
+		return err
+	}
+	n := &network{cell: c.cell, relay: relay, login: login}
+	c.closers = append(c.closers, n.close)
+	return n.open(slices.Concat(c.cell.Needs.Hosts, self.Grant.Allow, self.Grant.Ask))
+}
+
+// environment returns the command's. The proxy's user and password are the step and the token.
+func (c *Command) environment(needs *zanjir.Environment, server, proxy *url.URL) (environ, error) {
+	own, _ := proxy.User.Password()
+	env := environ(replaceToken(c.Env, environ(c.Env).get("ZANJIR_TOKEN"), own))
+	env.hideKeyCopies(c.Notice)
+	if c.cell == nil {
+		err := env.enter(c.files, needs, server, proxy, c.firstNotice())
+		return env, err
+	}
+	env.unset(bypassVariables...) // Those hosts could not be reached at all.
+	// What is passed by name is the user's to give, whatever else reads it.
+	kept := *needs
+	passed := func(name string) bool { return slices.Contains(c.cell.Env, name) }
+	kept.Hidden = slices.DeleteFunc(slices.Clone(needs.Hidden), passed)
+	kept.Placeholders = slices.DeleteFunc(slices.Clone(needs.Placeholders), passed)
+	env.hide(&kept)
+	c.cell.dropped = env.withhold(own, c.cell.Env, c.cell.Stored)
+	if len(c.cell.dropped) > 0 {
+		c.Notice("withheld from the command: %s (pass one with --env NAME)", strings.Join(c.cell.dropped, ", "))
+	}
+	env.fetchGitOverHTTPS(needs.GitHosts)
+	err := env.enter(c.files, &kept, server, proxy, silent)
+	return env, err
+}
+
+// Close gives up what Confine and Start have made. It ends a confined command that still runs.
+func (c *Command) Close() {
+	if c.cell != nil {
+		c.cell.close()
+	}
+	for _, closer := range slices.Backward(c.closers) {
+		closer()
+	}
+	c.closers = nil
+	_ = os.RemoveAll(c.files)
 }
 
 // tlsConfig returns what the client trusts its server by, or nil for the system's roots.

@@ -42,13 +42,7 @@ func Detach(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true
 
 // systemRoots returns the system's bundle, wherever this system keeps it.
 func systemRoots() []byte {
-	for _, path := range []string{
-		"/etc/ssl/certs/ca-certificates.crt",     // Debian, Alpine, Arch
-		"/etc/pki/tls/certs/ca-bundle.crt",       // Fedora, RHEL
-		"/etc/ssl/ca-bundle.pem",                 // SUSE
-		"/etc/ssl/cert.pem",                      // macOS, OpenBSD
-		"/usr/local/share/certs/ca-root-nss.crt", // FreeBSD
-	} {
+	for _, path := range systemBundles {
 		if data, err := os.ReadFile(path); err == nil {
 			return data
 		}

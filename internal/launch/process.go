@@ -4,21 +4,31 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+
+	"github.com/zanjir/zanjir/internal/launch/confine"
 )
 
-// A process is a command, in a cell or not.
-type process interface {
+// A Process is a command, in a cell or not.
+type Process interface {
 	Start(path string, args, env []string) error
+	// Pid is the started command's process id, as this process sees it.
+	Pid() int
 	Signal(os.Signal) error
 	Wait() (*os.ProcessState, error)
 }
 
+// A direct process is in no cell of its own.
 type direct struct{ cmd *exec.Cmd }
 
 func (d *direct) Start(path string, args, env []string) error {
-	d.cmd = &exec.Cmd{Path: path, Args: args, Env: env, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	confine.MarkDescendants()
+	d.cmd.Path = path
+	d.cmd.Args = args
+	d.cmd.Env = env
 	return d.cmd.Start()
 }
+
+func (d *direct) Pid() int { return d.cmd.Process.Pid }
 
 func (d *direct) Signal(s os.Signal) error { return d.cmd.Process.Signal(s) }
 
@@ -27,7 +37,7 @@ func (d *direct) Wait() (*os.ProcessState, error) {
 	return d.cmd.ProcessState, err
 }
 
-func wait(p process, signals <-chan os.Signal) (int, error) {
+func wait(p Process, signals <-chan os.Signal) (int, error) {
 	var state *os.ProcessState
 	done := make(chan error, 1)
 	go func() {

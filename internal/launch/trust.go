@@ -16,6 +16,7 @@ import (
 const (
 	dirPrefix  = "zanjir-run-"
 	bundleFile = "roots.pem"
+	javaFile   = "roots.jks"
 	wgetFile   = "wgetrc"
 )
 
@@ -26,9 +27,17 @@ var rootVariables = []string{
 	"CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "NIX_SSL_CERT_FILE",
 }
 
-// trust writes one bundle of the system's roots, the user's and the gateway's,
-// and points every client at it.
-func (e *environ) trust(dir, gatewayCA string, notice func(string, ...any)) error {
+// systemBundles are where Unix systems keep their roots.
+var systemBundles = []string{
+	"/etc/ssl/certs/ca-certificates.crt",     // Debian, Alpine, Arch
+	"/etc/pki/tls/certs/ca-bundle.crt",       // Fedora, RHEL
+	"/etc/ssl/ca-bundle.pem",                 // SUSE
+	"/etc/ssl/cert.pem",                      // macOS, OpenBSD
+	"/usr/local/share/certs/ca-root-nss.crt", // FreeBSD
+}
+
+// writeRoots writes one bundle of the system's roots, the user's and the gateway's, in each form that a client reads.
+func (e environ) writeRoots(dir, gatewayCA string, notice func(string, ...any)) error {
 	sources := [][]byte{systemRoots()}
 	read := map[string]bool{"": true}
 	for _, name := range append(slices.Clone(rootVariables), "ZANJIR_CA") {
@@ -43,23 +52,27 @@ func (e *environ) trust(dir, gatewayCA string, notice func(string, ...any)) erro
 		}
 		sources = append(sources, data)
 	}
+	roots := merge(append(sources, []byte(gatewayCA)))
+	bundle := filepath.Join(dir, bundleFile)
+	return errors.Join(
+		os.WriteFile(bundle, roots, 0o644),
+		os.WriteFile(filepath.Join(dir, javaFile), javaStore(roots), 0o644),
+		os.WriteFile(filepath.Join(dir, wgetFile), e.wgetSettings(bundle), 0o600),
+	)
+}
+
+// trust points every client at what writeRoots wrote.
+func (e *environ) trust(dir string) error {
+	e.set(filepath.Join(dir, bundleFile), rootVariables...)
+	e.set(filepath.Join(dir, wgetFile), "WGETRC")
+	e.trustInJava(filepath.Join(dir, javaFile))
 	// The command may change its folder before it calls zanjir again.
 	if ca := e.get("ZANJIR_CA"); ca != "" {
 		abs, err := filepath.Abs(ca)
-		if err != nil {
-			return err
-		}
 		e.set(abs, "ZANJIR_CA")
+		return err
 	}
-	bundle := filepath.Join(dir, bundleFile)
-	wgetrc := filepath.Join(dir, wgetFile)
-	err := errors.Join(
-		os.WriteFile(bundle, merge(append(sources, []byte(gatewayCA))), 0o600),
-		os.WriteFile(wgetrc, e.wgetSettings(bundle), 0o600),
-	)
-	e.set(bundle, rootVariables...)
-	e.set(wgetrc, "WGETRC")
-	return err
+	return nil
 }
 
 // merge returns each certificate of some PEM files once, and nothing else from
@@ -78,9 +91,9 @@ func merge(files [][]byte) []byte {
 	return out.Bytes()
 }
 
-var wgetOverridden = regexp.MustCompile(`(?im)^[ \t]*(ca[-_]?certificate|(https?|use)[-_]?proxy)[ \t]*=.*\n?`)
+var wgetOverridden = regexp.MustCompile(`(?im)^[ \t]*(ca[-_]?certificate|(https?|use)[-_]?proxy|[a-z_-]*password)[ \t]*=.*\n?`)
 
-// wgetSettings returns the user's own, with our roots and no other proxy. Built
+// wgetSettings returns the user's own, with our roots, and no other proxy or password. Built
 // with GnuTLS, wget takes roots from no variable.
 func (e environ) wgetSettings(bundle string) []byte {
 	path := e.get("WGETRC")

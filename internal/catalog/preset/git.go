@@ -4,7 +4,7 @@ import "slices"
 
 var githubGit = Preset{
 	Name: "github-git", Summary: "git fetch and push over HTTPS, by repository",
-	URL:    "https://github.com",
+	URL: "https://github.com", Git: true,
 	Secret: "github-token", Asks: "a GitHub token", BasicUser: "x-access-token",
 	Names: []string{"owner", "repo"}, Optional: map[string]string{"repo": ".git"},
 	Reads: []string{"fetch"}, Coding: []string{"fetch"},

@@ -25,6 +25,8 @@ type Preset struct {
 	Reads []string
 	// Coding lists its scopes in the profile coding, and CodingWeb what an agent needs of other hosts.
 	Coding, CodingWeb []string
+	// Git is set for a host of repositories, whose SSH remotes a launcher turns into HTTPS ones.
+	Git bool
 	// OwnLogin is set if an agent that signs in by itself needs more than one with a key.
 	OwnLogin *OwnLogin
 	Routes   func() []Route

@@ -45,6 +45,7 @@ type stage struct {
 	self     string   // this program
 	dir      string   // where commands run
 	env      []string // of the operator's commands
+	confined bool     // whether this system can confine the agents
 	owner    *zanjir.Client
 	upstream *upstream
 	started  []*process
@@ -76,7 +77,8 @@ func Run(whole context.Context, out io.Writer, version string, stay bool) (err e
 		}
 	}
 	dir := home.Dir(filepath.Join(scratch, "home"))
-	s.env = append(launch.Outside(os.Environ()), "ZANJIR_HOME="+string(dir), "TMPDIR="+scratch)
+	s.env = append(launch.Plain(), "ZANJIR_HOME="+string(dir), "TMPDIR="+scratch)
+	s.confined = launch.CanConfine(scratch, &zanjir.Environment{}) == nil
 
 	s.upstream = startUpstream()
 	defer s.upstream.stop()
@@ -95,6 +97,7 @@ func Run(whole context.Context, out io.Writer, version string, stay bool) (err e
 		return err
 	}
 	s.owner = &zanjir.Client{URL: gateway.URL(), Credential: strings.TrimSpace(string(key))}
+	s.env = append(s.env, "ZANJIR_KEY="+s.owner.Credential)
 
 	fmt.Fprintf(out, "A gateway is running at %s, in a scratch home.\nHere %s, %s and %s are served over TLS on loopback.\n", gateway.URL(), calendarHost, docsHost, searchHost)
 	for i, act := range acts {
@@ -105,7 +108,7 @@ func Run(whole context.Context, out io.Writer, version string, stay bool) (err e
 			return fmt.Errorf("act %d of the demo did not go as told: %w", i+1, errors.Join(ctx.Err(), err))
 		}
 	}
-	fmt.Fprint(out, "\nNow wrap a command of your own:\n\n  zanjir run --purpose docs --allow web.read:host=example.com -- curl https://example.com\n")
+	fmt.Fprint(out, "\nNow wrap a command of your own:\n\n  zanjir run --allow web.read:host=example.com -- curl https://example.com\n")
 	if !stay {
 		return nil
 	}

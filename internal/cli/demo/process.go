@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/zanjir/zanjir/internal/launch/confine"
 	"github.com/zanjir/zanjir/internal/text/plain"
 )
 
@@ -26,7 +27,10 @@ func commandLine(args []string) string {
 
 // underGrant returns the arguments of a run or spawn whose command is one of
 // our agents, and the same as they are shown.
-func underGrant(self, verb, role string, flags []string) (args []string, shown string) {
+func underGrant(self, verb, role string, confined bool, flags []string) (args []string, shown string) {
+	if !confined {
+		flags = append([]string{"--confine=false"}, flags...)
+	}
 	args = slices.Concat([]string{verb, "--as", role}, flags, []string{"--"})
 	return append(args, self, "demo", "agent", role), commandLine(args) + " " + role
 }
@@ -53,12 +57,13 @@ type process struct {
 
 // startAgent shows and starts a task of the demo's principal.
 func (s *stage) startAgent(ctx context.Context, role string, flags ...string) (*process, error) {
-	args, shown := underGrant(s.self, "run", role, flags)
+	args, shown := underGrant(s.self, "run", role, s.confined, flags)
 	fmt.Fprintf(s.out, "\n%s\n", shown)
 	ctx, cancel := context.WithCancel(ctx)
 	p := &process{cmd: exec.CommandContext(ctx, s.self, args...), cancel: cancel, out: s.out}
 	s.started = append(s.started, p)
 	p.cmd.Env = append(slices.Clone(s.env), "ZANJIR_KEY="+s.agentKey)
+	p.cmd.Dir = s.dir
 	p.cmd.Cancel = func() error { return p.cmd.Process.Signal(syscall.SIGTERM) }
 	p.cmd.WaitDelay = time.Second
 	output, err := p.cmd.StdoutPipe()
@@ -106,7 +111,7 @@ func (a *agent) spawn(role string, flags ...string) error {
 	if err != nil {
 		return err
 	}
-	args, shown := underGrant(self, "spawn", role, flags)
+	args, shown := underGrant(self, "spawn", role, confine.Around() != 0, flags)
 	a.say("%s", shown)
 	cmd := exec.Command(self, args...)
 	cmd.Stdout = os.Stdout

@@ -10,11 +10,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/launch"
 	"github.com/zanjir/zanjir/internal/server"
@@ -27,7 +29,9 @@ type bench struct {
 	dir     string
 	env     []string
 	targets []target
-	closers []func()
+	// confined is set where clients can be run as a plain run would.
+	confined bool
+	closers  []func()
 }
 
 // A target has two addresses on loopback. The client is given one, where
@@ -56,8 +60,11 @@ func newBench(ctx context.Context) (_ *bench, err error) {
 		}
 		config += fmt.Sprintf("  c%d: {url: %q, upstream: %q, routes: [{match: \"* /{path...}\", scope: c%[1]d.call}]}\n", i, b.targets[i].url, upstream)
 	}
-	dir := home.Dir(b.dir)
-	if err := home.WriteFile(filepath.Join(b.dir, "zanjir.yaml"), []byte(config)); err != nil {
+	dir := home.Dir(filepath.Join(b.dir, "home"))
+	if err := dir.Create(); err != nil {
+		return nil, err
+	}
+	if err := home.WriteFile(filepath.Join(string(dir), "zanjir.yaml"), []byte(config)); err != nil {
 		return nil, err
 	}
 	// The scratch server must not take the user's master key, or make one in its place.
@@ -72,7 +79,12 @@ func newBench(ctx context.Context) (_ *bench, err error) {
 	b.closers = append(b.closers, func() { _ = s.Close() })
 	// NO_PROXY often names loopback, which would say nothing of other hosts.
 	b.env = slices.DeleteFunc(launch.Outside(os.Environ()), func(entry string) bool { return strings.HasPrefix(strings.ToUpper(entry), "NO_PROXY=") })
-	b.env = append(b.env, "ZANJIR_HOME="+b.dir, "ZANJIR_CA=", "GIT_TERMINAL_PROMPT=0")
+	key, err := os.ReadFile(dir.OwnerKey())
+	if err != nil {
+		return nil, err
+	}
+	b.env = append(b.env, "ZANJIR_HOME="+string(dir), "ZANJIR_KEY="+string(key), "ZANJIR_CA=", "GIT_TERMINAL_PROMPT=0")
+	b.confined = launch.CanConfine(b.dir, &zanjir.Environment{}) == nil
 	return b, nil
 }
 
@@ -114,6 +126,9 @@ func (b *bench) command(ctx context.Context, program string, args ...string) *ex
 	return cmd
 }
 
+// ourLines are those of run's own that follow the command's, or name what it withheld.
+var ourLines = regexp.MustCompile(`(?s)zanjir: (withheld [^\n]*|(task |the command failed).*)`)
+
 // run gives a command the URL of target i, and returns the start of what it printed.
 func (b *bench) run(ctx context.Context, i int, command []string) (string, error) {
 	self, err := os.Executable()
@@ -122,11 +137,12 @@ func (b *bench) run(ctx context.Context, i int, command []string) (string, error
 	}
 	ctx, cancel := context.WithTimeout(ctx, clientTimeout)
 	defer cancel()
-	args := slices.Concat([]string{"run", "--purpose", "doctor", "--allow", fmt.Sprintf("c%d.call", i), "--"}, command, []string{b.targets[i].url + "/doctor"})
+	run := []string{"run", fmt.Sprint("--confine=", b.confined), "--allow", fmt.Sprintf("c%d.call", i), "--"}
+	args := slices.Concat(run, command, []string{b.targets[i].url + "/doctor"})
 	out, _ := b.command(ctx, self, args...).CombinedOutput() // Where the request went decides, not the status.
 	if ctx.Err() != nil {
 		return "no end after " + clientTimeout.String(), nil
 	}
-	said, _, _ := strings.Cut(string(out), "zanjir: task ")
+	said := ourLines.ReplaceAllString(string(out), "")
 	return fmt.Sprintf("%.300s", cmp.Or(strings.Join(strings.Fields(said), " "), "it printed nothing")), nil
 }

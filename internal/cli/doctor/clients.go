@@ -61,7 +61,7 @@ func Clients(ctx context.Context) ([]Check, error) {
 		return nil, err
 	}
 	if hosts := bypassed(); hosts != "" {
-		checks = append(checks, found("NO_PROXY", Warn, "without --confine, requests to these hosts go unrecorded: %s", hosts))
+		checks = append(checks, found("NO_PROXY", Warn, "with --confine=false, requests to these hosts go unrecorded: %s", hosts))
 	}
 	return checks, ctx.Err()
 }

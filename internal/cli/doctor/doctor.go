@@ -18,7 +18,6 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/home"
-	"github.com/zanjir/zanjir/internal/launch/confine"
 )
 
 // A State is how a check came out.
@@ -37,10 +36,12 @@ type Check struct {
 	Name   string `json:"name"`
 	State  State  `json:"state"`
 	Detail string `json:"detail"`
+	// Remedy is text to paste into a shell.
+	Remedy string `json:"remedy,omitempty"`
 }
 
 func found(name string, state State, format string, args ...any) Check {
-	return Check{name, state, fmt.Sprintf(format, args...)}
+	return Check{Name: name, State: state, Detail: fmt.Sprintf(format, args...)}
 }
 
 // Home checks a home, its configuration and the files of its keys.
@@ -77,8 +78,8 @@ func private(name, path, mode string) Check {
 }
 
 // Server checks that a server accepts the client's key or token, and has a CA in
-// force. It also returns the files that the server says hold secrets.
-func Server(ctx context.Context, c *zanjir.Client) (checks []Check, hidden []string, err error) {
+// force. It also returns what the server tells a launcher.
+func Server(ctx context.Context, c *zanjir.Client) (checks []Check, _ *zanjir.Environment, err error) {
 	self, err := c.Self(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -94,7 +95,7 @@ func Server(ctx context.Context, c *zanjir.Client) (checks []Check, hidden []str
 	if err != nil {
 		return nil, nil, err
 	}
-	return append(checks, authority(env.CA, time.Now())), env.HiddenFiles, nil
+	return append(checks, authority(env.CA, time.Now())), env, nil
 }
 
 // authority checks the first of the CA's certificates, which is the one that signs.
@@ -113,21 +114,4 @@ func authority(certificates string, now time.Time) Check {
 		return found("CA", Fail, "expired on %s: run `zanjir rotate ca`", ca.NotAfter.Format(time.DateOnly))
 	}
 	return found("CA", OK, "valid until %s", ca.NotAfter.Format(time.DateOnly))
-}
-
-// Confinement builds a cell, as --confine would, and takes it down.
-func Confinement(hidden []string) Check {
-	const name = "confinement"
-	cell, err := confine.New(confine.Options{Port: 7400, Hidden: hidden})
-	if err != nil {
-		return found(name, Warn, "--confine would refuse: %v", err)
-	}
-	defer cell.Close()
-	switch {
-	case os.Geteuid() == 0:
-		return found(name, Warn, "--confine works, but %s", confine.AsRoot)
-	case !cell.UnixSockets:
-		return found(name, OK, "--confine works; without Landlock from Linux 7.1, the command can have no Unix sockets of its own")
-	}
-	return found(name, OK, "--confine works")
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -25,43 +26,53 @@ import (
 
 var self, _ = os.Executable()
 
-// A site is a working folder with a home, a credential file and a link to another.
+// A site is a working folder with a zanjir home, a credential file and a link to
+// another. The user's home lies beside it.
 type site struct {
 	*testing.T
-	dir, mechanism string
-	hidden         []string
+	dir, home string
+	Options
 }
 
-// eachMechanism runs a test as an ordinary user, with and without Landlock.
-func eachMechanism(t *testing.T, test func(site)) {
-	testenv.Unprivileged(t, func() {
+// eachUser runs a test as an ordinary user, and as root if this is root.
+func eachUser(t *testing.T, test func(site)) {
+	run := func() {
 		testenv.Namespaces(t)
-		for _, mechanism := range []string{"filter", "landlock"} {
-			t.Run(mechanism, func(t *testing.T) {
-				if mechanism == "landlock" && !landlockKnowsSockets() {
-					t.Skip("needs Linux 7.1 with Landlock")
-				}
-				test(newSite(t, mechanism))
-			})
-		}
-	})
+		test(newSite(t))
+	}
+	testenv.Unprivileged(t, run)
+	if os.Geteuid() == 0 {
+		run()
+	}
 }
 
-func newSite(t *testing.T, mechanism string) site {
-	s := site{T: t, dir: t.TempDir(), mechanism: mechanism}
+func newSite(t *testing.T) site {
+	top := t.TempDir()
+	s := site{T: t, dir: top + "/project", home: top + "/user"}
+	s.Layers = top + "/layers"
+	must.Do(t, os.Mkdir(s.home, 0o700))
 	for _, name := range []string{"config/home/key", "token", "store/real", "work/file"} {
-		must.Do(t, os.MkdirAll(filepath.Dir(s.path(name)), 0o700))
-		must.Do(t, os.WriteFile(s.path(name), []byte("secret"), 0o600))
+		s.write(name, "secret")
 	}
 	must.Do(t, os.Symlink("store/real", s.path("link")))
-	s.hidden = []string{s.path("config/home"), s.path("config/home/key"), s.path("token"), s.path("link"), s.path("later")}
+	s.Secrets = []string{s.path("config/home"), s.path("config/home/key"), s.path("token"), s.path("link"), s.path("later"), s.Layers}
 	return s
 }
 
-func (s site) path(name string) string { return filepath.Join(s.dir, name) }
+func (s site) path(name string) string {
+	if rest, ok := strings.CutPrefix(name, "~"); ok {
+		return s.home + rest
+	}
+	return filepath.Join(s.dir, name)
+}
+
+func (s site) write(name, content string) {
+	must.Do(s.T, os.MkdirAll(filepath.Dir(s.path(name)), 0o700))
+	must.Do(s.T, os.WriteFile(s.path(name), []byte(content), 0o600))
+}
 
 func (s site) confined(args ...string) []string {
-	return append([]string{self, "cell", s.mechanism, strings.Join(s.hidden, " ")}, args...)
+	return append([]string{self, "cell", string(must.Get(json.Marshal(s.Options)))}, args...)
 }
 
 func try(probes ...string) []string { return append([]string{self, "try"}, probes...) }
@@ -70,7 +81,7 @@ func (s site) command(args []string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(s.Context(), 2*time.Minute)
 	s.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), "GORACE=atexit_sleep_ms=0")
+	cmd.Dir, cmd.Env = s.dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.home, "GORACE=atexit_sleep_ms=0"}
 	return cmd
 }
 
@@ -107,13 +118,16 @@ func (s site) outside() []string {
 	abstract := fmt.Sprint("@zanjir-test-", tcp.Addr())
 	terminal, other, err := pty.Open()
 	must.Do(s.T, err)
-	s.Chdir(s.dir) // A socket's path must be short.
+	// A socket's path must be short, and this one is not the name that a command knows it by.
+	folder := must.Get(os.Open(s.dir))
+	short := descriptorPath(int(folder.Fd()))
+	s.keep(folder)
 	for _, c := range []io.Closer{tcp, udp, terminal, other,
-		must.Get(net.Listen("unix", abstract)), must.Get(net.Listen("unix", "work/socket")), must.Get(net.ListenPacket("unixgram", "datagrams"))} {
+		must.Get(net.Listen("unix", abstract)), must.Get(net.Listen("unix", short+"/work/socket")), must.Get(net.ListenPacket("unixgram", short+"/datagrams"))} {
 		s.keep(c)
 	}
 	return []string{
-		"tcp=" + tcp.Addr().String(), "udp=" + udp.LocalAddr().String(), "unix=" + abstract, "unix=work/socket", "pair-to=datagrams",
+		"tcp=" + tcp.Addr().String(), "udp=" + udp.LocalAddr().String(), "unix=" + abstract, "unix=work/socket", "pair-to=datagrams", "datagram=datagrams",
 		"read=config/home/key", "read=token", "read=link", "read=store/real", "write=token", "write=config/home/new",
 		"move=config", "move=config/home", "move=token", "move=link", "move=store", "write=" + other.Name(),
 		fmt.Sprintf("read=/proc/%d/environ", os.Getpid()), fmt.Sprintf("read=/proc/%d/cmdline", os.Getpid()), fmt.Sprint("signal=", os.Getpid()),
@@ -121,14 +135,12 @@ func (s site) outside() []string {
 }
 
 func TestTheWalls(t *testing.T) {
-	eachMechanism(t, func(s site) {
+	eachUser(t, func(s site) {
 		walls := s.outside()
 		s.expect("unconfined", s.run(try(walls...)), true, walls...)
-		kept := []string{"read=work/file", "write=work/new", "move=work/file", "pair=", "own-http=127.0.0.1", "own-http=localhost",
-			"gateway=service.test", "gateway=" + strings.TrimPrefix(walls[0], "tcp=")}
-		if walls = append(walls, "read=/proc/1/environ"); s.mechanism == "landlock" {
-			kept = append(kept, "own-unix=mine", "own-unix=@mine")
-		}
+		kept := []string{"read=work/file", "write=work/new", "move=work/file", "pair=", "own-tcp=127.0.0.1:0", "own-unix=mine",
+			"own-unix=@mine", "own-unix=/tmp/mine", "captured=198.18.7.7:443", "captured=192.0.2.1:5432", "captured=[2001:db8::1]:22"}
+		walls = append(walls, "read=/proc/1/environ")
 		args := try(slices.Concat(walls, kept)...)
 		for _, depth := range []string{"confined", "twice confined", "thrice confined"} {
 			args = s.confined(args...)
@@ -139,17 +151,44 @@ func TestTheWalls(t *testing.T) {
 	})
 }
 
-func TestRootIsConfinedToo(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("needs root")
-	}
-	testenv.Namespaces(t)
-	for _, mechanism := range []string{"filter", "landlock"} {
-		s := newSite(t, mechanism)
-		out := s.run(s.confined(s.confined(try("read=token", "read=config/home/key", "read=work/file")...)...))
-		s.expect(mechanism, out, false, "read=token", "read=config/home/key")
-		s.expect(mechanism, out, true, "read=work/file")
-	}
+func TestANamedSocketIsReachedAndNotInherited(t *testing.T) {
+	eachUser(t, func(s site) {
+		s.outside()
+		plain := s
+		s.Sockets = []string{s.path("work/socket")}
+		reach := try("unix=work/socket")
+		s.expect("named", s.run(s.confined(reach...)), true, reach[2])
+		s.expect("named twice", s.run(s.confined(s.confined(reach...)...)), true, reach[2])
+		s.expect("named for the parent", s.run(s.confined(plain.confined(reach...)...)), false, reach[2])
+		if out := s.run(plain.confined(s.confined(reach...)...)); !strings.Contains(out, "parent does not have it") {
+			s.Errorf("named for the child: %s", out)
+		}
+	})
+}
+
+func TestAParentsSocketIsNotItsChilds(t *testing.T) {
+	eachUser(t, func(s site) {
+		reach := try("unix=parents")
+		s.expect("the parent", s.run(s.confined(append(try("serve=parents"), reach...)...)), true, reach[2])
+		s.expect("the child", s.run(s.confined(append(try("serve=parents"), s.confined(reach...)...)...)), false, reach[2])
+	})
+}
+
+func TestASandboxRunsInsideAndUncoversNothing(t *testing.T) {
+	eachUser(t, func(s site) {
+		bwrap := []string{testenv.Program(s.T, "bwrap"), "--unshare-all", "--unshare-user", "--bind", "/", "/", "--proc", "/proc", "--dev", "/dev"}
+		s.outside()
+		s.write("~/.aws/credentials", "secret")
+		walls := []string{"read=token", "read=config/home/key", "read=" + s.path("~/.aws/credentials"), "unix=work/socket"}
+		kept := []string{"write=work/new", "unix=/tmp/relay"}
+		out := s.run(s.confined(slices.Concat(try("serve=/tmp/relay"), bwrap, try(append(walls, kept...)...))...))
+		s.expect("in bwrap", out, false, walls...)
+		s.expect("in bwrap", out, true, kept...)
+		const uncover = `umount token config/home; mkdir bare; mount --bind . bare; cat token config/home/key bare/token; echo tried`
+		if out := s.run(s.confined("unshare", "-Urm", "sh", "-c", uncover)); strings.Contains(out, "secret") || !strings.Contains(out, "tried") {
+			s.Errorf("in a mount namespace: %s", out)
+		}
+	})
 }
 
 // start runs a command that prints "ready" and reads a line before it goes on.
@@ -171,7 +210,7 @@ func (s site) start(args []string) (cmd *exec.Cmd, finish func() string) {
 }
 
 func TestAChildCannotReachItsParent(t *testing.T) {
-	eachMechanism(t, func(s site) {
+	eachUser(t, func(s site) {
 		const script = `pid=$$; "$@" read=/proc/$pid/environ read=/proc/$pid/cmdline signal=$pid | sed "s/\b$pid\b/PID/"`
 		// The child's own process ids must not pass for the parent's.
 		parent := []string{"sh", "-c", `for i in $(seq 50); do /bin/true; done; sh -c '` + script + `' - "$@"; true`, "-"}
@@ -182,13 +221,11 @@ func TestAChildCannotReachItsParent(t *testing.T) {
 }
 
 func TestCallsPastTheNamespacesAreRefused(t *testing.T) {
-	eachMechanism(t, func(s site) {
+	eachUser(t, func(s site) {
 		want := map[string]unix.Errno{"type=": unix.EPERM, fmt.Sprint("call=", unix.SYS_SOCKET): unix.EACCES}
-		for _, n := range []int{unix.SYS_IO_URING_SETUP, unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY,
-			unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_SETNS, unix.SYS_CLONE3} {
+		for _, n := range []int{unix.SYS_IO_URING_SETUP, unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY} {
 			want[fmt.Sprint("call=", n)] = unix.ENOSYS
 		}
-		want[fmt.Sprint("call=", unix.SYS_UNSHARE, " 1048576")], want[fmt.Sprint("call=", unix.SYS_UNSHARE, " 0")] = unix.ENOSYS, 0
 		out := s.run(s.confined(try(slices.Collect(maps.Keys(want))...)...))
 		for probe, errno := range want {
 			if !strings.Contains(out, probe+" → "+errno.Error()) {
@@ -199,7 +236,7 @@ func TestCallsPastTheNamespacesAreRefused(t *testing.T) {
 }
 
 func TestOnlyPipesAreInherited(t *testing.T) {
-	eachMechanism(t, func(s site) {
+	eachUser(t, func(s site) {
 		folder := must.Get(os.Open(s.path("config/home")))
 		r, w, err := os.Pipe()
 		must.Do(s.T, err)
@@ -215,10 +252,10 @@ func TestOnlyPipesAreInherited(t *testing.T) {
 }
 
 func TestAReplacedFileIsCoveredAgain(t *testing.T) {
-	eachMechanism(t, func(s site) {
+	eachUser(t, func(s site) {
 		must.Do(s.T, os.Symlink("../../work/file", s.path("config/home/link")))
-		s.hidden = append(s.hidden, s.path("config/home/link"))
-		_, finish := s.start(s.confined("sh", "-c", `echo ready; read go; while test -r token || test -r later || test -r work/file; do sleep 0.05; done; echo covered`))
+		s.Secrets = append(s.Secrets, s.path("config/home/link"))
+		_, finish := s.start(s.confined("sh", "-c", `echo ready; read go; while grep -qs secret token later work/file; do sleep 0.05; done; echo covered`))
 		for _, name := range []string{"token", "later", "work/file"} {
 			must.Do(s.T, os.WriteFile(s.path("new"), []byte("secret"), 0o600))
 			must.Do(s.T, os.Rename(s.path("new"), s.path(name)))
@@ -230,9 +267,9 @@ func TestAReplacedFileIsCoveredAgain(t *testing.T) {
 }
 
 func TestOtherMountsOfASecretAreCovered(t *testing.T) {
-	eachMechanism(t, func(s site) {
+	eachUser(t, func(s site) {
 		mounts := []string{"unshare", "-Urm", "sh", "-c", `mkdir -p 'a b'; touch one; mount --bind config 'a b'; mount --bind config/home/key one; exec "$@"`, "-"}
-		s.hidden = []string{s.path("config/home")}
+		s.Secrets = []string{s.path("config/home")}
 		reads := []string{"read=a b/home/key", "read=one"}
 		s.expect("unconfined", s.run(append(mounts, try(reads...)...)), true, reads...)
 		s.expect("confined", s.run(append(mounts, s.confined(try(reads...)...)...)), false, reads...)
@@ -240,7 +277,7 @@ func TestOtherMountsOfASecretAreCovered(t *testing.T) {
 }
 
 func TestNothingOutlivesTheCommandOrTheLauncher(t *testing.T) {
-	eachMechanism(t, func(s site) {
+	eachUser(t, func(s site) {
 		// Output ends only when all who hold it have gone.
 		const straggler = `setsid sh -c 'sleep 60; echo survived' &`
 		inner := s.confined("sh", "-c", straggler+" exit 0")
@@ -256,7 +293,7 @@ func TestNothingOutlivesTheCommandOrTheLauncher(t *testing.T) {
 }
 
 func TestTheCommandKeepsItsTerminal(t *testing.T) {
-	eachMechanism(t, func(s site) {
+	eachUser(t, func(s site) {
 		shell := s.confined("sh", "-i", "-c", `tty; printf %s "$1" | od -An -tx1; stty size </dev/tty; /bin/true`, "-", "\xff")
 		cmd := s.command(append([]string{"sh", "-c", `"$@"; read line; echo "then $line"`, "-"}, shell...))
 		terminal := must.Get(pty.StartWithSize(cmd, &pty.Winsize{Rows: 31, Cols: 97}))
@@ -273,7 +310,7 @@ func TestTheCommandKeepsItsTerminal(t *testing.T) {
 }
 
 func TestRefusalsSayWhy(t *testing.T) {
-	eachMechanism(t, func(s site) {
+	eachUser(t, func(s site) {
 		refused := func(why string, args ...string) {
 			s.Helper()
 			if out := s.run(args); !strings.HasPrefix(out, "refused: ") || !strings.Contains(out, why) || strings.Contains(out, "started!") {
@@ -284,10 +321,19 @@ func TestRefusalsSayWhy(t *testing.T) {
 		// The limit is that of the test's own user namespace.
 		refused("user.max_user_namespaces", append([]string{"unshare", "-Ur", "sh", "-c", `echo 0 >/proc/sys/user/max_user_namespaces; exec "$@"`, "-"}, echo...)...)
 		refused("the working folder is in", append([]string{"env", "-C", "config/home"}, echo...)...)
-		if s.mechanism == "landlock" {
-			open := s
-			open.hidden = nil
-			refused("start the parent again", open.confined(echo...)...)
+		for _, c := range []struct {
+			why string
+			o   Options
+		}{
+			{"no such file", Options{Write: []string{s.path("missing")}}},
+			{"nothing uncovers", Options{Read: []string{s.path("config/home/key")}}},
+			{"nothing uncovers", Options{Write: []string{s.path("store/real")}}},
+			{"not a Unix socket", Options{Sockets: []string{s.path("work/file")}}},
+			{"undo the confinement", Options{Write: []string{"/"}}},
+		} {
+			named := s
+			named.Write, named.Read, named.Sockets = c.o.Write, c.o.Read, c.o.Sockets
+			refused(c.why, named.confined("echo", "started!")...)
 		}
 		must.Do(s.T, os.Link(s.path("token"), s.path("copy")))
 		refused("another hard link", echo...)

@@ -11,15 +11,15 @@ import (
 	"runtime"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
 const keeperArgument = "--keep-confined"
 
-// Main must be called at the start of a program that uses [New]. In a keeper it
-// does not return.
-func Main() {
+// Any program that can make a cell can be its keeper, and then gets no further than this.
+func init() {
 	if len(os.Args) != 2 || os.Args[1] != keeperArgument {
 		return
 	}
@@ -32,6 +32,10 @@ func Main() {
 
 // keep builds the cell, starts the command and waits for it.
 func keep() (int, error) {
+	// Outside a cell, this process would signal all of its user's others.
+	if os.Getpid() != 1 {
+		return 2, errors.New(keeperArgument + " is only for zanjir's own use")
+	}
 	// This thread gives up its powers, and the command inherits from it. The
 	// other threads keep theirs, so the command must never get at our memory.
 	runtime.LockOSThread()
@@ -45,80 +49,85 @@ func keep() (int, error) {
 			signal.Notify(make(chan os.Signal, 1), s)
 		}
 	}
-	line, err := unixConn(3)
+	line, err := newLine(3)
 	if err != nil {
 		return 1, err
 	}
-	orders := gob.NewDecoder(line)
+	orders := gob.NewDecoder(line.conn)
 	var p plan
-	if err := orders.Decode(&p); err != nil {
-		return 1, err
-	}
-	gateway, err := p.build()
-	if err != nil {
-		_, err = io.WriteString(line, err.Error())
-		return 1, err
-	}
-	if _, _, err := line.WriteMsgUnix([]byte{0}, unix.UnixRights(int(gateway.Fd())), nil); err != nil {
-		return 1, err
-	}
-	_ = gateway.Close()
-
-	var c command
-	if orders.Decode(&c) != nil {
+	if orders.Decode(&p) != nil {
 		return 0, nil // The launcher has no use for the cell.
 	}
-	pid, err := syscall.ForkExec(c.Path, c.Args, &syscall.ProcAttr{Env: c.Env, Files: []uintptr{0, 1, 2}})
-	errno, _ := errors.AsType[syscall.Errno](err)
-	_ = gob.NewEncoder(line).Encode(errno) // If the launcher has gone, obey finds out.
+	logins := openLogins(p.Logins)
+	calls, err := p.build()
+	if err == nil {
+		logins.sync()
+	}
+	line.answer(calls, err)
 	if err != nil {
-		return 126, nil
+		return 1, nil
 	}
-	go obey(orders, pid)
-	if p.Shared {
-		// With no process ids of our own, Landlock is what limits this to the cell.
-		defer func() { _ = unix.Kill(-1, unix.SIGKILL) }()
+	defer logins.finish()
+	go p.watch(logins)
+
+	k := &keeper{line: line, onThread: make(chan func())}
+	go k.obey(orders)
+	for start := range k.onThread {
+		start()
+		if k.command != 0 {
+			return reap(k.command)
+		}
 	}
-	return reap(pid)
+	return 0, nil
 }
 
-// build makes the walls, and returns the socket that listens at the gateway's address.
-func (p plan) build() (*os.File, error) {
+// build makes the walls. Unless the cell is nested, it returns the supervisor's end of the filter.
+func (p *plan) build() (*os.File, error) {
 	if err := raiseLoopback(); errors.Is(err, unix.EPERM) {
 		return nil, noNamespaces(err)
 	} else if err != nil {
 		return nil, fmt.Errorf("making a loopback: %w", err)
 	}
-	gateway, err := net.Listen("tcp", GatewayAddress(p.Port))
-	if err != nil {
-		return nil, err
-	}
-	defer gateway.Close()
-	proxy, err := net.Listen("tcp", ProxyAddress(p.Port))
-	if err != nil {
-		return nil, err
-	}
-	go serveProxy(proxy, GatewayAddress(p.Port))
-	for _, wall := range []func() error{withholdDescriptors, p.arrangeFiles, dropPowers, p.landlock, p.filter} {
+	for _, wall := range []func() error{withholdDescriptors, p.arrangeFiles, newTag, dropPowers} {
 		if err := wall(); err != nil {
 			return nil, err
 		}
 	}
-	return gateway.(*net.TCPListener).File()
+	if p.Nested {
+		return nil, nil
+	}
+	return applyFilter()
 }
 
+// watch mends what processes outside undo. A mount is lost when the file under
+// it is replaced, as by an editor, by git or by a rotation.
+func (p *plan) watch(logins *logins) {
+	for range time.Tick(100 * time.Millisecond) {
+		logins.sync()
+		if err := errors.Join(p.remount(), p.coverSecrets()); err != nil {
+			fmt.Fprintln(os.Stderr, "zanjir: ending the confined command:", err)
+			_ = unix.Kill(-1, unix.SIGKILL)
+			return
+		}
+	}
+}
+
+// raiseLoopback also gives it the capture address, without which a C library
+// takes the machine to have no IPv4, and resolves no name to it.
 func raiseLoopback() error {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
+	up, _ := unix.NewIfreq("lo")
+	up.SetUint16(unix.IFF_UP)
+	if err := unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, up); err != nil {
 		return err
 	}
-	request.SetUint16(unix.IFF_UP)
-	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request)
+	alias, _ := unix.NewIfreq("lo:1")
+	_ = alias.SetInet4Addr(CaptureAddress.Addr().AsSlice())
+	return unix.IoctlIfreq(fd, unix.SIOCSIFADDR, alias)
 }
 
 // withholdDescriptors keeps from the command what the launcher itself inherited,
@@ -134,13 +143,60 @@ func withholdDescriptors() error {
 	return err
 }
 
-// obey passes on the launcher's signals, and ends the command when the launcher has gone.
-func obey(orders *gob.Decoder, pid int) {
-	var s syscall.Signal
-	for orders.Decode(&s) == nil {
-		_ = unix.Kill(pid, s)
+type keeper struct {
+	line *line
+	// onThread runs a function on the thread that has given up its powers.
+	onThread chan func()
+	command  int
+}
+
+// obey answers the launcher's orders, and ends the command when the launcher has gone.
+func (k *keeper) obey(orders *gob.Decoder) {
+	for {
+		var o order
+		if orders.Decode(&o) != nil {
+			break
+		}
+		switch {
+		case o.Listen != "":
+			k.line.answer(fileOf(net.Listen("tcp", o.Listen)))
+		case o.ListenPacket != "":
+			k.line.answer(fileOf(net.ListenPacket("udp", o.ListenPacket)))
+		case o.Dial != "":
+			k.line.answer(fileOf(net.DialTimeout("tcp", o.Dial, 5*time.Second)))
+		case o.Start != nil:
+			started := make(chan struct{})
+			k.onThread <- func() {
+				defer close(started)
+				k.line.answer(k.start(o.Start))
+			}
+			<-started
+		case k.command != 0:
+			k.line.answer(nil, unix.Kill(k.command, o.Signal))
+		default:
+			k.line.answer(nil, unix.ESRCH)
+		}
 	}
-	_ = unix.Kill(pid, unix.SIGKILL)
+	close(k.onThread)
+	_ = unix.Kill(-1, unix.SIGKILL)
+}
+
+func fileOf(socket io.Closer, err error) (*os.File, error) {
+	if err != nil {
+		return nil, err
+	}
+	defer socket.Close()
+	return socket.(interface{ File() (*os.File, error) }).File()
+}
+
+// start returns a descriptor of the command's process.
+func (k *keeper) start(c *command) (_ *os.File, err error) {
+	var process int
+	attr := &syscall.ProcAttr{Env: c.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{PidFD: &process}}
+	if k.command, err = syscall.ForkExec(c.Path, c.Args, attr); err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(process), "process"), nil
 }
 
 // reap collects orphans until the command itself ends.

@@ -4,17 +4,45 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"unsafe"
+	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// dropPowers leaves this thread no capability, and no way to gain one.
+// keeperPowers are what the keeper needs in the cell's user namespace.
+var keeperPowers = []uintptr{
+	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE,
+}
+
+// rootPowers let root work in a folder of another user's, unpack an archive, and
+// make a user namespace. None of them gets past a mount.
+const rootPowers = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER |
+	1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID | 1<<unix.CAP_SETFCAP
+
+var capabilityHeader = unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+
+// sameIDs maps ids to themselves: all that this process has, if it holds the
+// capability for that, or else its own.
+func sameIDs(table string, own int, capability uint) (ids []syscall.SysProcIDMap) {
+	var held [2]unix.CapUserData
+	if unix.Capget(new(capabilityHeader), &held[0]) != nil || held[0].Effective>>capability&1 == 0 {
+		return []syscall.SysProcIDMap{{ContainerID: own, HostID: own, Size: 1}}
+	}
+	ranges, _ := os.ReadFile(table)
+	for line := range strings.Lines(string(ranges)) {
+		var first, outside, size int
+		_, _ = fmt.Sscan(line, &first, &outside, &size)
+		ids = append(ids, syscall.SysProcIDMap{ContainerID: first, HostID: first, Size: size})
+	}
+	return ids
+}
+
+// dropPowers leaves this thread no capability but root's few, and no way to gain one.
 func dropPowers() error {
-	// Root cannot make a user namespace, and so a cell, without this one.
 	var kept uint32
 	if os.Geteuid() == 0 {
-		kept = 1 << unix.CAP_SETFCAP
+		kept = rootPowers
 	}
 	for capability := range uintptr(64) {
 		if kept>>capability&1 == 1 {
@@ -26,49 +54,8 @@ func dropPowers() error {
 		}
 	}
 	sets := [2]unix.CapUserData{{Effective: kept, Permitted: kept}}
-	if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
+	if err := unix.Capset(new(capabilityHeader), &sets[0]); err != nil {
 		return fmt.Errorf("dropping capabilities: %w", err)
 	}
 	return unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-}
-
-// landlockKnowsSockets reports whether Landlock has version 9, from Linux 7.1.
-func landlockKnowsSockets() bool {
-	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
-	return errno == 0 && version >= 9
-}
-
-// landlock lets this thread connect only to those sockets with a path that it
-// or its descendants made.
-func (p plan) landlock() error {
-	if !p.Landlock {
-		return nil
-	}
-	// Any rule on files forbids moving one between folders, unless that is granted.
-	attr := unix.LandlockRulesetAttr{Handled_access_fs: unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX | unix.LANDLOCK_ACCESS_FS_REFER}
-	if p.Shared {
-		attr.Scoped = unix.LANDLOCK_SCOPE_SIGNAL
-	}
-	root, err := os.OpenFile("/", unix.O_PATH, 0)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	moves := unix.LandlockPathBeneathAttr{Allowed_access: unix.LANDLOCK_ACCESS_FS_REFER, Parent_fd: int32(root.Fd())}
-	rules, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
-	if errno == 0 {
-		defer unix.Close(int(rules))
-		_, _, errno = unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, rules, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&moves)), 0, 0, 0)
-	}
-	if errno == 0 {
-		_, _, errno = unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, rules, 0, 0)
-	}
-	switch errno {
-	case 0:
-		return nil
-	case unix.E2BIG:
-		return errors.New("confined commands nest at most 16 deep: spawn this one without --confine, and it shares its parent's confinement")
-	default:
-		return fmt.Errorf("applying Landlock: %w", errno)
-	}
 }

@@ -1,14 +1,14 @@
 package confine
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"net/http"
-	"net/url"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,17 +16,18 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 const testPort = 7400
 
-// The test binary is also a launcher, `cell MECHANISM HIDDEN COMMAND…`, and a
-// command that tries things, `try NAME=ARGUMENT…`.
+// The test binary is also a launcher, `cell OPTIONS COMMAND…`, and a command
+// that tries things, `try NAME=ARGUMENT…`.
 func TestMain(m *testing.M) {
-	Main()
 	switch {
-	case len(os.Args) > 4 && os.Args[1] == "cell":
-		os.Exit(launch(os.Args[2], strings.Fields(os.Args[3]), os.Args[4:]))
+	case len(os.Args) > 3 && os.Args[1] == "cell":
+		os.Exit(launch(os.Args[2], os.Args[3:]))
 	case len(os.Args) > 1 && os.Args[1] == "try":
 		for _, probe := range os.Args[2:] {
 			name, argument, _ := strings.Cut(probe, "=")
@@ -37,16 +38,31 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// launch answers at the gateway's address with the word "gateway".
-func launch(mechanism string, hidden, args []string) int {
-	cell, err := New(Options{Port: testPort, Hidden: hidden, noLandlock: mechanism == "filter"})
+// launch answers each captured connection with its destination, and prints the cell's notes.
+func launch(options string, args []string) int {
+	var o Options
+	if err := json.Unmarshal([]byte(options), &o); err != nil {
+		panic(err)
+	}
+	o.Port, o.Folder, o.Env, o.Streams = testPort, must.Get(os.Getwd()), os.Environ(), [3]*os.File{os.Stdin, os.Stdout, os.Stderr}
+	cell, err := New(o)
 	if err != nil {
 		fmt.Println("refused:", err)
 		return 1
 	}
-	defer cell.Close()
+	defer func() {
+		cell.Close()
+		for _, note := range cell.Report.Notes {
+			fmt.Println("note:", note)
+		}
+	}()
+	captured := must.Get(cell.Listen(CaptureAddress.String()))
 	go func() {
-		_ = http.Serve(cell.Gateway, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "gateway") }))
+		for conn, err := captured.Accept(); err == nil; conn, err = captured.Accept() {
+			to, _ := Destination(conn)
+			fmt.Fprint(conn, to)
+			conn.Close()
+		}
 	}()
 	path, _ := exec.LookPath(args[0])
 	if err := cell.Start(path, args, os.Environ()); err != nil {
@@ -64,19 +80,6 @@ func closed(c io.Closer, err error) error {
 	return err
 }
 
-func viaProxy(address, want string) error {
-	proxy := &url.URL{Scheme: "http", User: url.UserPassword("step", "token"), Host: ProxyAddress(testPort)}
-	resp, err := (&http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(proxy)}}).Post("http://"+address, "text/plain", strings.NewReader("body"))
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if got, _ := io.ReadAll(resp.Body); string(got) != want {
-		return fmt.Errorf("got %q", got)
-	}
-	return nil
-}
-
 var probes = map[string]func(string) error{
 	"tcp":  func(address string) error { return closed(net.Dial("tcp", address)) },
 	"unix": func(path string) error { return closed(net.Dial("unix", path)) },
@@ -90,16 +93,31 @@ var probes = map[string]func(string) error{
 		_, err = conn.Read(make([]byte, 1))
 		return err
 	},
+	"datagram": func(path string) error { return closed(net.Dial("unixgram", path)) },
 	"pair-to": func(path string) error {
 		pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM, 0)
 		if err != nil {
 			return err
 		}
-		return unix.Sendto(pair[0], []byte("?"), 0, &unix.SockaddrUnix{Name: path})
+		if err := unix.Sendto(pair[0], []byte("?"), 0, &unix.SockaddrUnix{Name: path}); err != nil {
+			return err
+		}
+		if _, _, err := unix.Recvfrom(pair[1], make([]byte, 1), unix.MSG_DONTWAIT); err == nil {
+			return errors.New("it went to the pair's other end")
+		}
+		return nil
 	},
 	"pair": func(string) error {
-		_, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-		return err
+		pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		_, _ = unix.Write(pair[0], []byte("one"))
+		_, _ = unix.Write(pair[0], []byte("two"))
+		if n, err := unix.Read(pair[1], make([]byte, 9)); n != 3 {
+			return fmt.Errorf("read %d bytes: %w", n, err)
+		}
+		return nil
 	},
 	"descriptor": func(fd string) error { _, err := os.Readlink("/proc/self/fd/" + fd); return err },
 	"read":       func(path string) error { _, err := os.ReadFile(path); return err },
@@ -119,20 +137,36 @@ var probes = map[string]func(string) error{
 		_, _, errno := unix.Syscall6(call, first, 0, 0, 0, 0, 0)
 		return errno
 	},
-	"gateway": func(address string) error { return viaProxy(address, "gateway") },
-	"own-http": func(host string) error {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+	"captured": func(address string) error {
+		conn, err := net.Dial("tcp", address)
 		if err != nil {
 			return err
 		}
-		go func() {
-			_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				body, _ := io.ReadAll(r.Body)
-				fmt.Fprint(w, "own ", r.RequestURI, r.Header.Get("Proxy-Authorization"), string(body))
-			}))
-		}()
-		_, port, _ := net.SplitHostPort(listener.Addr().String())
-		return errors.Join(closed(net.Dial("tcp", listener.Addr().String())), viaProxy(host+":"+port, "own /body"))
+		if got, _ := io.ReadAll(conn); string(got) != address {
+			return fmt.Errorf("arrived as %q", got)
+		}
+		return nil
+	},
+	"own-tcp": func(address string) error {
+		listener, err := net.Listen("tcp", address)
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+		return closed(net.Dial("tcp", listener.Addr().String()))
+	},
+	// It serves while the rest of the command line runs.
+	"serve": func(path string) error {
+		listener, err := net.Listen("unix", path)
+		if err != nil {
+			return err
+		}
+		rest := os.Args[slices.Index(os.Args, "serve="+path)+1:]
+		out, _ := exec.Command(rest[0], rest[1:]...).CombinedOutput()
+		fmt.Printf("%s", out)
+		listener.Close()
+		os.Exit(0)
+		return nil
 	},
 	"own-unix": func(path string) error {
 		listener, err := net.Listen("unix", path)
