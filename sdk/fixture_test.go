@@ -5,11 +5,13 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,19 +26,32 @@ import (
 
 // The test binary is also the zanjir command.
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == "run" {
+	if len(os.Args) > 1 && (os.Args[1] == "run" || os.Args[1] == "mcp") {
 		os.Exit(cli.Main(os.Args[1:]))
 	}
 	os.Exit(m.Run())
 }
 
 const config = `services:
-  api:   {url: "https://api.test", upstream: %[1]q, routes: [{match: "GET /items/{item}", scope: api.read}]}
+  api:
+    url: "https://api.test"
+    upstream: %[1]q
+    routes: [{match: "GET /items/{item}", scope: api.read}, {match: "POST /items/{item}", scope: api.write}]
+  model:
+    url: "https://model.test"
+    upstream: %[1]q
+    routes:
+      - {match: "POST /v1/responses", scope: model.call, effect: read, fields: {item: body.model}}
+      - {match: "POST /v1/messages", scope: model.call, effect: read, fields: {item: body.model}}
   plain: {url: "http://plain.test", upstream: %[1]q, routes: [{match: "GET /items/{item}", scope: plain.read}]}
   tools:
     mcp: {url: "%[1]s/mcp"}
     tools: {echo: {scope: tools.echo, fields: {item: args.item}}}
+profiles:
+  narrow: {allow: [model.call, "api.read:item=ruled"]}
+  launched: {subagents: {ruled: narrow}}
 network: {allow_private: [127.0.0.1/32]}
+approval_wait: 1ms
 `
 
 func upstream(t *testing.T) string {
@@ -44,12 +59,21 @@ func upstream(t *testing.T) string {
 		Item string `json:"item"`
 	}
 	tools := mcp.NewServer(&mcp.Implementation{Name: "tools", Version: "1"}, nil)
-	mcp.AddTool(tools, &mcp.Tool{Name: "echo"}, func(_ context.Context, _ *mcp.CallToolRequest, a arguments) (*mcp.CallToolResult, any, error) {
+	echo := func(_ context.Context, _ *mcp.CallToolRequest, a arguments) (*mcp.CallToolResult, any, error) {
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: a.Item}}}, nil, nil
-	})
+	}
+	mcp.AddTool(tools, &mcp.Tool{Name: "echo"}, echo)
 	mux := http.NewServeMux()
 	mux.Handle("/mcp", mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return tools }, nil))
 	mux.Handle("/items/302", http.RedirectHandler("/items/moved", http.StatusFound))
+	mux.HandleFunc("/items/307", func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, r.FormValue("to"), http.StatusTemporaryRedirect)
+	})
+	mux.HandleFunc("/items/body", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		_, _ = w.Write(body)
+	})
+	mux.HandleFunc("/v1/responses", scriptedModel)
 	mux.HandleFunc("/items/403", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header.Get("Zanjir-Attribution")) })
 	s := httptest.NewServer(mux)
@@ -63,6 +87,8 @@ type project struct {
 	dir    string
 	env    []string
 	server *servertest.Server
+	// program is the zanjir command.
+	program string
 }
 
 func newProject(t *testing.T) *project {
@@ -73,19 +99,37 @@ func newProject(t *testing.T) *project {
 	key, err := x509.MarshalPKCS8PrivateKey(certified.TLS.Certificates[0].PrivateKey)
 	p.must(err)
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certified.Certificate().Raw})
-	p.must(os.WriteFile(p.path("tls.pem"), append(certificate, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
+	p.write("tls.pem", string(certificate)+string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
 	// As Notepad would save it.
-	p.must(os.WriteFile(p.path("ca.pem"), []byte("\ufeff"+strings.ReplaceAll(string(certificate)+"# Főtanúsítvány\n", "\n", "\r\n")), 0o600))
+	p.write("ca.pem", "\ufeff"+strings.ReplaceAll(string(certificate)+"# Főtanúsítvány\n", "\n", "\r\n"))
 
 	services := fmt.Sprintf(config, upstream(t))
 	p.server = servertest.New(t, services)
-	secure := servertest.New(t, services, func(o *server.Options) { o.TLSCert, o.TLSKey = p.path("tls.pem"), p.path("tls.pem") })
+	secure := servertest.New(t, services, func(o *server.Options) {
+		o.TLSCert = p.path("tls.pem")
+		o.TLSKey = p.path("tls.pem")
+	})
+	// For the tests to read the record with, where `zanjir run` has taken ZANJIR_KEY away.
+	p.write("record.key", p.server.Owner.Credential)
+	self, err := os.Executable()
+	p.must(err)
+	p.program = self
 	p.env = []string{
+		"PROGRAM=" + self, "OPENAI_AGENTS_DISABLE_TRACING=1", "LANGSMITH_TRACING=false",
+		"OPENAI_BASE_URL=https://model.test/v1", "OPENAI_API_KEY=unused",
 		"PATH=" + os.Getenv("PATH"), "HOME=" + p.dir, "TMPDIR=" + p.dir, "GORACE=atexit_sleep_ms=0",
 		"ZANJIR_URL=" + p.server.URL, "ZANJIR_KEY=" + p.server.Owner.Credential,
 		"TLS_URL=" + secure.URL, "TLS_KEY=" + secure.Owner.Credential, "TLS_CA=" + p.path("ca.pem"),
 	}
 	return p
+}
+
+func (p *project) subtest(name string, body func(*project)) {
+	p.Run(name, func(t *testing.T) {
+		sub := *p
+		sub.T = t
+		body(&sub)
+	})
 }
 
 func (p *project) must(err error) {
@@ -97,12 +141,18 @@ func (p *project) must(err error) {
 
 func (p *project) path(name string) string { return filepath.Join(p.dir, name) }
 
+func (p *project) write(name, text string) {
+	p.Helper()
+	p.must(os.WriteFile(p.path(name), []byte(text), 0o600))
+}
+
 // take copies files and folders of an SDK into a folder of the project.
 func (p *project) take(sdk, into string, names ...string) {
 	p.Helper()
 	p.must(os.MkdirAll(p.path(into), 0o700))
 	for _, name := range names {
-		from, to := filepath.Join(sdk, name), filepath.Join(p.dir, into, name)
+		from := filepath.Join(sdk, name)
+		to := filepath.Join(p.dir, into, name)
 		if data, err := os.ReadFile(from); err == nil {
 			p.must(os.WriteFile(to, data, 0o600))
 		} else {
@@ -118,7 +168,10 @@ func (p *project) run(folder string, args ...string) string {
 	defer cancel()
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stderr, cmd.WaitDelay = p.path(folder), p.env, &stderr, time.Second
+	cmd.Dir = p.path(folder)
+	cmd.Env = p.env
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
 	out, err := cmd.Output()
 	if err != nil {
 		p.Fatalf("%q: %v\n%s%s", args, err, out, &stderr)
@@ -126,16 +179,25 @@ func (p *project) run(folder string, args ...string) string {
 	return string(out)
 }
 
+// launch is run, for a command that `zanjir run` starts as the actor planner.
+func (p *project) launch(allow []string, command ...string) string {
+	p.Helper()
+	args := []string{p.program, "run", "--confine=false", "--purpose", "test", "--as", "planner"}
+	args = append(args, "--profile", "launched")
+	for _, permission := range allow {
+		args = append(args, "--allow", permission)
+	}
+	return p.run(".", slices.Concat(args, []string{"--"}, command)...)
+}
+
 // research runs an example as its comment says to, on two pages on loopback.
 func (p *project) research(example ...string) {
 	p.Helper()
-	self, err := os.Executable()
-	p.must(err)
 	pages := []string{upstream(p.T), upstream(p.T)}
-	args := append([]string{self, "run", "--purpose", "research", "--as", "planner", "--allow", "web.read", "--"}, example...)
-	out := p.run(".", append(args, pages...)...)
+	out := p.launch([]string{"web.read"}, append(example, pages...)...)
 	for i, page := range pages {
-		host, stray := strings.TrimPrefix(page, "http://"), strings.TrimPrefix(pages[1-i], "http://")
+		host := strings.TrimPrefix(page, "http://")
+		stray := strings.TrimPrefix(pages[1-i], "http://")
 		for _, want := range []string{
 			fmt.Sprintf("reader of %s: read %s: 200\n", host, page),
 			fmt.Sprintf("reader of %s: denied %s: needs web.read:host=%s", host, pages[1-i], stray),

@@ -13,10 +13,13 @@ import (
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
+var everything = []string{"api.*", "plain.read", "model.call", "tools.echo"}
+
 func TestPython(t *testing.T) {
 	const modules = "build hatchling pip pytest httpx requests mcp langgraph"
 	python := testenv.Program(t, cmp.Or(os.Getenv("ZANJIR_SDK_PYTHON"), "python3"))
-	if exec.Command(python, "-c", "import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, sys.argv[1].split())))", modules).Run() != nil {
+	const found = "import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, sys.argv[1].split())))"
+	if exec.Command(python, "-c", found, modules).Run() != nil {
 		testenv.Missing(t, "needs a Python with %s: name one in ZANJIR_SDK_PYTHON", modules)
 	}
 	p := newProject(t)
@@ -25,11 +28,17 @@ func TestPython(t *testing.T) {
 	p.run("source", python, "-m", "build", "--no-isolation", "--wheel")
 	p.run(".", python, "-m", "venv", "--system-site-packages", "--without-pip", "venv")
 	own := p.path("venv/bin/python")
-	p.run(".", own, "-m", "pip", "install", "--no-index", "--disable-pip-version-check", "--find-links", "source/dist", "zanjir[httpx,requests]")
+	p.run(".", own, "-m", "pip", "install", "--no-index", "--disable-pip-version-check",
+		"--find-links", "source/dist", "zanjir[httpx,requests]")
 	p.run(".", own, "-c", `import importlib.resources as r; assert (r.files("zanjir") / "py.typed").is_file()`)
 
-	t.Log(p.run(".", own, "-m", "pytest", "-v", "--tb=short", "tests"))
-	p.research(own, "examples/research.py")
+	// Each has a process of its own, since instrumenting one is for good.
+	pytest := []string{own, "-m", "pytest", "-v", "--tb=short"}
+	for _, name := range []string{"zanjir", "instrument", "langgraph"} {
+		p.subtest(name, func(p *project) { p.Log(p.run(".", append(pytest, "tests/test_"+name+".py")...)) })
+	}
+	p.subtest("launched", func(p *project) { p.Log(p.launch(everything, append(pytest, "tests/test_launched.py")...)) })
+	p.subtest("example", func(p *project) { p.research(own, "examples/research.py") })
 }
 
 func TestTypeScript(t *testing.T) {
@@ -46,16 +55,27 @@ func TestTypeScript(t *testing.T) {
 	p.take("typescript", ".", "test", "examples")
 	p.must(os.Symlink(modules, p.path("source/node_modules")))
 	packed := strings.Fields(p.run("source", "npm", "pack", "--silent", "--pack-destination", p.dir))
-	dependency := strings.TrimSpace(p.run(".", "npm", "pack", "--silent", "--ignore-scripts", filepath.Join(modules, "undici")))
-	p.must(os.WriteFile(p.path("package.json"), []byte(`{"type": "module"}`), 0o600))
+	undici := filepath.Join(modules, "undici")
+	dependency := strings.TrimSpace(p.run(".", "npm", "pack", "--silent", "--ignore-scripts", undici))
+	p.write("package.json", `{"type": "module"}`)
 	p.run(".", "npm", "install", "--ignore-scripts", "--no-audit", "./"+packed[len(packed)-1], "./"+dependency)
-	for _, name := range []string{"@langchain", "@modelcontextprotocol", "@types", "zod"} {
+	for _, name := range []string{
+		"@anthropic-ai", "@langchain", "@modelcontextprotocol", "@openai", "@types", "openai", "zod",
+	} {
 		p.must(os.Symlink(filepath.Join(modules, name), p.path("node_modules/"+name)))
 	}
 	// The package's own declarations, as a user's compiler sees them.
-	p.must(os.WriteFile(p.path("user.ts"), []byte(`import { type Grant, task } from "zanjir"; await task("x", {}, (g: Grant) => g.token.length);`), 0o600))
-	p.run(".", filepath.Join(modules, ".bin/tsc"), "--noEmit", "--strict", "--module", "nodenext", "--types", "node", "user.ts")
+	const user = `import { type Grant, task } from "zanjir";
+import { instrument } from "zanjir/openai-agents";
+instrument({ reader: { allow: ["web.read"] } });
+await task("x", {}, (g: Grant) => g.token.length);`
+	p.write("user.ts", user)
+	p.run(".", filepath.Join(modules, ".bin/tsc"), "--noEmit", "--strict",
+		"--module", "nodenext", "--types", "node", "user.ts")
 
-	t.Log(p.run(".", "node", "--test", "test/zanjir.test.ts"))
-	p.research("node", "examples/research.ts")
+	for _, name := range []string{"zanjir", "instrument", "openai-agents"} {
+		p.subtest(name, func(p *project) { p.Log(p.run(".", "node", "test/"+name+".test.ts")) })
+	}
+	p.subtest("launched", func(p *project) { p.Log(p.launch(everything, "node", "test/launched.test.ts")) })
+	p.subtest("example", func(p *project) { p.research("node", "examples/research.ts") })
 }

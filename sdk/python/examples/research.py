@@ -21,21 +21,20 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Send
 
-import zanjir
-import zanjir.httpx
+import zanjir.langgraph
 
-# One client serves all readers: each request goes under the grant that is current.
-http = httpx.AsyncClient(transport=zanjir.httpx.AsyncTransport())
+# One plain client serves all readers: each request goes under the grant of the reader that made it.
+http = httpx.AsyncClient()
 
 
 @tool
 async def fetch(url: str) -> str:
     """Fetch a page."""
-    try:
-        async with zanjir.step("fetch"):
-            return f"read {url}: {(await http.get(url)).status_code}"
-    except zanjir.Denied as denial:
-        return f"denied {url}: " + (f"needs {denial.needed}" if denial.needed else denial.detail)
+    response = await http.get(url)
+    if "Zanjir-Error" not in response.headers:
+        return f"read {url}: {response.status_code}"
+    refusal = response.json()
+    return f"denied {url}: " + (f"needs {refusal['needed']}" if "needed" in refusal else refusal["detail"])
 
 
 class Job(TypedDict):
@@ -58,6 +57,7 @@ async def reader(state: Job) -> dict[str, list[str]]:
     agent = StateGraph(MessagesState).add_node(think).add_node(ToolNode([fetch]))
     agent.add_edge(START, "think").add_conditional_edges("think", tools_condition).add_edge("tools", "think")
 
+    # Terms that are known only now go in a block. The graph within it acts under the block's grant.
     host = urlsplit(state["page"]).netloc
     async with zanjir.spawn(f"reader of {host}", allow=[f"web.read:host={host}"], budget=["*=5"]):
         result = await agent.compile().ainvoke({"messages": [HumanMessage(f"Read {state['page']}")]})
@@ -71,10 +71,11 @@ def delegate(state: Plan) -> list[Send]:
 
 async def main(pages: list[str]) -> None:
     planner = StateGraph(Plan).add_node(reader, input_schema=Job).add_conditional_edges(START, delegate).compile()
-    async with zanjir.inherit(), http:
+    async with http:
         result = await planner.ainvoke({"pages": pages, "notes": []})
     print(*result["notes"], sep="\n")
 
 
 if __name__ == "__main__":
+    zanjir.langgraph.instrument()
     asyncio.run(main(sys.argv[1:]))

@@ -23,6 +23,19 @@ export class Server {
     this.direct = new Agent({ connect: this.#trust });
   }
 
+  /** Says how a URL is reached. The gateway is no proxy to itself, and only its doors take a grant's token. */
+  route(url: string): "proxy" | "door" | "api" {
+    const own = `${new URL(this.url).href.replace(/\/$/, "")}/`;
+    if (!url.startsWith(own)) return "proxy";
+    return /^(s|mcp)\//.test(url.slice(own.length)) ? "door" : "api";
+  }
+
+  /** Returns the name of a token's holder. */
+  async actor(token: string): Promise<string> {
+    const response = await this.#send("/v1/self", { headers: { Authorization: `Bearer ${token}` } });
+    return ((await response.json()) as { grant: { actor: string } }).grant.actor;
+  }
+
   async post<T>(path: string, credential: string, body?: object): Promise<T> {
     const headers = { Authorization: `Bearer ${credential}`, "Content-Type": "application/json" };
     const response = await this.#send(path, { method: "POST", headers, body: body && JSON.stringify(body) });
@@ -44,9 +57,7 @@ export class Server {
   async explain(token: string, failure: unknown): Promise<never> {
     let cause = failure;
     while (cause instanceof Error && cause.cause) cause = cause.cause;
-    if (cause instanceof Error && cause.message.startsWith("Proxy response (")) {
-      await (await this.#send("/v1/self", { headers: { Authorization: `Bearer ${token}` } })).text();
-    }
+    if (cause instanceof Error && cause.message.startsWith("Proxy response (")) await this.actor(token);
     throw failure;
   }
 

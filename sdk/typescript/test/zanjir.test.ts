@@ -7,37 +7,10 @@ import { inspect } from "node:util";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import * as zanjir from "zanjir";
+import { API, ask, chains, PLAIN, states } from "./record.ts";
 
-const [API, PLAIN] = ["https://api.test", "http://plain.test"];
 const terms = { actor: "planner", allow: ["api.read", "plain.read", "tools.echo"] };
 const text = async (url: string, init?: RequestInit) => (await zanjir.fetch(url, init)).text();
-
-async function ask<T>(path: string, body?: object): Promise<T> {
-  const response = await fetch(process.env.ZANJIR_URL + path, {
-    headers: { Authorization: `Bearer ${process.env.ZANJIR_KEY}`, "Content-Type": "application/json" },
-    ...(body && { method: "POST", body: JSON.stringify(body) }),
-  });
-  assert.ok(response.ok);
-  return (await response.json()) as T;
-}
-
-type Trace = { grants: { actor: string; state: string }[]; steps: { id: string; name: string; parent?: string }[] };
-type Action = { fields: { item: string[] }; decision: string; actor: string; parent_step: string };
-
-async function states(root: zanjir.Grant) {
-  return Object.fromEntries((await ask<Trace>(`/v1/trace/${root.taskId}`)).grants.map((g) => [g.actor, g.state]));
-}
-
-/** Each action of a task, as its item, decision, actor and the names of its steps. */
-async function chains(root: zanjir.Grant) {
-  const { steps } = await ask<Trace>(`/v1/trace/${root.taskId}?limit=1000`);
-  const names = (id?: string): string => {
-    const step = steps.find((s) => s.id === id);
-    return step ? `${names(step.parent)}/${step.name}` : "";
-  };
-  const { actions } = await ask<{ actions: Action[] }>(`/v1/actions?task=${root.taskId}&limit=1000`);
-  return actions.map((a) => `${a.fields.item} ${a.decision} ${a.actor} ${names(a.parent_step)}`).sort();
-}
 
 async function withTools<T>(service: string, body: (client: Client) => Promise<T>) {
   const client = new Client({ name: "test", version: "1" });

@@ -21,11 +21,21 @@ class Terms(TypedDict, total=False):
     ttl: str
 
 
+class SpawnTerms(Terms, total=False):
+    """The terms of a child grant."""
+
+    full_authority: str | None
+    """Why the child needs all that its parent holds."""
+    derive: bool
+    """Give the child what a sub-agent holds by default: its parent's reads, and its parent's writes under ``ask``."""
+
+
 class Block:
     """Makes a grant current, for one ``with`` or ``async with``."""
 
     def __init__(self, begin: Callable[[], Grant], end: Callable[[Grant], None] = lambda _: None) -> None:
-        self._begin, self._end = begin, end
+        self._begin = begin
+        self._end = end
         self._once = threading.Lock()
 
     def _claim(self) -> None:
@@ -33,11 +43,12 @@ class Block:
             raise RuntimeError("a block is entered once: make a new one, or enter zanjir.use(grant)")
 
     def _enter(self, grant: Grant) -> Grant:
-        self._grant, self._outer = grant, active.set(grant)
+        self._grant = grant
+        self._outer = active.set(grant)
         return grant
 
     def _leave(self) -> None:
-        innermost = active.get(None)
+        innermost = active.get()
         active.reset(self._outer)
         if innermost is not self._grant:
             raise RuntimeError(
@@ -57,9 +68,12 @@ class Block:
 
     async def __aenter__(self) -> Grant:
         self._claim()
+        return self._enter(await self._abegin())
+
+    async def _abegin(self) -> Grant:
         beginning = asyncio.ensure_future(asyncio.to_thread(self._begin))
         try:
-            return self._enter(await asyncio.shield(beginning))
+            return await asyncio.shield(beginning)
         except asyncio.CancelledError:
             # The server issues the grant whether or not we wait for it.
             beginning.add_done_callback(self._abandon)
@@ -73,7 +87,10 @@ class Block:
         try:
             self._leave()
         finally:
-            await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self._end, self._grant))
+            await self._aend(self._grant)
+
+    async def _aend(self, grant: Grant) -> None:
+        await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self._end, grant))
 
 
 def _trim(text: str | None) -> str | None:
@@ -143,24 +160,23 @@ def inherit(token: str | EllipsisType | None = ..., *, url: str | None = None, c
     return Block(begin, lambda grant: grant._left.set())
 
 
-def spawn(actor: str, *, full_authority: str | None = None, **terms: Unpack[Terms]) -> Block:
+def _delegate(parent: Grant, actor: str, terms: Mapping[str, object]) -> Grant:
+    body = {"actor": actor, "parent_step": parent.step_id, **terms}
+    return _issued(parent._server, parent._server.post("/v1/grants", parent.token, body))
+
+
+def spawn(actor: str, **terms: Unpack[SpawnTerms]) -> Block:
     """Delegate part of the current grant, and close the child and all below it at the end."""
-
-    def begin() -> Grant:
-        parent = current()
-        body = {"actor": actor, "parent_step": parent.step_id, "full_authority": full_authority, **terms}
-        return _issued(parent._server, parent._server.post("/v1/grants", parent.token, body))
-
-    return Block(begin, _close)
+    return Block(lambda: _delegate(current(), actor, terms), _close)
 
 
-def step(name: str) -> Block:
-    """Record the requests and spawns within under a new step of the current grant."""
+def step(name: str, *, tool: str | None = None, call_id: str | None = None) -> Block:
+    """Record the requests and spawns within under a new step of the current grant, which may be a tool call."""
 
     def begin() -> Grant:
         grant = current()
-        answer = grant._server.post("/v1/steps", grant.token, {"name": name, "parent_step": grant.step_id})
-        return replace(grant, step_id=answer["step_id"])
+        body = {"name": name, "parent_step": grant.step_id, "tool": tool, "call_id": call_id}
+        return replace(grant, step_id=grant._server.post("/v1/steps", grant.token, body)["step_id"])
 
     return Block(begin)
 

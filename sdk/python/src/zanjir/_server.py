@@ -5,10 +5,16 @@ from collections.abc import Mapping
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, Literal
+from urllib.parse import SplitResult, urlsplit
 
 from ._errors import from_response
+
+Route = Literal["proxy", "door", "api"]
+
+
+def _origin(url: SplitResult) -> tuple[str, str | None, int]:
+    return url.scheme, url.hostname, url.port or (443 if url.scheme == "https" else 80)
 
 
 class Server:
@@ -34,14 +40,27 @@ class Server:
         """Trusts the gateway's CA alone, so that nobody else can answer through the proxy."""
         return ssl.create_default_context(cadata=self._send("GET", "/ca.pem", None, {}).decode())
 
+    def route(self, url: str) -> Route:
+        """Say how a URL is reached. The gateway is no proxy to itself, and only its doors take a grant's token."""
+        parts = urlsplit(url)
+        base = self._parts.path + "/"
+        if _origin(parts) != _origin(self._parts) or not parts.path.startswith(base):
+            return "proxy"
+        return "door" if parts.path.startswith((base + "s/", base + "mcp/")) else "api"
+
     def post(self, path: str, credential: str, body: Mapping[str, object] | None = None) -> Any:
         given = None if body is None else json.dumps({k: v for k, v in body.items() if v is not None})
         headers = {"Authorization": f"Bearer {credential}", "Content-Type": "application/json"}
         return json.loads(self._send("POST", path, given, headers))
 
+    def actor(self, token: str) -> str:
+        """Return the name of a token's holder."""
+        answer = self._send("GET", "/v1/self", None, {"Authorization": f"Bearer {token}"})
+        return str(json.loads(answer)["grant"]["actor"])
+
     def check(self, token: str) -> None:
         """Raise the server's refusal of a token. Clients drop the reason for a refused CONNECT."""
-        self._send("GET", "/v1/self", None, {"Authorization": f"Bearer {token}"})
+        self.actor(token)
 
     def _send(self, method: str, path: str, body: str | None, headers: Mapping[str, str]) -> bytes:
         if self.tls is None:

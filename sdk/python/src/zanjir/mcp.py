@@ -11,6 +11,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from ._errors import NoGrant, from_problem, from_response
 from ._grant import Grant, current
+from .httpx import _AsyncPool
 
 __all__ = ["session"]
 
@@ -57,7 +58,7 @@ async def session(service: str, **options: Any) -> AsyncIterator[ClientSession]:
     grant = current()
     client = httpx.AsyncClient(
         headers={"Authorization": f"Bearer {grant.token}"},
-        verify=grant._server.tls or False,  # False only for http, where it saves loading roots.
+        transport=_AsyncPool(grant, "door"),
         trust_env=False,
         timeout=httpx.Timeout(60, read=None),
         event_hooks={"response": [_explain]},
