@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/url"
 	"strconv"
+	"time"
 )
 
 // An EvidenceQuery names a bundle.
@@ -35,6 +36,15 @@ func (c *Client) Checkpoint(ctx context.Context) (*Checkpoint, error) {
 	return call[Checkpoint](ctx, c, "GET", "/v1/checkpoint", nil)
 }
 
+// A Witness is an outside party that cosigns the server's checkpoints.
+type Witness struct {
+	Name       string    `json:"name"`
+	Size       int64     `json:"size" doc:"The number of leaves in the latest checkpoint that it cosigned."`
+	Behind     int64     `json:"behind" doc:"The number of leaves since."`
+	CosignedAt time.Time `json:"cosigned_at,omitzero" doc:"By its own clock."`
+	Problem    string    `json:"problem,omitempty" doc:"Why it does not cosign, as this node last found."`
+}
+
 // SigningKeys is a JWK set, with the current key first.
 type SigningKeys struct {
 	Keys []SigningKey `json:"keys"`
@@ -49,6 +59,8 @@ type SigningKey struct {
 	Use   string `json:"use"`
 	// Note is the same key as `zanjir pubkey` prints it.
 	Note string `json:"note"`
+	// Expires is set for a compromised key: the time from which it is not to be trusted, in seconds since 1970.
+	Expires int64 `json:"exp,omitempty"`
 }
 
 // SigningKeys returns the keys that have signed the server's receipts and bundles.

@@ -19,6 +19,7 @@ type Status struct {
 	Streams     int       `json:"streams" doc:"Requests and tunnels that are open now."`
 	HistoryFrom time.Time `json:"history_from" doc:"When the ledger began."`
 	Nodes       []Node    `json:"nodes,omitempty" doc:"On PostgreSQL, all the servers of the database. Not shown to a token."`
+	Witnesses   []Witness `json:"witnesses,omitempty"`
 	Warnings    []string  `json:"warnings,omitempty"`
 }
 
@@ -101,7 +102,9 @@ func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
 
 // A RotationRequest adjusts the replacement of one of the server's keys.
 type RotationRequest struct {
-	Overlap string `json:"overlap,omitempty" doc:"For the CA: how long the old one goes on signing. The default is until every task that is open now has expired."`
+	Overlap     string    `json:"overlap,omitempty" doc:"For the CA: how long the old one goes on signing. The default is until every task that is open now has expired."`
+	Compromised bool      `json:"compromised,omitempty" doc:"For the signing key: mark the old one as stolen, so that verifiers reject what it signs from now on."`
+	Since       time.Time `json:"since,omitzero" doc:"With compromised: the earliest that it may have been stolen. This marks the older keys too."`
 }
 
 // A Rotation is a key that was replaced.

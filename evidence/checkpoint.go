@@ -23,13 +23,21 @@ type kept struct {
 	next *task.Entry
 }
 
+func openCheckpoint(what, text string, keys Keys) (attest.Checkpoint, error) {
+	c, key, err := attest.OpenCheckpoint(text, keys.list)
+	if err != nil {
+		return c, badNote(what, err)
+	}
+	return c, trusted(what, key, c.Time)
+}
+
 func openKept(o Options, s *signed) (*kept, error) {
 	if o.Checkpoint == "" {
 		return nil, nil
 	}
-	c, err := attest.OpenCheckpoint(o.Checkpoint, o.Keys.list)
+	c, err := openCheckpoint("your checkpoint", o.Checkpoint, o.Keys)
 	if err != nil {
-		return nil, badNote("your checkpoint", err)
+		return nil, err
 	}
 	k := &kept{Checkpoint: c}
 	if c.Tree.N == s.Tree.N {

@@ -119,7 +119,7 @@ func TestAgainstAReceipt(t *testing.T) {
 	}
 	logged := honest.logged("GET")
 	v, err := check(honest.signed(), logged)
-	if err != nil || v.ReceiptGrant != v.Grants[1].ID || len(v.Notes) != 1 || !strings.Contains(v.Notes[0], "user:ana → planner → reader") {
+	if err != nil || v.ReceiptGrant != v.Grants[1].ID || len(v.Notes) != 4 || !strings.Contains(v.Notes[0], "user:ana → planner → reader") {
 		t.Fatal(v, err)
 	}
 	_, unsigned, _ := strings.Cut(logged, "Zanjir-Attribution: ")

@@ -20,6 +20,8 @@ const (
 // replay is under way before anyone knows that the line was signed.
 type effort struct {
 	kept, work int64
+	// earned is the most work that the bundle may take, by its length so far.
+	earned int64
 	// tallies and windows say how far these have been charged for.
 	tallies int
 	// proofs is the most that have been remembered at once.
@@ -27,10 +29,12 @@ type effort struct {
 	windows map[*task.Meter]int
 	// weights has one for each grant, and for each approval that was answered.
 	weights map[task.Ref]weight
+	// below counts each grant's descendants.
+	below map[task.Ref]int64
 }
 
 func newEffort() *effort {
-	return &effort{windows: map[*task.Meter]int{}, weights: map[task.Ref]weight{}}
+	return &effort{windows: map[*task.Meter]int{}, weights: map[task.Ref]weight{}, below: map[task.Ref]int64{}}
 }
 
 // A weight is the size of a grant's two lists.
@@ -50,12 +54,13 @@ func weigh(lists ...[]string) (w weight) {
 func (w weight) against(v weight) int64 { return w.patterns*v.bytes + v.patterns*w.bytes }
 
 func (f *effort) charge(s *task.State, link link, read int64) error {
+	f.earned = baseWork + workPerByte*read
 	if link.entry != nil {
 		f.add(s, link.entry, int64(len(link.raw)))
 	}
 	if f.kept > maxKept {
 		return reject(tooLarge, link.seq, "the grants and steps through entry %d pass the limit of %d MiB in memory", link.seq, maxKept>>20)
-	} else if f.work > baseWork+workPerByte*read {
+	} else if f.work > f.earned {
 		return reject(tooLarge, link.seq, "entry %d passes the limit on comparisons for a bundle of this length", link.seq)
 	}
 	return nil
@@ -64,7 +69,8 @@ func (f *effort) charge(s *task.State, link link, read int64) error {
 func (f *effort) add(s *task.State, e *task.Entry, size int64) {
 	for ; f.tallies < len(s.Tallies.Rows); f.tallies++ {
 		like := &s.Tallies.Rows[f.tallies].Like
-		f.kept += 512 + int64(len(like.Reason)+len(like.Target)+len(like.Scope)+len(like.Credential)+len(like.Actor)+len(like.Detail))
+		f.kept += 512 + int64(len(like.Reason)+len(like.Target)+len(like.Scope)+len(like.Credential)+len(like.Actor)+len(like.Detail)+
+			len(like.Basis)+len(like.Program))
 	}
 	switch b := e.Body.(type) {
 	case *task.Outcome, *task.SpawnRefused, *task.Unlisted:
@@ -72,6 +78,11 @@ func (f *effort) add(s *task.State, e *task.Entry, size int64) {
 	case *task.Action:
 		if b.Allowed() {
 			f.match(s, b.Grant, b.Fields, b.Approval)
+			for _, other := range b.Among {
+				if f.work <= f.earned {
+					f.match(s, other, b.Fields, b.Approval)
+				}
+			}
 		}
 		return
 	case *task.Proved:
@@ -86,6 +97,13 @@ func (f *effort) add(s *task.State, e *task.Entry, size int64) {
 		f.issue(e.Seq, &b.Terms, ceiling)
 	case *task.Granted:
 		f.issue(e.Seq, &b.Terms, f.weights[b.Parent])
+		for g := s.Grant(b.Parent); g != nil; g = s.Grant(g.Parent) {
+			f.below[g.Ref]++
+			f.work += 256
+		}
+	case *task.Revoked:
+		// It visits the sub-agents that have ended too.
+		f.work += 32 * f.below[b.Grant]
 	case *task.Asked:
 		f.match(s, b.Grant, b.Fields, 0)
 		f.work += 8 * int64(len(s.Approvals))
@@ -119,12 +137,12 @@ func (f *effort) match(s *task.State, grant task.Ref, fields permission.Fields, 
 	}
 	f.work += int64(min(fields.Combinations(), permission.MaxCombinations)) * (f.weights[grant].patterns + f.weights[approval].patterns) * each
 	for g := s.Grant(grant); g != nil; g = s.Grant(g.Parent) {
-		f.work += 64
+		f.work += 256
 		for _, m := range g.Meters {
 			f.work += int64(16 + len(m.Budget.Scope))
 			// A rate keeps the time of each action in its window.
 			if len(m.Recent) > f.windows[m] {
-				f.kept = f.kept + 32
+				f.kept += 32
 				f.windows[m] = len(m.Recent)
 			}
 		}

@@ -9,7 +9,8 @@
 //   - every child grant holds less than its parent, or says why not;
 //   - every allowed action lay within a live grant and its budgets, and had any
 //     approval that it needed;
-//   - the history agrees with the receipt or the checkpoint that the caller kept.
+//   - the history agrees with the receipt, the body or the checkpoint that the caller kept;
+//   - each witness that the caller names has seen this history in the log.
 //
 // All input may come from an adversary. The memory that it can take is bounded,
 // and the time is in proportion to its size.
@@ -44,6 +45,9 @@ const (
 	tooLarge              = "too_large"
 	unknownKey            = "unknown_key"
 	badSignature          = "bad_signature"
+	compromisedKey        = "compromised_key"
+	notWitnessed          = "not_witnessed"
+	otherContent          = "other_content"
 	notInLog              = "not_in_log"
 	entryChanged          = "entry_changed"
 	entryRemoved          = "entry_removed"

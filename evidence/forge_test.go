@@ -35,11 +35,11 @@ func (h history) entry(i int) *task.Entry {
 }
 
 func (h history) head(entries int) task.Head {
-	head := task.Genesis(taskID)
+	chain := task.NewChain(taskID)
 	for i := range entries {
-		head = head.Extend(h[i].Kind(), h.entry(i).Encode().Digest())
+		chain.Add(h.entry(i).Encode())
 	}
-	return head
+	return chain.Head
 }
 
 func (h history) with(more ...task.Body) history { return append(h[:len(h):len(h)], more...) }
@@ -124,15 +124,17 @@ func (o *operator) export(h history, adjust ...func(*draft)) string {
 	}
 	d.Header.Statement = string(must.Get(o.signer.Note(d.Statement)))
 	var b bytes.Buffer
-	out, head := json.NewEncoder(&b), task.Genesis(taskID)
+	out := json.NewEncoder(&b)
 	_ = out.Encode(d.Header)
+	chain := task.NewChain(taskID)
 	for i := range h {
 		e := h.entry(i)
-		digest := e.Encode().Digest()
-		if head = head.Extend(h[i].Kind(), digest); d.withhold[e.Seq] {
-			_ = out.Encode(attest.Withheld{Seq: e.Seq, Kind: h[i].Kind().String(), Digest: tlog.Hash(digest), Head: tlog.Hash(head.Hash)})
+		salt := chain.Add(e.Encode())
+		head := tlog.Hash(chain.Head.Hash)
+		if d.withhold[e.Seq] {
+			_ = out.Encode(attest.Withheld{Seq: e.Seq, Kind: h[i].Kind().String(), Digest: tlog.Hash(e.Encode().SaltedDigest(salt)), Head: head})
 		} else {
-			_ = out.Encode(attest.Line{Form: e.Form(), Head: tlog.Hash(head.Hash)})
+			_ = out.Encode(attest.Line{Form: e.Form(), Salt: salt, Head: head})
 		}
 	}
 	return b.String()

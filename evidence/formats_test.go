@@ -61,31 +61,70 @@ func kindsTable() string {
 	return table
 }
 
-func vectors() string {
-	var binary strings.Builder
-	for i := range honest {
-		fmt.Fprintf(&binary, "%x\n", honest.entry(i).Encode())
+// fenced returns the blocks of code under a heading of the page.
+func fenced(t testing.TB, heading string) (blocks []string) {
+	page := strings.ReplaceAll(string(must.Get(os.ReadFile(formatsPage))), "\r", "")
+	_, section, _ := strings.Cut(page, "\n### "+heading+"\n")
+	section, _, _ = strings.Cut(section, "\n### ")
+	for _, m := range regexp.MustCompile("(?s)```\\w*\n(.*?)```").FindAllStringSubmatch(section, -1) {
+		blocks = append(blocks, m[1])
 	}
-	return fmt.Sprintf("The key:\n\n```\n%s\n```\n\nA bundle:\n\n```json\n%s```\n\nIts entries in binary, as hex:\n\n```\n%s```\n\nThe receipt of entry 3:\n\n```http\n%s```\n",
-		signer.Text, honest.signed(func(d *draft) { d.Version = 1 }), &binary, must.Get(evidence.ParseReceipt(honest.logged("GET"), keys)))
+	if len(blocks) < 4 {
+		t.Fatalf("the page has %d blocks under %s", len(blocks), heading)
+	}
+	return blocks
+}
+
+func receiptV1(t testing.TB) string { return fenced(t, "Version 1")[3] }
+
+func inBinary(h history) string {
+	var binary strings.Builder
+	for i := range h {
+		e := h.entry(i)
+		if opened, ok := e.Body.(*task.Opened); ok {
+			shown := *opened
+			shown.Seed = task.Hash{}
+			e.Body = &shown
+		}
+		fmt.Fprintf(&binary, "%x\n", e.Encode())
+	}
+	return binary.String()
 }
 
 func TestFormatsPage(t *testing.T) {
+	h, r := exchange(false)
+	bundle := h.signed(first.witnesses)
+	receipt := must.Get(evidence.ParseReceipt(dump(r), keys)).String()
+	vectors := fmt.Sprintf("The witness's key:\n\n```\n%s\n```\n\nA bundle:\n\n```json\n%s```\n\n"+
+		"Its entries in binary, as hex:\n\n```\n%s```\n\nThe receipt of entry 3, whose body was `%s`:\n\n```http\n%s```\n",
+		first.key(), bundle, inBinary(h), sentBody, receipt)
 	page := strings.ReplaceAll(string(must.Get(os.ReadFile(formatsPage))), "\r", "")
-	want := page
-	for name, text := range map[string]string{"kinds": kindsTable(), "vectors": vectors()} {
-		want = regexp.MustCompile(`(?s)<!-- `+name+` -->.*?<!-- end -->`).ReplaceAllLiteralString(want, "<!-- "+name+" -->\n\n"+text+"\n<!-- end -->")
+	for name, text := range map[string]string{"kinds": kindsTable(), "vectors": vectors} {
+		page = regexp.MustCompile(`(?s)<!-- `+name+` -->.*?<!-- end -->`).ReplaceAllLiteralString(page, "<!-- "+name+" -->\n\n"+text+"\n<!-- end -->")
 	}
-	if *update {
-		must.Get(0, os.WriteFile(formatsPage, []byte(want), 0o644))
-	} else if page != want {
-		t.Error("the page differs from the code: after adding a kind or a field, run `go test ./evidence -run FormatsPage -update`; the vectors must never change")
+	for path, want := range map[string]string{formatsPage: page, "testdata/task.jsonl": bundle, "testdata/request.txt": receipt} {
+		if *update {
+			must.Do(t, os.WriteFile(path, []byte(want), 0o644))
+		} else if strings.ReplaceAll(string(must.Get(os.ReadFile(path))), "\r", "") != want {
+			t.Errorf("%s differs from the code: after adding a kind or a field, run `go test ./evidence -run FormatsPage -update`; the vectors must never change", path)
+		}
 	}
-	_, section, _ := strings.Cut(page, "<!-- vectors -->")
-	if blocks := regexp.MustCompile("(?s)```\\w*\n(.*?)```").FindAllStringSubmatch(section, -1); !*update {
-		keys := must.Get(evidence.ParseKeys(blocks[0][1]))
-		must.Get(evidence.Verify(strings.NewReader(blocks[1][1]), evidence.Options{Keys: keys, Receipt: must.Get(evidence.ParseReceipt(blocks[3][1], keys))}))
+}
+
+func TestTheVectorsOfBothVersionsVerify(t *testing.T) {
+	v1 := fenced(t, "Version 1")
+	o := evidence.Options{Keys: must.Get(evidence.ParseKeys(v1[0]))}
+	o.Receipt = must.Get(evidence.ParseReceipt(v1[3], o.Keys))
+	must.Get(evidence.Verify(strings.NewReader(v1[1]), o))
+	if v1[1] != honest.signed(func(d *draft) { d.Version = 1 }) || v1[2] != inBinary(honest) || !o.Receipt.Signed {
+		t.Error("version 1 has changed")
 	}
+
+	v2 := fenced(t, "Version 2")
+	o.Witnesses = must.Get(evidence.ParseWitnesses(v2[0]))
+	o.Receipt = must.Get(evidence.ParseReceipt(v2[3], o.Keys))
+	o.Body = strings.NewReader(sentBody)
+	must.Get(evidence.Verify(strings.NewReader(v2[1]), o))
 }
 
 func TestNeedsNoneOfTheServer(t *testing.T) {

@@ -19,6 +19,7 @@ type signed struct {
 	key        attest.Key
 	checkpoint attest.Checkpoint
 	earlier    *attest.Earlier
+	witnessed  []attest.Witnessed
 }
 
 func readHeader(l *lines, keys Keys) (*signed, error) {
@@ -32,7 +33,8 @@ func readHeader(l *lines, keys Keys) (*signed, error) {
 	if err := json.Unmarshal(l.text, &first); err != nil {
 		return nil, l.unreadable(err)
 	} else if first.Format != attest.Format {
-		return nil, reject(malformed, 0, "the first line does not name the format %s: `zanjir evidence` writes a bundle", attest.Format)
+		return nil, reject(malformed, 0,
+			"the first line does not name the format %s: `zanjir evidence` writes a bundle", attest.Format)
 	}
 	l.version, _ = first.Version.Int64()
 	if l.version < 1 || l.version > attest.Version {
@@ -44,21 +46,30 @@ func readHeader(l *lines, keys Keys) (*signed, error) {
 		return nil, err
 	}
 	text, key, err := attest.Open(h.Statement, keys.list)
-	s := &signed{key: key, earlier: h.Earlier}
+	s := &signed{key: key, earlier: h.Earlier, witnessed: h.Witnessed}
 	if err == nil {
 		s.Statement, err = attest.ParseStatement(text)
 	}
 	if err != nil {
 		return nil, badNote("the bundle's statement", err)
 	}
-	if s.checkpoint, err = attest.OpenCheckpoint(h.Checkpoint, keys.list); err != nil {
-		return nil, badNote("the bundle's checkpoint", err)
+	if err := trusted("the bundle's statement", key, s.Time); err != nil {
+		return nil, err
 	}
-	if s.checkpoint.Tree != s.Tree || s.checkpoint.Origin != key.Name() || !includes(s.Tree, h.Inclusion, s.Task, s.Head) {
-		return nil, reject(notInLog, 0, "the bundle does not prove that the task's head is in the log of its checkpoint")
+	if s.checkpoint, err = openCheckpoint("the bundle's checkpoint", h.Checkpoint, keys); err != nil {
+		return nil, err
+	}
+	if len(h.Witnessed) > attest.MaxWitnesses {
+		return nil, reject(tooLarge, 0, "a bundle is limited to %d witnesses", attest.MaxWitnesses)
+	}
+	if s.checkpoint.Tree != s.Tree || s.checkpoint.Origin != key.Name() ||
+		!includes(s.Tree, h.Inclusion, s.Task, s.Head) {
+		return nil, reject(notInLog, 0,
+			"the bundle does not prove that the task's head is in the log of its checkpoint")
 	}
 	if s.Head.Seq > maxEntries {
-		return nil, reject(tooLarge, 0, "a bundle is limited to %d entries, and this one claims %d", maxEntries, s.Head.Seq)
+		return nil, reject(tooLarge, 0,
+			"a bundle is limited to %d entries, and this one claims %d", maxEntries, s.Head.Seq)
 	}
 	return s, nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"mime/quotedprintable"
 	"reflect"
 	"regexp"
@@ -91,11 +92,12 @@ func TestSavedAnotherWay(t *testing.T) {
 	}
 	want := run(strings.Clone)
 	for name, save := range map[string]func(string) string{
-		"CRLF":        strings.NewReplacer("\n", "\r\n").Replace,
-		"CR":          strings.NewReplacer("\n", "\r").Replace,
-		"BOM":         func(s string) string { return "\ufeff" + s },
-		"no last end": strings.TrimSpace,
-		"empty lines": func(s string) string { return "\n" + s + "\n\n" },
+		"CRLF":               strings.NewReplacer("\n", "\r\n").Replace,
+		"CR":                 strings.NewReplacer("\n", "\r").Replace,
+		"BOM":                func(s string) string { return "\ufeff" + s },
+		"spaces at the ends": strings.NewReplacer("\n", " \t\n").Replace,
+		"no last end":        strings.TrimSpace,
+		"empty lines":        func(s string) string { return "\n" + s + "\n\n" },
 	} {
 		if got := run(save); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: %v", name, got)
@@ -148,6 +150,16 @@ func TestCostIsBounded(t *testing.T) {
 	rejected(t, "the most that is usual", errOf(verify(wide.with(action("z")).signed())), "")
 	rejected(t, "hours of comparing", errOf(verify(wide.with(action(strings.Repeat("z", 100_000))).signed())), "too_large", "comparisons")
 
+	// A few bytes name a grant, and each is followed up a long chain.
+	deep := history{honest[0]}
+	for parent := range task.Ref(2000) {
+		deep = append(deep, &task.Granted{Terms: terms("", "cal.read"), Parent: parent + 1, Step: parent + 1, FullAuthority: "x"})
+	}
+	unplaced := read(1, "a")
+	unplaced.Among = slices.Repeat([]task.Ref{2001}, 100_000)
+	rejected(t, "a long chain", errOf(verify(deep.signed())), "")
+	rejected(t, "every sender up a long chain", errOf(verify(deep.with(unplaced).signed())), "too_large", "comparisons")
+
 	many := read(1, "a")
 	many.Fields[0].Values = make([]permission.Value, 1<<16)
 	rejected(t, "values", errOf(verify(honest.with(many).signed())), "malformed", "values")
@@ -183,7 +195,33 @@ func FuzzVerify(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, bundle string) {
 		v, err := verify(bundle)
-		if onlyRejects(t, err); err == nil && !reflect.DeepEqual(v, want) {
+		onlyRejects(t, err)
+		if err == nil && !reflect.DeepEqual(v, want) {
+			t.Errorf("this passes: %v", v)
+		}
+	})
+}
+
+// FuzzWitnessed is FuzzVerify for a salted bundle, which must have a cosignature and agree with a streamed body.
+func FuzzWitnessed(f *testing.F) {
+	h, r := exchange(true)
+	o := requiring(first)
+	o.Receipt = must.Get(evidence.ParseReceipt(dump(r), keys))
+	check := func(bundle, body string) (*evidence.Verdict, error) {
+		o := o
+		o.Body = strings.NewReader(body)
+		return verify(bundle, o)
+	}
+	good := h.signed(second.witnesses, first.witnesses)
+	want := must.Get(check(good, sentBody))
+	f.Add(good, sentBody)
+	for _, d := range unwitnessed() {
+		f.Add(d.bundle, sentBody)
+	}
+	f.Fuzz(func(t *testing.T, bundle, body string) {
+		v, err := check(bundle, body)
+		onlyRejects(t, err)
+		if err == nil && (!reflect.DeepEqual(v, want) || body != sentBody) {
 			t.Errorf("this passes: %v", v)
 		}
 	})
@@ -191,9 +229,13 @@ func FuzzVerify(f *testing.F) {
 
 // FuzzReplay signs whatever entries it is given, and so reaches the laws.
 func FuzzReplay(f *testing.F) {
+	salted, _ := exchange(true)
 	asker := &task.Granted{Terms: task.Terms{Ask: []string{"cal.read"}, Budget: []string{"*=1/1s"}, Expires: epoch + 1e9}, Parent: 1, Step: 1}
 	for _, h := range []history{
-		honest, honest[2:],
+		honest, honest[2:], salted,
+		honest.with(&task.Granted{Terms: terms("helper", "cal.read"), Parent: 1, Step: 1, AgentID: "a1", AgentType: "helper", Host: 1},
+			&task.StepDeclared{Grant: 5, Parent: 5, ToolCall: task.ToolCall{Tool: "Bash", CallID: "c1", ModelAction: 3}},
+			&task.Action{Grant: 1, Step: 1, Scope: "cal.read", Basis: task.Unplaced, Among: []task.Ref{5}}),
 		honest.with(&task.StepDeclared{Grant: 2, Parent: 2}, &task.Unlisted{Grant: 2, Count: 1}, &task.SpawnRefused{Grant: 1, Step: 1, Detail: "x"}, &task.Suspended{}, &task.Resumed{}),
 		honest.with(read(1, "a"), &task.Granted{Terms: terms("hop"), Parent: 1, Step: 1, ForAction: 5}, &task.Closed{Ending: task.Ending{Grant: 6}}, &task.Revoked{Ending: task.Ending{Grant: 1}}),
 		honest.with(asker, &task.Asked{Grant: 5, Step: 5, Scope: "cal.read", Expires: epoch + 1e9},
@@ -232,16 +274,16 @@ func TestReceiptsAsLogged(t *testing.T) {
 	want := must.Get(evidence.ParseReceipt(good, keys))
 	edit := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(good) }
 	for name, text := range map[string]string{
-		"as kept":         want.String(),
-		"quoted":          "> " + edit("\n", "\n> "),
-		"indented":        "  " + edit("\n", "\n  "),
-		"folded":          edit(`", scope=`, "\",\r\n scope="),
-		"lower case":      edit("Host:", "host:", "Signature", "signature", "Zanjir-Attribution", "zanjir-attribution"),
-		"a port, a query": edit("cal.example", "CAL.example:443", "/team", "/team?x=1"),
-		"a whole URL":     edit("/team", "https://cal.example/team", "Host: cal.example\r\n", ""),
-		"HTTP/2":          edit("GET /team HTTP/1.1", ":method: GET\n:path: /team", "Host:", ":authority:"),
-		"with another":    edit("Signature: ", "Signature: a=:AA==:, ", "Signature-Input: ", "Signature-Input: a=()\nSignature-Input: "),
-		"with a body":     good + "{\"a\": 1}\n",
+		"as kept":          want.String(),
+		"quoted":           "> " + edit("\n", "\n> "),
+		"indented":         "  " + edit("\n", "\n  "),
+		"folded":           edit(`", scope=`, "\",\r\n scope="),
+		"lower case":       edit("Host:", "host:", "Signature", "signature", "Zanjir-Attribution", "zanjir-attribution"),
+		"a port, no query": edit("cal.example", "CAL.example:443", "/team", "/team?"),
+		"a whole URL":      edit("/team", "https://cal.example/team", "Host: cal.example\r\n", ""),
+		"HTTP/2":           edit("GET /team HTTP/1.1", ":method: GET\n:path: /team", "Host:", ":authority:"),
+		"with another":     edit("Signature: ", "Signature: a=:AA==:, ", "Signature-Input: ", "Signature-Input: a=()\nSignature-Input: "),
+		"with a body":      good + "{\"a\": 1}\n",
 	} {
 		if got, err := evidence.ParseReceipt(text, keys); err != nil || *got != *want || !got.Signed {
 			t.Errorf("%s: %+v, %v", name, got, err)
@@ -262,7 +304,10 @@ func badReceipts() []damage {
 		{"empty", "", "no_receipt", "Zanjir-Attribution"},
 		{"method", edit("GET", "PUT"), "bad_signature", "PUT"},
 		{"host", edit("cal.example", "cal.example:8443"), "bad_signature", "8443"},
-		{"path", edit("/team", "/board"), "bad_signature", "/board"},
+		{"path", edit("/team", "/board"), "bad_signature", "path"},
+		{"query", edit("/team", "/team?x=1"), "bad_signature", "query"},
+		{"more covered", edit(` "@path"`, ` "@path" "date"`), "unknown_version", "upgrade"},
+		{"a short salt", edit("seq=3", "seq=3, salt=:AA==:"), "malformed", "salt"},
 		{"principal", edit("user:ana", "user:bo"), "bad_signature", "attribution"},
 		{"time", edit("created=1", "created=2"), "bad_signature", "changed"},
 		{"two requests", good + good, "malformed", "one request"},
@@ -279,6 +324,12 @@ func badReceipts() []damage {
 func FuzzParseReceipt(f *testing.F) {
 	want := must.Get(evidence.ParseReceipt(honest.logged("GET"), keys))
 	f.Add(want.String())
+	_, r := exchange(false)
+	bound := must.Get(evidence.ParseReceipt(dump(r), keys))
+	whole, partial := logLines()
+	for _, line := range slices.Concat(slices.Sorted(maps.Values(whole)), slices.Sorted(maps.Values(partial))) {
+		f.Add(line)
+	}
 	for _, d := range badReceipts() {
 		f.Add(d.bundle)
 	}
@@ -287,7 +338,7 @@ func FuzzParseReceipt(f *testing.F) {
 		if onlyRejects(t, err); err != nil {
 			return
 		}
-		if got.Signed && *got != *want {
+		if got.Signed && *got != *want && *got != *bound {
 			t.Errorf("this passes as signed: %+v", got)
 		}
 		if again, err := evidence.ParseReceipt(got.String(), keys); err != nil || *again != *got {

@@ -3,9 +3,9 @@ package evidence
 import (
 	"cmp"
 	"net/http"
-	"net/url"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/zanjir/zanjir/internal/task/attest"
 )
@@ -15,16 +15,27 @@ var (
 	headerLine  = regexp.MustCompile(`^(:?[A-Za-z0-9_-]+):[ \t]*(.*)$`)
 )
 
-// ParseReceipt reads a request's line and headers as its receiver logged them,
-// and checks the signature if there is one: see [Receipt.Signed]. A receipt of
+// ParseReceipt reads a request's line and headers as its receiver logged them, or finds
+// them in one record of a log, such as a line of JSON. It checks the signature if there is one: see [Receipt.Signed]. A receipt of
 // any age passes. A rejection is an [*Error].
 func ParseReceipt(text string, keys Keys) (*Receipt, error) {
 	if len(text) > 2*maxHeaders {
 		return nil, reject(tooLarge, 0, "a receipt is limited to %d KiB: give one request's line and headers, without its body", 2*maxHeaders>>10)
 	}
+	text = attest.Tidy(text)
+	in := readHeaders(text)
+	if len(in.header.Values(attest.Attribution)) == 0 {
+		in = readLogLine(text)
+	}
+	in.host = in.authority()
+	return verifyReceipt(in, keys, time.Time{})
+}
+
+// readHeaders reads a request that has a line for each header.
+func readHeaders(text string) request {
 	h := http.Header{}
 	var method, target string
-	for _, line := range unfold(attest.Tidy(text)) {
+	for _, line := range unfold(text) {
 		if m := headerLine.FindStringSubmatch(line); m != nil {
 			h.Add(m[1], m[2])
 		} else if m := requestLine.FindStringSubmatch(line); m != nil && method == "" {
@@ -34,11 +45,10 @@ func ParseReceipt(text string, keys Keys) (*Receipt, error) {
 			h.Add(attest.Attribution, line)
 		}
 	}
-	host := cmp.Or(h.Get(":authority"), h.Get("Host"))
-	if u, err := url.Parse(target); err == nil && u.IsAbs() {
-		host = u.Host
+	return request{
+		method: cmp.Or(method, h.Get(":method")), host: cmp.Or(h.Get(":authority"), h.Get("Host")),
+		target: cmp.Or(target, h.Get(":path")), header: h,
 	}
-	return verifyReceipt(cmp.Or(method, h.Get(":method")), host, cmp.Or(target, h.Get(":path")), h, keys)
 }
 
 // unfold returns the lines without the marks of quoted mail or

@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -15,12 +16,21 @@ type receiptCheck struct {
 	// entry and head are the bundle's at the receipt's position.
 	entry *task.Entry
 	head  task.Hash
+	// outcome is that of the receipt's action, if the bundle has it.
+	outcome *task.Outcome
+	body    io.Reader
 }
 
 func (r *receiptCheck) see(link link, head task.Head) {
-	if r.Receipt != nil && head.Seq == r.Seq {
+	switch {
+	case r.Receipt == nil:
+	case head.Seq == r.Seq:
 		r.entry = link.entry
 		r.head = head.Hash
+	case link.entry != nil && r.outcome == nil:
+		if o, ok := link.entry.Body.(*task.Outcome); ok && o.Action == r.Seq {
+			r.outcome = o
+		}
 	}
 }
 
@@ -61,10 +71,20 @@ func (r *receiptCheck) check(s *signed, state *task.State, v *Verdict) error {
 	v.ReceiptGrant = s.Task.Name(task.GrantPrefix, a.Grant)
 	v.Notes = append(v.Notes, fmt.Sprintf("Your receipt matches entry %d: %s %s%s, allowed as %s at %s, in step %q of %s → %s.",
 		r.Seq, a.Method, a.Target, "/"+strings.TrimPrefix(a.Path, "/"), a.Scope, r.entry.Time, state.Step(a.Step).Name, state.Task.Principal, strings.Join(chain, " → ")))
-	if !r.Signed {
-		v.Notes = append(v.Notes, "The receipt is unsigned: its position and hash match, but it does not show that the gateway sent it.")
-	} else if !tool && (r.Authority != a.Target || r.Path != a.Path) {
-		v.Notes = append(v.Notes, fmt.Sprintf("The gateway sent that request to %s%s, which is not the recorded address. A service's upstream setting does that.", r.Authority, r.Path))
+	if a.Basis != task.ByToken {
+		v.Notes = append(v.Notes, "That grant and step were "+basisInWords(a.Basis.String())+".")
 	}
-	return nil
+	// Where the gateway added a credential, the path as it was sent may hold it.
+	sentPath := r.Path
+	if a.Credential != "" {
+		sentPath = ""
+	}
+	if !r.Signed {
+		v.Notes = append(v.Notes,
+			"The receipt is unsigned: its position and hash match, but it does not show that the gateway sent it.")
+	} else if !tool && (r.Authority != a.Target || r.Path != a.Path) {
+		v.Notes = append(v.Notes, fmt.Sprintf("The gateway sent that request to %s%s, which is not the recorded "+
+			"address. A service's upstream setting does that, and so does a credential in the path.", r.Authority, sentPath))
+	}
+	return r.compareContent(v)
 }

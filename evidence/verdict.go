@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/zanjir/zanjir/internal/task"
@@ -27,6 +28,11 @@ type Verdict struct {
 	Grants []Grant `json:"grants"`
 	// ReceiptGrant is the grant that made the request of Options.Receipt.
 	ReceiptGrant string `json:"receipt_grant,omitempty"`
+	// NotCompared names the parts of that request which may differ from what the gateway sent:
+	// "method, host and path", "query", "body" and "other headers".
+	NotCompared []string `json:"not_compared,omitempty"`
+	// Cosignatures are those of Options.Witnesses.
+	Cosignatures []Cosignature `json:"cosignatures,omitempty"`
 	// Notes are sentences on the receipt, on the checkpoint, and on what went unchecked.
 	Notes []string `json:"notes,omitempty"`
 }
@@ -38,6 +44,9 @@ type Grant struct {
 	// Parent is the id of the grant that delegated, and ParentStep the name of the step in which it did.
 	Parent     string `json:"parent,omitempty"`
 	ParentStep string `json:"parent_step,omitempty"`
+	// AgentID and AgentType are set for an agent's own sub-agent, and are that agent's word.
+	AgentID   string `json:"agent_id,omitempty"`
+	AgentType string `json:"agent_type,omitempty"`
 	// ForAction is the call that a tool proxy's grant served.
 	ForAction     string    `json:"for_action,omitempty"`
 	FullAuthority string    `json:"full_authority,omitempty"`
@@ -63,6 +72,12 @@ type Use struct {
 	// Reason is set if they were denied.
 	Reason string `json:"reason,omitempty"`
 	Count  uint64 `json:"count"`
+	// Basis says how they were placed on the step: token, claimed, matched or unplaced.
+	Basis string `json:"basis"`
+	// Tool, CallID and ModelAction are set if the step is a tool call that a model asked for.
+	Tool        string `json:"tool,omitempty"`
+	CallID      string `json:"call_id,omitempty"`
+	ModelAction string `json:"model_action,omitempty"`
 }
 
 func newVerdict(s *signed, state *task.State) *Verdict {
@@ -77,7 +92,8 @@ func newVerdict(s *signed, state *task.State) *Verdict {
 	}
 	grants := make(map[task.Ref]*Grant, len(state.Grants))
 	for i, g := range state.Grants {
-		v.Grants[i], grants[g.Ref] = describe(state, g, sets, s.Time), &v.Grants[i]
+		v.Grants[i] = describe(state, g, sets, s.Time)
+		grants[g.Ref] = &v.Grants[i]
 	}
 	for _, row := range state.Tallies.Rows {
 		like := row.Like
@@ -86,7 +102,11 @@ func newVerdict(s *signed, state *task.State) *Verdict {
 		if row.Like.Spawn() {
 			g.Notes = append(g.Notes, fmt.Sprintf("was refused %s for %s: %s", count(row.Count, "child grant"), like.Actor, like.Reason))
 		} else {
-			g.Uses = append(g.Uses, Use{s.Task.Name(task.StepPrefix, step.Ref), step.Name, like.Scope, like.Target, like.Credential, string(like.Reason), row.Count})
+			g.Uses = append(g.Uses, Use{
+				StepID: s.Task.Name(task.StepPrefix, step.Ref), Step: step.Name, Scope: like.Scope, Target: like.Target,
+				Credential: like.Credential, Reason: string(like.Reason), Count: row.Count, Basis: like.Basis.String(),
+				Tool: step.Tool, CallID: step.CallID, ModelAction: s.Task.Name(task.ActionPrefix, step.ModelAction),
+			})
 		}
 	}
 	for _, a := range state.Approvals {
@@ -95,6 +115,11 @@ func newVerdict(s *signed, state *task.State) *Verdict {
 	}
 	for _, g := range state.Grants {
 		grants[g.Ref].Notes = append(grants[g.Ref].Notes, endInWords(g)...)
+	}
+	if restsOnTheAgent(state) {
+		v.Notes = append(v.Notes, "Sub-agents, tool calls, and every action not placed by a token rest on the agent's "+
+			"word: on ids and answers that passed through its process. Only the grant whose token came with a "+
+			"request is proved, and a claim can only move the request to a narrower grant below that one.")
 	}
 	if state.Tallies.Partial {
 		v.Notes = append(v.Notes, "Every action was checked, but there are too many kinds of them to list all.")
@@ -106,12 +131,19 @@ func newVerdict(s *signed, state *task.State) *Verdict {
 	return v
 }
 
+func restsOnTheAgent(state *task.State) bool {
+	return slices.ContainsFunc(state.Grants, func(g *task.Grant) bool { return g.AgentID != "" }) ||
+		slices.ContainsFunc(state.Tallies.Rows, func(row task.Tally) bool { return row.Like.Basis != task.ByToken })
+}
+
 func describe(state *task.State, g *task.Grant, sets [][]string, now task.Time) Grant {
 	id := state.ID
 	out := Grant{
 		ID: id.Name(task.GrantPrefix, g.Ref), Actor: g.Actor, Parent: id.Name(task.GrantPrefix, g.Parent),
 		ForAction: id.Name(task.ActionPrefix, g.ForAction), FullAuthority: g.FullAuthority,
-		Allow: sets[g.AllowSet], Ask: sets[g.AskSet], Issued: g.Issued.UTC(), Expires: g.Expires.UTC(), Status: string(g.Status(now)),
+		AgentID: g.AgentID, AgentType: g.AgentType,
+		Allow: sets[g.AllowSet], Ask: sets[g.AskSet], Issued: g.Issued.UTC(), Expires: g.Expires.UTC(),
+		Status: string(g.Status(now)),
 	}
 	if step := state.Step(g.ParentStep); step != nil {
 		out.ParentStep = step.Name

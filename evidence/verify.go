@@ -1,8 +1,8 @@
 package evidence
 
 import (
-	"cmp"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/zanjir/zanjir/internal/refusal"
@@ -14,6 +14,10 @@ type Options struct {
 	Keys Keys
 	// Receipt, if set, must name an allowed action of the bundle's history.
 	Receipt *Receipt
+	// Body, if set, must be the body of the Receipt's request, byte for byte as it arrived.
+	Body io.Reader
+	// Witnesses must each have cosigned a log that holds the bundle's whole history.
+	Witnesses Witnesses
 	// Checkpoint, if set, is what `zanjir checkpoint` once printed. The bundle
 	// must have been exported with it, and must extend it.
 	Checkpoint string
@@ -21,6 +25,9 @@ type Options struct {
 
 // Verify reads a bundle to its end, and returns what it proves. A rejection is an [*Error].
 func Verify(bundle io.Reader, o Options) (*Verdict, error) {
+	if o.Body != nil && o.Receipt == nil {
+		return nil, errors.New("a body can be checked only with the receipt of its request")
+	}
 	l := newLines(bundle)
 	s, err := readHeader(l, o.Keys)
 	if err != nil {
@@ -30,7 +37,11 @@ func Verify(bundle io.Reader, o Options) (*Verdict, error) {
 	if err != nil {
 		return nil, err
 	}
-	receipt := receiptCheck{Receipt: o.Receipt}
+	cosignatures, err := o.Witnesses.check(s)
+	if err != nil {
+		return nil, err
+	}
+	receipt := receiptCheck{Receipt: o.Receipt, body: o.Body}
 	replay := task.NewReplay(s.Task)
 	spent := newEffort()
 	// A broken law is the operator's doing only if the operator signed it, so
@@ -54,10 +65,34 @@ func Verify(bundle io.Reader, o Options) (*Verdict, error) {
 		return nil, unlawful
 	}
 	v := newVerdict(s, replay.State)
-	if err := cmp.Or(receipt.check(s, replay.State, v), kept.check(s, v)); err != nil {
+	if err := receipt.check(s, replay.State, v); err != nil {
+		return nil, err
+	}
+	if err := kept.check(s, v); err != nil {
+		return nil, err
+	}
+	if err := noteSigners(s, replay.Time, cosignatures, v); err != nil {
 		return nil, err
 	}
 	return v, nil
+}
+
+// noteSigners says who vouches for the bundle, whose last shown entry has the given time.
+func noteSigners(s *signed, last task.Time, cosignatures []Cosignature, v *Verdict) error {
+	if err := trusted("the bundle's last entry", s.key, last); err != nil {
+		return err
+	}
+	v.Cosignatures = cosignatures
+	mayBeBackdated := s.key.Compromised != 0
+	for _, c := range cosignatures {
+		v.Notes = append(v.Notes, fmt.Sprintf("The witness %s saw this history in the log by %s.", c.Witness, task.At(c.Time)))
+		mayBeBackdated = mayBeBackdated && s.key.CompromisedAt(task.At(c.Time))
+	}
+	if mayBeBackdated {
+		v.Notes = append(v.Notes, fmt.Sprintf("The bundle's key is marked as compromised from %s on. The bundle is "+
+			"dated earlier, but a thief can date one back: unless you had it by then, ask for it again.", s.key.Compromised))
+	}
+	return nil
 }
 
 func apply(replay *task.Replay, link link, target string) error {

@@ -40,6 +40,8 @@ func (v *Verdict) String() string {
 		switch {
 		case g.Parent == "":
 			say(depth, "%s authorised %s for %q, %s", by, g.Actor, v.Purpose, when)
+		case g.AgentID != "":
+			say(depth, "%s started its own sub-agent %s (id %q) in step %q, %s", by, g.Actor, g.AgentID, g.ParentStep, when)
 		case g.ForAction != "":
 			say(depth, "%s called the tool proxy %s in step %q, %s", by, g.Actor, g.ParentStep, when)
 		default:
@@ -89,9 +91,30 @@ func (g *Grant) lines() []string {
 		default:
 			what = "used " + what
 		}
-		uses = append(uses, fmt.Sprintf("step %q %s", u.Step, what))
+		if u.Basis != task.ByToken.String() {
+			what += " (" + basisInWords(u.Basis) + ")"
+		}
+		if u.Tool != "" {
+			uses = append(uses, fmt.Sprintf("the tool call %s (id %q) %s", u.Tool, u.CallID, what))
+		} else {
+			uses = append(uses, fmt.Sprintf("step %q %s", u.Step, what))
+		}
 	}
 	return append(append(lines, few(uses)...), few(g.Notes)...)
+}
+
+// basisInWords says how an action was placed, if not by its own grant's token.
+func basisInWords(basis string) string {
+	switch task.Basis(basis) {
+	case task.Claimed:
+		return "claimed by an id that the agent gave"
+	case task.Matched:
+		return "matched by content to an open tool call"
+	case task.Unplaced:
+		return "unplaced: it may be a sub-agent's"
+	default:
+		return "placed as " + basis
+	}
 }
 
 // few keeps the first and the last of a long list.

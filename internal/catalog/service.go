@@ -23,7 +23,7 @@ type Service struct {
 	// Credential is nil if the service has none.
 	Credential     *credential.Spec
 	PlaceholderEnv []string
-	// Attribution is "", "opaque" or "none".
+	// Attribution is "opaque" or "none". With "name" or "", the service is told the principal's name.
 	Attribution string
 	// MCP is set for a tool server, and Hop for a tool proxy.
 	MCP *MCP

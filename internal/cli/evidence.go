@@ -24,7 +24,8 @@ func evidenceCommand() *cobra.Command {
 		Long: `Export a task's history as a signed bundle, which anyone can check with "zanjir verify".
 
 It discloses no other task. With --target it shows only the actions on one host,
-but still the principal, the purpose, and every grant and step.`,
+but still the principal, the purpose, and every grant and step. The command says
+what the file discloses.`,
 		Example: `  zanjir evidence tsk_… -o task.jsonl
   zanjir evidence tsk_… -o theirs.jsonl --target external.example.gov --checkpoint their.checkpoint`,
 		Args: takes("TASK"),
@@ -47,10 +48,17 @@ but still the principal, the purpose, and every grant and step.`,
 			return err
 		}
 		defer bundle.Close()
+		var disclosed disclosure
+		read := io.TeeReader(bundle, &disclosed)
 		if file == "-" {
-			_, err = io.Copy(os.Stdout, bundle)
-		} else if err = saveWhole(file, bundle); err == nil {
+			_, err = io.Copy(os.Stdout, read)
+		} else if err = saveWhole(file, read); err == nil {
 			notice("wrote %s: whoever has the keys from `zanjir pubkey` can check it with `zanjir verify`", file)
+		}
+		if err == nil {
+			for _, sentence := range disclosed.sentences() {
+				notice("%s", sentence)
+			}
 		}
 		return err
 	})
@@ -61,7 +69,7 @@ but still the principal, the purpose, and every grant and step.`,
 func readCheckpoint(path string) (text string, c attest.Checkpoint, err error) {
 	if text, err = readSaved(path); err != nil {
 		return "", c, err
-	} else if c, err = attest.ParseCheckpoint(attest.Tidy(text)); err != nil {
+	} else if c, err = attest.ParseCheckpoint(attest.TidyNote(text)); err != nil {
 		return "", c, fmt.Errorf("%s: %w", path, err)
 	}
 	return text, c, nil

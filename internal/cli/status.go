@@ -41,6 +41,9 @@ func statusCommand() *cobra.Command {
 			fields = append(fields, "console", s.Console, "version", s.Version, "process", strconv.Itoa(s.PID), "started", render.Time(s.StartedAt),
 				"store", s.Store, "history from", render.Time(s.HistoryFrom),
 				"catalog", s.Catalog+", "+render.Count(s.Services, "service"), "open streams", strconv.Itoa(s.Streams))
+			for _, w := range s.Witnesses {
+				fields = append(fields, "witness", witnessInWords(w))
+			}
 			for _, warning := range s.Warnings {
 				fields = append(fields, "warning", warning)
 			}
@@ -51,6 +54,13 @@ func statusCommand() *cobra.Command {
 		})
 	}
 	return cmd
+}
+
+func witnessInWords(w zanjir.Witness) string {
+	if w.Size == 0 {
+		return w.Name + ", which has cosigned nothing yet"
+	}
+	return fmt.Sprintf("%s, which cosigned %d of %d leaves at %s", w.Name, w.Size, w.Size+w.Behind, render.Time(w.CosignedAt))
 }
 
 func printNodes(nodes []zanjir.Node) error {

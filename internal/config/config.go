@@ -25,9 +25,10 @@ type Config struct {
 	Network      Network
 	ApprovalWait time.Duration
 	// Webhook is nil if there is none.
-	Webhook *Webhook
-	Limits  task.Limits
-	OIDC    oidc.Providers
+	Webhook   *Webhook
+	Witnesses []Witness
+	Limits    task.Limits
+	OIDC      oidc.Providers
 	// Elsewhere lists the links in the configuration, and its jwks files. They may
 	// lie outside the home, and whoever can write one can give itself authority.
 	Elsewhere []string

@@ -65,6 +65,7 @@ func loadWith(home string, drafts map[string][]byte) (*Config, error) {
 		c.ApprovalWait = d.span(wait, defaultApprovalWait)
 	}
 	c.Webhook = d.webhook(root.get("approval_webhook"))
+	c.Witnesses = d.witnesses(root.get("witnesses"))
 	d.network(&c.Network, root.get("network"))
 	c.Limits = d.limits(root.get("limits"))
 	options := catalog.Options{BodyLimit: d.bodyLimit(root.get("limits").get("body")), OnwardProxy: c.Network.Proxy != nil}
@@ -110,7 +111,8 @@ func files(home string) ([]string, error) {
 
 // merge adds a document to root. Each service, profile and setting is given once.
 func (d *decoder) merge(root, document *node) {
-	d.keys(document, "services", "profiles", "network", "limits", "approval_wait", "approval_webhook", "oidc")
+	d.keys(document, "services", "profiles", "network", "limits", "approval_wait", "approval_webhook", "oidc",
+		"witnesses")
 	add := func(to *node, p pair) {
 		if first := to.pair(p.key.text); first != nil {
 			d.fail(p.key, "this is already defined at %s: remove one, or rename it", first.key.at)
@@ -121,7 +123,7 @@ func (d *decoder) merge(root, document *node) {
 		if section.value.shape == nothing {
 			continue
 		}
-		if section.key.text == "approval_wait" {
+		if section.key.text == "approval_wait" || section.key.text == "witnesses" {
 			add(root, section)
 			continue
 		}

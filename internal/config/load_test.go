@@ -100,6 +100,8 @@ func TestErrorsNameThePlaceAndNoSecret(t *testing.T) {
 		{"limits: {}\nlimits: {}", "2:1", "already defined"},
 		{"limits: {depth: 0}", "1:17", "whole number"},
 		{"limits: {body: lots}", "1:16", "such as 16MiB"},
+		{"witnesses: [{url: witness.example, key: k}]", "1:19", "/add-checkpoint"},
+		{"witnesses: [{url: 'https://w', key: " + secret + "}]", "1:37", "NAME+HASH+KEY"},
 		{"approval_wait: 30", "1:16", "with its unit"},
 		{"network: {allow_private: [lan]}", "1:27", "CIDR"},
 		{"network: {ca_file: " + secret + "}", "1:20", "cannot be read"},

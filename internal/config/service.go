@@ -73,8 +73,12 @@ func (d *decoder) service(name, n *node) *catalog.Service {
 		s.PlaceholderEnv = append(s.PlaceholderEnv, variable)
 	}
 	s.Attribution = d.text(n.get("attribution"))
-	if !slices.Contains([]string{"", "opaque", "none"}, s.Attribution) {
-		d.fail(n.get("attribution"), "attribution is opaque or none; without it, the service is told the principal's name")
+	if s.Attribution == "" && n.get("preset") != nil {
+		// A preset's provider is outside the organisation, and has no need of the principal's name.
+		s.Attribution = "opaque"
+	}
+	if !slices.Contains([]string{"", "name", "opaque", "none"}, s.Attribution) {
+		d.fail(n.get("attribution"), "attribution is name, opaque or none")
 	}
 	return s
 }

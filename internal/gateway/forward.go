@@ -20,7 +20,6 @@ import (
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/refusal/problem"
 	"github.com/zanjir/zanjir/internal/task"
-	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 // An exchange is one allowed request on its way upstream, and its answer on the way back.
@@ -34,6 +33,7 @@ type exchange struct {
 	credential *credential.Credential
 
 	sent, received atomic.Uint64
+	bodyDigest     atomic.Pointer[task.Hash]
 	outcome        task.Outcome
 	masked         func() bool
 }
@@ -122,7 +122,9 @@ func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 		if x.permit.HopToken != "" {
 			out.Header[tokenHeader] = []string{x.permit.HopToken}
 		}
-		x.gateway.attribute(out, x.call.Service, x.call.Scope, x.permit)
+		if err := x.attribute(out); err != nil {
+			return nil, err
+		}
 	}
 	resp, err := x.transport.RoundTrip(out)
 	if err != nil {
@@ -209,6 +211,9 @@ func (x *exchange) finish(whole bool) {
 	x.reply.done()
 	o := x.outcome
 	o.Sent = x.sent.Load()
+	if digest := x.bodyDigest.Load(); digest != nil {
+		o.BodyDigest = *digest
+	}
 	o.Received = x.received.Load()
 	o.Masked = x.reply.masked.Load() || x.masked != nil && x.masked()
 	switch cut := refusal.NameOf(context.Cause(x.permit.Context())); {
@@ -231,15 +236,3 @@ var buffers = &bufferPool{sync.Pool{New: func() any { return new([bufferSize]byt
 
 func (p *bufferPool) Get() []byte  { return p.Pool.Get().(*[bufferSize]byte)[:] }
 func (p *bufferPool) Put(b []byte) { p.Pool.Put((*[bufferSize]byte)(b)) }
-
-// attribute says on the wire who acts, and signs it. The request's method, host
-// and path must not change afterwards. service is nil for a web host.
-func (g *Gateway) attribute(out *http.Request, service *catalog.Service, scope string, p *authority.Permit) {
-	principal := p.Holder.Pseudonym
-	if service != nil && service.Attribution == "none" {
-		return
-	} else if service != nil && service.Attribution != "opaque" {
-		principal = p.Holder.Principal
-	}
-	g.Signer().Attach(out, &attest.Claim{Principal: principal, Task: p.Holder.Task, Step: p.Step, Scope: scope, Head: p.Head}, p.Time)
-}

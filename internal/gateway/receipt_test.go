@@ -2,7 +2,10 @@ package gateway_test
 
 import (
 	"bytes"
+	"crypto/ed25519"
+	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os/exec"
@@ -51,6 +54,7 @@ func TestReceiptLeavesOtherSignaturesWhole(t *testing.T) {
 		joined           bool
 	}{
 		"RFC 9421":                  {`sig1=("@method");created=1`, "sig1=:AAAA:", true},
+		"Web Bot Auth":              {`sig1=("@authority");tag="web-bot-auth"`, "sig1=:AAAA:", false},
 		"an older draft":            {"", `keyId="k",algorithm="hs2019",signature="AAAA"`, false},
 		"the same label":            {`zanjir=("@method")`, "zanjir=:AAAA:", false},
 		"one that covers the input": {`sig1=("signature-input")`, "sig1=:AAAA:", false},
@@ -84,7 +88,8 @@ const check = (id, key, request) => httpbis.verifyMessage({ tolerance: 600, keyL
   }
   const [jwk] = directory.keys, gateway = crypto.createPublicKey({ format: "jwk", key: jwk });
   console.log(await check(jwk.kid, gateway, request), await check("agent", crypto.createPublicKey(own), request),
-    await check(jwk.kid, gateway, { ...request, url: request.url.replace("/x", "/y") }));
+    await check(jwk.kid, gateway, { ...request, url: request.url.replace("/x", "/y") }),
+    await check(jwk.kid, gateway, { ...request, url: request.url.replace("q=1", "q=2") }));
 })();
 `
 
@@ -109,5 +114,49 @@ func TestNPMAcceptsTheReceiptAndTheClientsOwnSignature(t *testing.T) {
 	}
 	equal(t, "signing", json.Unmarshal(run(http.Header{"X-Note": {"n"}}, nil), &signed), nil)
 	f.passes(f.send("GET", url, "", "X-Note", "n", "Signature", signed.Signature, "Signature-Input", signed.Input))
-	equal(t, "the receipt, the agent's, and the receipt on another path", string(run(f.last().Header, must.Get(f.Owner.SigningKeys(t.Context())))), "true true false\n")
+	equal(t, "the receipt, the agent's, and the receipt on another path and query", string(run(f.last().Header, must.Get(f.Owner.SigningKeys(t.Context())))), "true true false false\n")
+}
+
+const webBotAuthScript = `
+const { signatureHeaders, verify } = require(process.argv[1] + "/dist/index.js");
+const { signerFromJWK, verifierFromJWK } = require(process.argv[1] + "/dist/crypto.js");
+const { url, key, headers } = JSON.parse(require("node:fs").readFileSync(0));
+(async () => {
+  const request = new Request(url, { headers });
+  if (request.headers.has("Signature")) {
+    await verify(request, await verifierFromJWK({ ...key, d: undefined }));
+    return console.log("verified");
+  }
+  const times = { created: new Date(), expires: new Date(Date.now() + 600000) };
+  console.log(JSON.stringify(await signatureHeaders(request, await signerFromJWK(key), times)));
+})();
+`
+
+func TestWebBotAuthStillVerifies(t *testing.T) {
+	t.Parallel()
+	node, library := testenv.Program(t, "node"), testenv.NPM(t, "web-bot-auth")
+	f := start(t, setup{door: proxyHTTP, upstream: "http", network: allowLoopback})
+	f.as("web.read:host=" + f.mockHost())
+	url := f.mock.URL + "/x"
+	private := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	encode := base64.RawURLEncoding.EncodeToString
+	key := map[string]string{"kty": "OKP", "crv": "Ed25519", "d": encode(private[:32]), "x": encode(private[32:])}
+	run := func(h http.Header) []byte {
+		headers := map[string]string{}
+		for name, values := range h {
+			headers[name] = strings.Join(values, ", ")
+		}
+		cmd := exec.CommandContext(t.Context(), node, "-e", webBotAuthScript, library)
+		cmd.Stdin = bytes.NewReader(must.Get(json.Marshal(map[string]any{"url": url, "key": key, "headers": headers})))
+		out, err := cmd.Output()
+		if failed, ok := errors.AsType[*exec.ExitError](err); ok {
+			t.Fatalf("%v: %s", err, failed.Stderr)
+		}
+		return out
+	}
+	var signed map[string]string
+	must.Do(t, json.Unmarshal(run(nil), &signed))
+	f.passes(f.send("GET", url, "", "Signature", signed["Signature"], "Signature-Input", signed["Signature-Input"]))
+	equal(t, "the agent's signature", string(run(f.last().Header)), "verified\n")
+	f.receipt()
 }

@@ -39,6 +39,8 @@ type Bundle struct {
 // Export seals the log and prepares a bundle. It does not ask who may read the
 // task. All that can be refused is refused here, before a byte is written.
 func (n *Notary) Export(ctx context.Context, x Export) (*Bundle, error) {
+	// The outcome of a request that has just ended holds the digest of its body.
+	n.ledger.Flush()
 	now := n.ledger.Now()
 	c, err := n.Seal(ctx)
 	if err != nil {
@@ -80,6 +82,9 @@ func (n *Notary) prepare(ctx context.Context, x Export, c merkle.Checkpoint, now
 			return nil, err
 		}
 	}
+	if b.header.Witnessed, err = n.witnessed(ctx, inclusion.Leaf); err != nil {
+		return nil, err
+	}
 	ring, err := n.Keys(ctx)
 	if err != nil {
 		return nil, err
@@ -87,6 +92,24 @@ func (n *Notary) prepare(ctx context.Context, x Export, c merkle.Checkpoint, now
 	statement, err := ring.Signer.Note(b.Statement)
 	b.header.Statement = string(statement)
 	return b, err
+}
+
+// witnessed proves a leaf in the log that each witness has cosigned. It leaves out one that is away.
+func (n *Notary) witnessed(ctx context.Context, leaf int64) ([]attest.Witnessed, error) {
+	covering, err := n.witnesses.Covering(ctx, leaf)
+	if err != nil {
+		return nil, err
+	}
+	var all []attest.Witnessed
+	for _, cosigned := range covering {
+		proof, err := tlog.ProveRecord(cosigned.Tree.N, leaf, n.log.Hashes(ctx))
+		if err != nil {
+			return nil, err
+		}
+		inclusion := attest.Inclusion{Leaf: leaf, Proof: proof}
+		all = append(all, attest.Witnessed{Checkpoint: cosigned.Note, Inclusion: inclusion})
+	}
+	return all, nil
 }
 
 // include returns a task's last head in the tree of a size, or the zero Head, and its proof.

@@ -8,6 +8,7 @@ package notary
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"crypto/rand"
@@ -19,6 +20,7 @@ import (
 	"github.com/zanjir/zanjir/internal/credential/vault"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/notary/merkle"
+	"github.com/zanjir/zanjir/internal/notary/witness"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/attest"
 	"github.com/zanjir/zanjir/internal/token"
@@ -31,7 +33,7 @@ const VaultName = "signing"
 type storedKeys struct {
 	Origin string `json:"origin"`
 	Seed   []byte `json:"seed"`
-	// Retired are public keys, newest first.
+	// Retired are public keys as they are published, newest first.
 	Retired []string `json:"retired,omitempty"`
 }
 
@@ -73,9 +75,10 @@ func ReadKeyring(value []byte) (*Keyring, error) {
 
 // A Notary is safe for concurrent use.
 type Notary struct {
-	ledger *ledger.Ledger
-	log    *merkle.Log
-	vault  *vault.Vault
+	ledger    *ledger.Ledger
+	log       *merkle.Log
+	vault     *vault.Vault
+	witnesses *witness.Client
 
 	// reading keeps a read that began before a rotation from being stored after it.
 	reading sync.Mutex
@@ -83,14 +86,19 @@ type Notary struct {
 }
 
 // Open reads the signing key, or makes the first one.
-func Open(ctx context.Context, l *ledger.Ledger, v *vault.Vault) (*Notary, error) {
-	if _, err := v.Ensure(ctx, VaultName, func() ([]byte, error) { return generate("zanjir/" + token.Random(16)) }); err != nil {
+func Open(ctx context.Context, l *ledger.Ledger, v *vault.Vault, witnesses witness.Options) (*Notary, error) {
+	first := func() ([]byte, error) { return generate("zanjir/" + token.Random(16)) }
+	if _, err := v.Ensure(ctx, VaultName, first); err != nil {
 		return nil, err
 	}
 	n := &Notary{ledger: l, log: merkle.New(l.Reader), vault: v}
+	n.witnesses = witness.New(l, n.log, n.signForWitness, witnesses)
 	_, err := n.Keys(ctx)
 	return n, err
 }
+
+// Witnesses returns the client of the log's witnesses, which the caller must run.
+func (n *Notary) Witnesses() *witness.Client { return n.witnesses }
 
 // Signer returns the key for receipts, without I/O. It follows a rotation on
 // another node within a second.
@@ -111,16 +119,32 @@ func (n *Notary) Keys(ctx context.Context) (*Keyring, error) {
 	return ring, n.ledger.Unavailable(err)
 }
 
+// A Rotation says who replaces the signing key, and why.
+type Rotation struct {
+	By string
+	// Compromised marks the old key as compromised from now on.
+	Compromised bool
+	// Since, if set, marks it from then on, and with it every older key, as one may have been in use then.
+	Since task.Time
+}
+
 // Rotate replaces the signing key, and signs a checkpoint with the new one.
-func (n *Notary) Rotate(ctx context.Context, by string) error {
+func (n *Notary) Rotate(ctx context.Context, r Rotation) error {
 	err := n.ledger.Transact(ctx, func(tx *ledger.Tx, system *ledger.Writer) error {
 		ring, err := n.Keys(tx.Context())
 		if err != nil {
 			return err
 		}
 		var retired []string
-		for _, key := range ring.Public {
-			retired = append(retired, key.Text)
+		rotated := &task.Rotated{Key: "signing", By: r.By}
+		if r.Compromised {
+			rotated.Compromised = cmp.Or(r.Since, system.Now)
+		}
+		for i, key := range ring.Public {
+			if i == 0 || r.Since != 0 {
+				key.MarkCompromised(rotated.Compromised)
+			}
+			retired = append(retired, key.Published())
 		}
 		value, err := generate(ring.Signer.Name(), retired...)
 		if err != nil {
@@ -128,7 +152,7 @@ func (n *Notary) Rotate(ctx context.Context, by string) error {
 		}
 		// A crash leaves the new key with its entry, or neither.
 		n.vault.Put(tx, VaultName, value)
-		return system.Add(&task.Rotated{Key: "signing", By: by})
+		return system.Add(rotated)
 	})
 	if err != nil {
 		return err

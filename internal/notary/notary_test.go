@@ -14,6 +14,7 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/evidence"
 	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/notary"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
@@ -108,7 +109,7 @@ func TestRotationAndRestart(t *testing.T) {
 	oldKeys, receipt, kept := w.keys(), w.passes(root, "GET", "/cal/a"), w.checkpoint()
 	old := w.export(zanjir.EvidenceQuery{Task: root.TaskID})
 	for range 2 {
-		if err := w.Node.Notary().Rotate(t.Context(), "test"); err != nil {
+		if err := w.Node.Notary().Rotate(t.Context(), notary.Rotation{By: "test"}); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -23,6 +23,14 @@ func (n *Notary) Seal(ctx context.Context) (merkle.Checkpoint, error) {
 	})
 }
 
+func (n *Notary) signForWitness(ctx context.Context, tree tlog.Tree) ([]byte, error) {
+	ring, err := n.Keys(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return ring.Signer.Note(attest.BareCheckpoint{Origin: ring.Signer.Name(), Tree: tree})
+}
+
 // Run seals every second until ctx ends, and then once more. The ledger logs
 // what fails, and the next round takes up the same heads.
 func (n *Notary) Run(ctx context.Context) {

@@ -14,6 +14,7 @@ import (
 	"github.com/zanjir/zanjir/internal/gateway"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/identity/oidc"
+	"github.com/zanjir/zanjir/internal/notary"
 	"github.com/zanjir/zanjir/internal/query"
 	"github.com/zanjir/zanjir/internal/server/alert"
 	"github.com/zanjir/zanjir/internal/server/metrics"
@@ -26,6 +27,7 @@ type core struct {
 	query     *query.Reader
 	identity  *identity.Authenticator
 	gateway   *gateway.Gateway
+	notary    *notary.Notary
 }
 
 // coreParts are what the core is built on.
@@ -44,9 +46,16 @@ func newCore(ctx context.Context, o Options, p coreParts, cleanup *closers) (*co
 	if err != nil {
 		return nil, err
 	}
-	// Webhooks and OIDC leave by the gateway's transport, and the gateway needs the parts that send them.
+	// Webhooks, OIDC and witnesses are reached by the gateway's transport, and the gateway needs those parts.
 	var doors *gateway.Gateway
 	transport := func() http.RoundTripper { return doors.Transport() }
+
+	signer, err := notary.Open(ctx, p.ledger, p.vault, witnessOptions(o, p.config.Load, transport))
+	if err != nil {
+		return nil, err
+	}
+	// The notary starts before the writers, so that its last seal comes after them.
+	cleanup.background(ctx, signer.Run)
 
 	secrets := credential.NewResolver(p.vault, os.Environ())
 	secrets.Now = o.Now
@@ -70,15 +79,16 @@ func newCore(ctx context.Context, o Options, p coreParts, cleanup *closers) (*co
 		Identity:    callers,
 		Credentials: secrets,
 		CA:          p.ca.Load,
-		Signer:      p.notary.Signer,
+		Signer:      signer.Signer,
 		Listeners:   []net.Addr{p.listener.Addr(), p.consoleListener.Addr()},
 		URL:         p.url,
 		SessionKey:  sessionKey,
 		Rest:        p.rest,
 		Log:         o.Log,
 	})
+	cleanup.background(ctx, signer.Witnesses().Run)
 	return &core{
 		authority: writer, admin: authority.NewAdmin(writer, p.vault), query: query.New(p.ledger, p.config.Load),
-		identity: callers, gateway: doors,
+		identity: callers, gateway: doors, notary: signer,
 	}, nil
 }

@@ -67,6 +67,7 @@ func (s *Server) metricsHandler(m *metrics.Metrics) http.Handler {
 		}
 		return 1
 	})
+	m.Gauge("witnesses_failing", "Witnesses that are away, or refuse to cosign.", s.failingWitnesses)
 	const unsealed = "Age of the last checkpoint if there are entries that it does not cover, or else 0."
 	m.Gauge("unsealed_seconds", unsealed, func() float64 {
 		age, err := unsealedFor(context.Background(), s.ledger)

@@ -55,6 +55,9 @@ func (s *Server) applyRules(ctx context.Context) error {
 func (s *Server) Status(ctx context.Context) (*zanjir.Status, error) {
 	c := s.config.Load()
 	began, err := s.query.Began(ctx)
+	if err != nil {
+		return nil, err
+	}
 	status := &zanjir.Status{
 		Version: s.options.Version, Console: s.consoleAddress(), PID: os.Getpid(), StartedAt: s.started.UTC().Truncate(time.Millisecond),
 		Store: s.store.String(), Catalog: c.Version, Services: len(c.Services()), Streams: s.authority.Streams(), HistoryFrom: began,
@@ -62,7 +65,10 @@ func (s *Server) Status(ctx context.Context) (*zanjir.Status, error) {
 	if warning := s.ca.Load().Warning(); warning != "" {
 		status.Warnings = append(status.Warnings, warning)
 	}
-	return status, cmp.Or(err, s.describeNodes(ctx, status))
+	if err := s.describeWitnesses(ctx, status); err != nil {
+		return nil, err
+	}
+	return status, s.describeNodes(ctx, status)
 }
 
 // Ready implements api.Node.

@@ -12,6 +12,7 @@ import (
 	"github.com/zanjir/zanjir/internal/credential/vault"
 	"github.com/zanjir/zanjir/internal/gateway/intercept"
 	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/notary"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/text/timespan"
@@ -22,14 +23,23 @@ func (s *Server) Rotate(ctx context.Context, by, key string, r zanjir.RotationRe
 	from := s.ledger.Now()
 	var err error
 	switch {
+	case key != notary.VaultName && r.Compromised:
+		err = refusal.New(refusal.InvalidRequest, "only the signing key can be marked as compromised")
+	case !r.Since.IsZero() && (!r.Compromised || r.Since.Unix() <= 0 || r.Since.After(from.UTC())):
+		err = refusal.New(refusal.InvalidRequest, "since goes with compromised, and is a time that has passed")
 	case key == vault.CAName:
 		from, err = s.rotateCA(ctx, by, r.Overlap)
 	case r.Overlap != "":
-		err = refusal.New(refusal.InvalidRequest, "only the CA has an overlap: what the other keys did stays good without one")
+		err = refusal.New(refusal.InvalidRequest,
+			"only the CA has an overlap: what the other keys did stays good without one")
 	case key == "master":
 		err = s.vault.Rotate(ctx, by)
 	default:
-		err = s.notary.Rotate(ctx, by)
+		rotation := notary.Rotation{By: by, Compromised: r.Compromised}
+		if !r.Since.IsZero() {
+			rotation.Since = task.At(r.Since)
+		}
+		err = s.notary.Rotate(ctx, rotation)
 	}
 	return &zanjir.Rotation{Key: key, From: from.Shown()}, err
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/ledger/postgres"
 	"github.com/zanjir/zanjir/internal/ledger/sqlite"
-	"github.com/zanjir/zanjir/internal/notary"
 	"github.com/zanjir/zanjir/internal/notary/backup"
 	"github.com/zanjir/zanjir/internal/server/metrics"
 )
@@ -22,7 +21,6 @@ type storage struct {
 	ledger *ledger.Ledger
 	vault  *vault.Vault
 	ca     *storedCA
-	notary *notary.Notary
 }
 
 func openStorage(ctx context.Context, o Options, meters *metrics.Metrics, cleanup *closers) (*storage, error) {
@@ -46,13 +44,7 @@ func openStorage(ctx context.Context, o Options, meters *metrics.Metrics, cleanu
 	if err != nil {
 		return nil, err
 	}
-	n, err := notary.Open(ctx, l, secrets)
-	if err != nil {
-		return nil, err
-	}
-	// The notary starts before the writers, so that its last seal comes after them.
-	cleanup.background(ctx, n.Run)
-	return &storage{store: store, ledger: l, vault: secrets, ca: ca, notary: n}, nil
+	return &storage{store: store, ledger: l, vault: secrets, ca: ca}, nil
 }
 
 func (o Options) openStore(ctx context.Context) (ledger.Store, error) {

@@ -104,6 +104,9 @@ type Outcome struct {
 	// Grant is the action's, and is set with Usage so that a grant's can be added up.
 	Grant Ref `json:"grant,omitempty"`
 	Usage
+	// QueryDigest and BodyDigest are of what was sent, under the salt in the request's receipt.
+	QueryDigest Hash `json:"query_digest,omitzero"`
+	BodyDigest  Hash `json:"body_digest,omitzero"`
 }
 
 // Usage counts the tokens of model calls, as their answers gave them.
@@ -134,4 +137,6 @@ func (o *Outcome) fields(c *codec) {
 	c.number(9, &o.InputTokens)
 	c.number(10, &o.OutputTokens)
 	c.flag(11, &o.Partial)
+	c.hash(12, &o.QueryDigest)
+	c.hash(13, &o.BodyDigest)
 }

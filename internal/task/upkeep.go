@@ -24,15 +24,18 @@ func (p *TaskPruned) fields(c *codec) {
 // Kind implements Body.
 func (*TaskPruned) Kind() Kind { return KindTaskPruned }
 
-// Rotated says that the master key or the proxy's CA was replaced.
+// Rotated says that the master key, the signing key or the proxy's CA was replaced.
 type Rotated struct {
 	Key string `json:"key,omitempty"`
 	By  string `json:"by,omitempty"`
+	// Compromised, if set, is the time from which the old signing key is no longer trusted.
+	Compromised Time `json:"compromised,omitempty"`
 }
 
 func (r *Rotated) fields(c *codec) {
 	c.text(1, &r.Key)
 	c.text(2, &r.By)
+	c.time(3, &r.Compromised)
 }
 
 // Kind implements Body.

@@ -12,6 +12,7 @@ import (
 	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/notary"
 	"github.com/zanjir/zanjir/internal/server"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 	"github.com/zanjir/zanjir/internal/task"
@@ -124,7 +125,7 @@ func TestAnEarlierCheckpointShowsAHistoryThatWasCutOrRewritten(t *testing.T) {
 	s.Restart()
 	s.Get(kept.Token, "a/disputed")
 	late := checkpoint(s)
-	must.Do(t, s.Node.Notary().Rotate(t.Context(), "test"))
+	must.Do(t, s.Node.Notary().Rotate(t.Context(), notary.Rotation{By: "test"}))
 	must.Do(t, s.Node.Close())
 
 	want := func(dir home.Dir, r zanjir.FsckRequest, text string) {

@@ -63,10 +63,10 @@ func named(values map[string][]byte, system *task.System) error {
 }
 
 func open(text string, ring *notary.Keyring) (attest.Checkpoint, error) {
-	if c, err := attest.ParseCheckpoint(attest.Tidy(text)); err != nil {
+	if c, err := attest.ParseCheckpoint(attest.TidyNote(text)); err != nil {
 		return c, err
 	}
-	c, err := attest.OpenCheckpoint(text, ring.Public)
+	c, _, err := attest.OpenCheckpoint(text, ring.Public)
 	if err != nil {
 		return c, fmt.Errorf("no key of this ledger signed it: it was edited, is of another ledger, or is by a key that was lost when an older backup was restored (%w)", err)
 	}

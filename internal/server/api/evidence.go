@@ -39,7 +39,10 @@ func (a *API) EvidenceRoutes(n *notary.Notary) {
 		}
 		var set zanjir.SigningKeys
 		for _, key := range ring.Public {
-			set.Keys = append(set.Keys, zanjir.SigningKey{Type: "OKP", Curve: "Ed25519", X: key.X(), ID: key.ID, Use: "sig", Note: key.Text})
+			set.Keys = append(set.Keys, zanjir.SigningKey{
+				Type: "OKP", Curve: "Ed25519", X: key.X(), ID: key.ID, Use: "sig",
+				Note: key.Published(), Expires: key.Compromised.UTC().Unix(),
+			})
 		}
 		w.Header().Set("Content-Type", "application/http-message-signatures-directory+json")
 		w.Header().Set("Cache-Control", "max-age=60")

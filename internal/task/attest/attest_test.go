@@ -45,7 +45,7 @@ func FuzzJoinable(f *testing.F) {
 func BenchmarkAttach(b *testing.B) {
 	s, _ := NewSigner("a", make([]byte, 32))
 	r := httptest.NewRequest("GET", "https://external.example.gov/v1/calendars/team/events", nil)
-	claim := Claim{"svc:reporting-agent", task.NewID(), 2, "calendar.read", task.Head{Seq: 17}}
+	claim := Claim{"svc:reporting-agent", task.NewID(), 2, "calendar.read", task.Head{Seq: 17}, NewContent()}
 	b.ReportAllocs()
 	for b.Loop() {
 		clear(r.Header)

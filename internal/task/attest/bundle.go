@@ -21,8 +21,19 @@ type Header struct {
 	Statement  string `json:"statement"`
 	Checkpoint string `json:"checkpoint"`
 	Inclusion
-	Earlier *Earlier `json:"earlier,omitempty"`
+	Earlier   *Earlier    `json:"earlier,omitempty"`
+	Witnessed []Witnessed `json:"witnessed,omitempty"`
 }
+
+// Witnessed proves that the statement's head is in a log that a witness cosigned.
+type Witnessed struct {
+	// Checkpoint is a BareCheckpoint as a signed note.
+	Checkpoint string `json:"checkpoint"`
+	Inclusion
+}
+
+// MaxWitnesses bounds those of one server, and so of one bundle.
+const MaxWitnesses = 32
 
 // An Inclusion proves that a head is the leaf at an index of a tree.
 type Inclusion struct {

@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"golang.org/x/mod/sumdb/note"
+
+	"github.com/zanjir/zanjir/internal/task"
 )
 
 // A Key is a public key. Its Name is the origin of the log, which outlasts any one key.
@@ -24,10 +26,35 @@ type Key struct {
 	Public ed25519.PublicKey
 	// ID is the key's JWK thumbprint (RFC 7638), and a receipt's keyid.
 	ID string
+	// Compromised, if set, is the time from which someone else may have held the key.
+	Compromised task.Time
 }
 
-// ParseKey reads a key's Text.
-func ParseKey(text string) (Key, error) {
+// CompromisedMark begins the word that follows a compromised key where it is published.
+const CompromisedMark = "compromised="
+
+// Published returns the key's line in `zanjir pubkey`.
+func (k Key) Published() string {
+	if k.Compromised == 0 {
+		return k.Text
+	}
+	since, _ := k.Compromised.MarshalText()
+	return k.Text + " " + CompromisedMark + string(since)
+}
+
+// MarkCompromised marks the key from a time on, unless it is marked from an earlier one.
+func (k *Key) MarkCompromised(since task.Time) {
+	if since != 0 && (k.Compromised == 0 || since < k.Compromised) {
+		k.Compromised = since
+	}
+}
+
+// CompromisedAt reports whether the key was compromised by the given time.
+func (k Key) CompromisedAt(t task.Time) bool { return k.Compromised != 0 && t >= k.Compromised }
+
+// ParseKey reads what Published returns.
+func ParseKey(published string) (Key, error) {
+	text, since, marked := strings.Cut(published, " "+CompromisedMark)
 	verifier, err := note.NewVerifier(text)
 	if err != nil {
 		return Key{}, fmt.Errorf("%.60q is not a public key as `zanjir pubkey` prints it", text)
@@ -36,6 +63,9 @@ func ParseKey(text string) (Key, error) {
 	k := Key{Verifier: verifier, Text: text, Public: typed[1:]}
 	thumbprint := sha256.Sum256([]byte(`{"crv":"Ed25519","kty":"OKP","x":"` + k.X() + `"}`))
 	k.ID = base64.RawURLEncoding.EncodeToString(thumbprint[:])
+	if marked && (k.Compromised.UnmarshalText([]byte(since)) != nil || k.Compromised <= 0) {
+		return Key{}, fmt.Errorf("%.60q is not the time of a compromise as `zanjir pubkey` prints it", since)
+	}
 	return k, nil
 }
 

@@ -1,7 +1,6 @@
 package attest
 
 import (
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -35,7 +34,8 @@ func ParseCheckpoint(text string) (c Checkpoint, err error) {
 	c.Tree.Hash, _ = tlog.ParseHash(root)
 	_ = c.Time.UnmarshalText([]byte(when))
 	// Whatever was misread is not written back the same.
-	if body, _, _ := strings.Cut(text+"\n", "\n\n"); body+"\n" != c.String() || c.Tree.N < 1 || c.Tree.N > maxLeaves {
+	body, _, _ := strings.Cut(text+"\n", "\n\n")
+	if body+"\n" != c.String() || c.Tree.N < 1 || c.Tree.N > maxLeaves {
 		return c, errors.New("it is not a checkpoint as `zanjir checkpoint` prints it")
 	}
 	return c, nil
@@ -71,7 +71,8 @@ const statementFormat = "zanjir statement v1\ntask %s\nhead %d %s\nlog %d %s\nti
 
 func (s Statement) String() string {
 	when, _ := s.Time.MarshalText()
-	text := fmt.Sprintf(statementFormat, s.Task, s.Head.Seq, base64.StdEncoding.EncodeToString(s.Head.Hash[:]), s.Tree.N, s.Tree.Hash, when, s.Withheld.Actions, s.Withheld.Others)
+	text := fmt.Sprintf(statementFormat, s.Task, s.Head.Seq, tlog.Hash(s.Head.Hash),
+		s.Tree.N, s.Tree.Hash, when, s.Withheld.Actions, s.Withheld.Others)
 	if s.Target != "" {
 		text += "target " + s.Target + "\n"
 	}
@@ -81,12 +82,14 @@ func (s Statement) String() string {
 // ParseStatement reads the text of a statement.
 func ParseStatement(text string) (s Statement, err error) {
 	var head, root, when string
-	_, _ = fmt.Sscanf(text, statementFormat+"target %s\n", &s.Task, &s.Head.Seq, &head, &s.Tree.N, &root, &when, &s.Withheld.Actions, &s.Withheld.Others, &s.Target)
+	_, _ = fmt.Sscanf(text, statementFormat+"target %s\n",
+		&s.Task, &s.Head.Seq, &head, &s.Tree.N, &root, &when, &s.Withheld.Actions, &s.Withheld.Others, &s.Target)
 	hash, _ := tlog.ParseHash(head)
 	s.Head.Hash = task.Hash(hash)
 	s.Tree.Hash, _ = tlog.ParseHash(root)
 	_ = s.Time.UnmarshalText([]byte(when))
-	if _, _, ok := task.Parse(task.TaskPrefix, string(s.Task)); !ok || text != s.String() || s.Head.Seq == 0 || s.Target == "" && s.Withheld != (Counts{}) {
+	_, _, ok := task.Parse(task.TaskPrefix, string(s.Task))
+	if !ok || text != s.String() || s.Head.Seq == 0 || s.Target == "" && s.Withheld != (Counts{}) {
 		return s, errors.New("it is not a statement of a task's head")
 	}
 	return s, nil
@@ -101,6 +104,15 @@ func (s *Signer) Note(text fmt.Stringer) ([]byte, error) {
 func Tidy(text string) string {
 	text = strings.NewReplacer("\ufeff", "", "\r\n", "\n", "\r", "\n").Replace(text)
 	return strings.TrimSpace(text) + "\n"
+}
+
+// TidyNote is Tidy for a signed note, none of whose lines begins or ends with a space.
+func TidyNote(text string) string {
+	var tidy strings.Builder
+	for line := range strings.Lines(Tidy(text)) {
+		tidy.WriteString(strings.TrimSpace(line) + "\n")
+	}
+	return tidy.String()
 }
 
 // Open returns the text of a note that one of the keys signed, and that key.
@@ -118,15 +130,15 @@ func Open(signed string, keys []Key) (string, Key, error) {
 	return n.Text, keys[i], nil
 }
 
-// OpenCheckpoint reads a checkpoint that one of the keys signed, as a user saved it.
-func OpenCheckpoint(signed string, keys []Key) (Checkpoint, error) {
-	text, key, err := Open(Tidy(signed), keys)
+// OpenCheckpoint reads a checkpoint that one of the keys signed, as a user saved it, and returns that key.
+func OpenCheckpoint(signed string, keys []Key) (Checkpoint, Key, error) {
+	text, key, err := Open(TidyNote(signed), keys)
 	if err != nil {
-		return Checkpoint{}, err
+		return Checkpoint{}, key, err
 	}
 	c, err := ParseCheckpoint(text)
 	if err == nil && c.Origin != key.Name() {
 		err = errors.New("it is of another log than the key that signed it")
 	}
-	return c, err
+	return c, key, err
 }

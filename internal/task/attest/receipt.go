@@ -18,8 +18,9 @@ import (
 const (
 	Attribution = "Zanjir-Attribution"
 	Label       = "zanjir"
-	// Covered lists what the signature covers, in order.
-	Covered = `("@method" "@authority" "@path" "zanjir-attribution")`
+	// Covered lists what the signature covers, in order. A receipt of version 1 has CoveredV1.
+	Covered   = `("@method" "@authority" "@path" "@query" "zanjir-attribution")`
+	CoveredV1 = `("@method" "@authority" "@path" "zanjir-attribution")`
 )
 
 // A Pair names the two headers of a signature.
@@ -39,6 +40,7 @@ type Claim struct {
 	Scope     string
 	// Head is the chain at the action's own entry.
 	Head task.Head
+	Content
 }
 
 // appendTo writes the header's value. Names, ids and scopes hold nothing that a
@@ -48,7 +50,17 @@ func (c *Claim) appendTo(b []byte) []byte {
 	b = appendAll(c.Task.AppendName(b, task.StepPrefix, c.Step), `", scope="`, c.Scope, `", action="`)
 	b = append(c.Task.AppendName(b, task.ActionPrefix, c.Head.Seq), `", seq=`...)
 	b = append(strconv.AppendUint(b, c.Head.Seq, 10), `, head=:`...)
-	return append(base64.StdEncoding.AppendEncode(b, c.Head.Hash[:]), ':')
+	b = append(base64.StdEncoding.AppendEncode(b, c.Head.Hash[:]), ':')
+	if c.Salt != (task.Salt{}) {
+		b = append(base64.StdEncoding.AppendEncode(append(b, ", salt=:"...), c.Salt[:]), ':')
+	}
+	if c.Body != (task.Hash{}) {
+		b = append(base64.StdEncoding.AppendEncode(append(b, ", body=:"...), c.Body[:]), ':')
+	}
+	if c.Streamed {
+		b = append(b, ", streamed"...)
+	}
+	return b
 }
 
 func appendAll(b []byte, parts ...string) []byte {
@@ -60,13 +72,24 @@ func appendAll(b []byte, parts ...string) []byte {
 
 const paramsLine = "\n\"@signature-params\": "
 
-func appendRequest(b []byte, method, authority, path string) []byte {
-	return appendAll(b, `"@method": `, method, "\n\"@authority\": ", authority, "\n\"@path\": ", path, "\n\"zanjir-attribution\": ")
+// A Request is what a receipt's signature covers of the request line and Host.
+type Request struct {
+	Method, Authority, Path string
+	// Query begins with a question mark, even if there is no more. It is empty if it is not covered.
+	Query string
+}
+
+func (r Request) appendTo(b []byte) []byte {
+	b = appendAll(b, `"@method": `, r.Method, "\n\"@authority\": ", r.Authority, "\n\"@path\": ", r.Path)
+	if r.Query != "" {
+		b = appendAll(b, "\n\"@query\": ", r.Query)
+	}
+	return append(b, "\n\"zanjir-attribution\": "...)
 }
 
 // Base returns the bytes that a receipt signs.
-func Base(method, authority, path, attribution, params string) []byte {
-	return appendAll(appendRequest(nil, method, authority, path), attribution, paramsLine, params)
+func (r Request) Base(attribution, params string) []byte {
+	return appendAll(r.appendTo(nil), attribution, paramsLine, params)
 }
 
 // Path returns the @path of a request's target, which may be a whole URL.
@@ -107,7 +130,8 @@ func (s *Signer) Attach(out *http.Request, c *Claim, created task.Time) {
 	buffer := scratch.Get().(*[1024]byte)
 	defer scratch.Put(buffer)
 
-	b := appendRequest(buffer[:0], out.Method, Authority(out.URL.Scheme, host), Path(path))
+	request := Request{out.Method, Authority(out.URL.Scheme, host), Path(path), "?" + out.URL.RawQuery}
+	b := request.appendTo(buffer[:0])
 	claimAt := len(b)
 	b = c.appendTo(b)
 	claimEnd := len(b)
@@ -129,7 +153,8 @@ func (s *Signer) Attach(out *http.Request, c *Claim, created task.Time) {
 	if len(h[pair.Input])+len(h[pair.Signature]) > 0 {
 		if joinable(h) {
 			// A line of its own leaves the client's bytes as they were.
-			h[pair.Input], h[pair.Signature] = append(slices.Clip(h[pair.Input]), values[1]), append(slices.Clip(h[pair.Signature]), values[2])
+			h[pair.Input] = append(slices.Clip(h[pair.Input]), values[1])
+			h[pair.Signature] = append(slices.Clip(h[pair.Signature]), values[2])
 			return
 		}
 		pair = Aside
@@ -140,15 +165,21 @@ func (s *Signer) Attach(out *http.Request, c *Claim, created task.Time) {
 
 // joinable reports whether a client's signatures are of RFC 9421, leave Label
 // free, and do not cover the very headers that would grow. Under the older
-// drafts, Signature is one signature and not a dictionary of them.
+// drafts, Signature is one signature and not a dictionary of them. Verifiers of
+// Web Bot Auth read only one signature, though the headers are dictionaries.
 func joinable(h http.Header) bool {
+	if len(h["Signature-Agent"]) > 0 {
+		return false
+	}
 	for _, name := range []string{Standard.Input, Standard.Signature} {
 		members, err := httpsfv.UnmarshalDictionary(h[name])
-		if err != nil || len(members.Names()) == 0 || slices.Contains(members.Names(), Label) || slices.Contains(h[name], "") {
+		if err != nil || len(members.Names()) == 0 || slices.Contains(members.Names(), Label) ||
+			slices.Contains(h[name], "") {
 			return false
 		}
 	}
 	return !slices.ContainsFunc(h[Standard.Input], func(input string) bool {
-		return strings.Contains(input, `"signature"`) || strings.Contains(input, `"signature-input"`)
+		return strings.Contains(input, `"signature"`) || strings.Contains(input, `"signature-input"`) ||
+			strings.Contains(input, `"web-bot-auth"`)
 	})
 }
