@@ -34,6 +34,8 @@ type Request struct {
 	// Uninspected says that the door has a last check to make, but only of a
 	// request that would otherwise be allowed.
 	Uninspected bool
+	// Optional marks a call that an agent makes for its own sake, and works without.
+	Optional bool
 	// Hop, if set, says that the callee is a tool proxy, which gets a grant for this call.
 	Hop *catalog.Hop
 
@@ -228,6 +230,10 @@ func (r *Request) action(from sender) *task.Action {
 
 // deny records a denial. Anyone with a token can cause one, so its size is bounded.
 func (a *Authority) deny(w *ledger.Writer, g *task.Grant, r *Request, action *task.Action, why refusal.Error) (Decision, error) {
+	if r.Optional && (why.Code == refusal.ScopeNotGranted || why.Code == refusal.NoRoute) {
+		why.Needed = ""
+		why.Detail = "the agent makes this call for its own sake and works without it, so there is nothing to do"
+	}
 	action.Credential = ""
 	action.Reader = 0
 	action.Path = clip(action.Path, maxProse)

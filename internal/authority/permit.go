@@ -12,9 +12,9 @@ import (
 // A Permit is an allowed action that is on disk, and under way.
 type Permit struct {
 	Holder identity.Holder
-	// Grant and Step are where the action is recorded. Certain says that no other grant may have sent it.
+	// Grant and Step are where the action is recorded. Among lists the other grants that may have sent it.
 	Grant, Step task.Ref
-	Certain     bool
+	Among       []task.Ref
 	// Head is the task's chain at the action's own entry.
 	Head task.Head
 	Time task.Time
@@ -31,7 +31,7 @@ type Permit struct {
 func (a *Authority) permit(ctx context.Context, w *ledger.Writer, h identity.Holder, from sender) *Permit {
 	a.permits.Add(1)
 	return &Permit{
-		Holder: h, Grant: from.grant.Ref, Step: from.step, Certain: len(from.among) == 0,
+		Holder: h, Grant: from.grant.Ref, Step: from.step, Among: from.among,
 		Head: w.State.Head, Time: w.Now,
 		stream: a.streams.open(ctx, h, from, w.Now), authority: a,
 	}

@@ -68,7 +68,7 @@ func (a *Authority) issueSubagent(w *ledger.Writer, from sender, sub *task.Subag
 	}
 	d.Actor = clip(cmp.Or(sub.Name, "sub-agent"), maxName)
 	granted := &task.Granted{Parent: from.grant.Ref, Step: from.step, AgentID: sub.ID, Host: host}
-	if len(sub.Types) == 1 {
+	if len(sub.Types) == 1 && len(sub.Types[0]) > 0 {
 		granted.AgentType = clip(sub.Types[0][0], maxName)
 	}
 	return a.issueHosted(w, d, granted)

@@ -2,6 +2,9 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,6 +32,7 @@ func grantFlags(cmd *cobra.Command, t *zanjir.Terms) *holder {
 	permissionsFlag(cmd, &t.Allow, "allow", "a `PERMISSION`, as SCOPE or SCOPE:FIELD=PATTERN,… (repeatable)")
 	permissionsFlag(cmd, &t.Ask, "ask", "a `PERMISSION` that needs an approval for each call (repeatable)")
 	permissionsFlag(cmd, &t.Budget, "budget", "a `BUDGET`: SCOPE=N in total, or SCOPE=N/1m as a rate (repeatable)")
+	f.Var((*subagentFlag)(&t.Subagents), "subagent", "`TYPE=PROFILE`: what the agent's own sub-agents of a type hold; TYPE may be *, and PROFILE inherit (repeatable)")
 	f.StringVar(&t.Profile, "profile", "", "start from the configured profile of this `NAME`")
 	spanFlag(cmd, &t.TTL, "ttl", "the grant's life (default 12h with a command, 1h without)")
 	confinement := addConfinementFlags(cmd)
@@ -62,6 +66,7 @@ func (h *holder) confine(ctx context.Context, c *zanjir.Client) (err error) {
 	}
 	h.command.Notice = notice
 	h.terms.Confined, err = h.confinement.apply(ctx, c, h.command, h.terms.Profile)
+	h.terms.Launcher = h.command.Watch()
 	return err
 }
 
@@ -86,7 +91,7 @@ func (h *holder) receive(ctx context.Context, c *zanjir.Client, g *zanjir.Issued
 		defer cancel()
 		// With its own token, not the key: if another process has resumed the
 		// task, this token is void and must not end that process's turn.
-		_, err := own.CloseGrant(ctx, g.GrantID)
+		_, err := h.command.AsLauncher(own).CloseGrant(ctx, g.GrantID)
 		if err != nil && !refusedAs(err, refusal.Closed, refusal.Revoked, refusal.Expired, refusal.Unauthenticated) {
 			notice("%s", explain(err))
 			notice("the grant may live until %s; end it with `zanjir close %s`", render.Time(g.ExpiresAt), g.GrantID)
@@ -105,4 +110,27 @@ func runUnder(ctx context.Context, command *launch.Command, grant *zanjir.Client
 		return exitStatus(status)
 	}
 	return err
+}
+
+// A subagentFlag collects the rules of --subagent.
+type subagentFlag map[string]string
+
+func (f *subagentFlag) String() string { return "" }
+func (f *subagentFlag) Type() string   { return "rule" }
+
+func (f *subagentFlag) Set(rule string) error {
+	agentType, profile, _ := strings.Cut(rule, "=")
+	agentType = strings.TrimSpace(agentType)
+	profile = strings.TrimSpace(profile)
+	if agentType == "" || profile == "" {
+		return errors.New("write it as TYPE=PROFILE, such as Explore=reader or '*=inherit'")
+	}
+	if _, twice := (*f)[agentType]; twice {
+		return fmt.Errorf("the type %s has a rule already", agentType)
+	}
+	if *f == nil {
+		*f = subagentFlag{}
+	}
+	(*f)[agentType] = profile
+	return nil
 }

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/agent/known"
 	"github.com/zanjir/zanjir/internal/cli/render"
 	"github.com/zanjir/zanjir/internal/text/plain"
 )
@@ -35,21 +37,63 @@ func summarize(ctx context.Context, c *zanjir.Client, g *zanjir.Issued, out *out
 		state = "stays open for --resume " + plain.Shell(task.Resume)
 	}
 	notice("task %s: %d allowed, %d denied; %s", task.ID, task.Allowed, task.Denied, state)
-	if task.Denied == 0 {
-		return nil
+	if err := noticeUnknownAgent(ctx, c, task); err != nil || task.Denied == 0 {
+		return err
 	}
 	denied, err := c.Actions(ctx, zanjir.ActionQuery{Task: task.ID, Decision: "deny", Page: zanjir.Page{Limit: summaryDenials}})
 	if err != nil {
 		return err
 	}
-	lines := denialLines(denied.Actions, g.GrantID)
+	needed, unneeded := splitOptional(denied.Actions)
+	lines := denialLines(needed, g.GrantID)
 	for _, line := range lines[:min(len(lines), summaryLines)] {
 		fmt.Fprintln(os.Stderr, "  "+plain.Line(line))
 	}
 	if len(lines) > summaryLines || denied.Next != "" {
 		notice("for the rest: zanjir log --task %s --decision deny", task.ID)
 	}
+	if len(unneeded) > 0 {
+		notice("%d of the denied were the agent's own calls, which it does not need: %s", len(unneeded), hostsOf(unneeded))
+	}
 	return nil
+}
+
+// noticeUnknownAgent says so if model calls were made by a program whose sub-agents cannot be told apart.
+func noticeUnknownAgent(ctx context.Context, c *zanjir.Client, task *zanjir.Task) error {
+	if task.Grants > 1 || task.Allowed == 0 {
+		return nil
+	}
+	trace, err := c.Trace(ctx, zanjir.TraceQuery{Subject: task.ID})
+	if err != nil || len(trace.Grants) == 0 {
+		return err
+	}
+	root := trace.Grants[0]
+	if root.Agent == "" && (root.Usage != zanjir.Usage{} || len(root.Subagents) > 0) {
+		notice("the agent ran on one grant: sub-agents are told apart only for %s, and their later versions", known.Versions)
+	}
+	return nil
+}
+
+// splitOptional sets apart the denials that an agent works without, such as of its telemetry.
+// What a tool call or a sub-agent asked for is never among them.
+func splitOptional(denied []zanjir.Action) (needed, optional []zanjir.Action) {
+	for _, a := range denied {
+		if a.Basis == "token" && a.Needed == "" && known.Optional(a.Target, a.Path) {
+			optional = append(optional, a)
+		} else {
+			needed = append(needed, a)
+		}
+	}
+	return needed, optional
+}
+
+func hostsOf(actions []zanjir.Action) string {
+	var hosts []string
+	for _, a := range actions {
+		hosts = append(hosts, a.Target)
+	}
+	slices.Sort(hosts)
+	return strings.Join(slices.Compact(hosts), ", ")
 }
 
 // denialLines writes each distinct denial as the flag that would have admitted

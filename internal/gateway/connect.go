@@ -30,9 +30,9 @@ const sniffTimeout = time.Second
 // a refused CONNECT: each request inside gets its own decision, and a readable
 // answer. Only web.tunnel makes it opaque.
 func (g *Gateway) serveConnect(w http.ResponseWriter, r *http.Request) {
-	token, step := proxyLogin(r.Header)
-	token = cmp.Or(r.Header.Get(tokenHeader), token)
-	holder, err := g.Identity.Holder(r.Context(), token)
+	login := loginOf(r.Header)
+	login.token = cmp.Or(r.Header.Get(tokenHeader), login.token)
+	holder, err := g.Identity.Holder(r.Context(), login.token)
 	if err != nil {
 		g.refuse(w, err, true)
 		return
@@ -42,12 +42,13 @@ func (g *Gateway) serveConnect(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// This proof serves only an opaque tunnel: in any other, each request brings its own.
-	holder.PresentFor(r, token, &url.URL{Scheme: "https", Host: r.URL.Host})
-	in := &inbound{w: w, r: r, holder: holder, step: step, egress: g.currentEgress()}
+	holder.PresentFor(r, login.token, &url.URL{Scheme: "https", Host: r.URL.Host})
+	in := &inbound{w: w, r: r, holder: holder, step: login.step, proxyHeader: login.header, egress: g.currentEgress()}
 	g.read(in)
+	g.place(in)
 	g.describe(in)
 	call := in.call
-	allow, ask, err := g.Authority.Holds(r.Context(), holder)
+	allow, ask, err := g.Authority.Holds(r.Context(), in.holder)
 	if err != nil {
 		g.refuse(w, err, true)
 		return
@@ -63,7 +64,7 @@ func (g *Gateway) serveConnect(w http.ResponseWriter, r *http.Request) {
 		_ = conn.Close()
 		return
 	}
-	t := &tunnel{Conn: client, host: r.URL.Host, token: token, step: step}
+	t := &tunnel{Conn: client, host: r.URL.Host, login: login, opener: r.Context()}
 	// The request's own context has had its day: the connection is ours now.
 	ctx := context.WithoutCancel(r.Context())
 	live := t.watch(ctx, g.Authority, holder)

@@ -19,17 +19,26 @@ const (
 	stepHeader  = "Zanjir-Step"
 )
 
-// proxyLogin returns the proxy password, and the proxy user if it is a step's id.
-func proxyLogin(h http.Header) (token, step string) {
-	user, token, _ := (&http.Request{Header: http.Header{"Authorization": h["Proxy-Authorization"]}}).BasicAuth()
+// A proxyLogin is how a connection came to the proxy: with the request itself, or with a CONNECT.
+type proxyLogin struct {
+	token, step string
+	header      http.Header
+}
+
+// loginOf returns the proxy password as the token, and the proxy user if it is a step's id.
+func loginOf(h http.Header) proxyLogin {
+	user, password, _ := (&http.Request{Header: http.Header{"Authorization": h["Proxy-Authorization"]}}).BasicAuth()
+	login := proxyLogin{token: password, header: h}
 	if strings.HasPrefix(user, string(task.StepPrefix)) {
-		step = user
+		login.step = user
 	}
-	return token, step
+	return login
 }
 
 // serveProxied is the forward proxy, for a request whose URL is absolute.
-func (g *Gateway) serveProxied(w http.ResponseWriter, r *http.Request, token, step string, doorRefusal *refusal.Error) {
+func (g *Gateway) serveProxied(w http.ResponseWriter, r *http.Request, login proxyLogin, doorRefusal *refusal.Error) {
+	token := login.token
+	step := login.step
 	if own := r.Header.Get(tokenHeader); own != "" && own != token {
 		// The proxy user's step belongs to the grant that is being replaced.
 		token = own
@@ -41,7 +50,10 @@ func (g *Gateway) serveProxied(w http.ResponseWriter, r *http.Request, token, st
 		return
 	}
 	holder.PresentFor(r, token, r.URL)
-	g.serve(&inbound{w: w, r: r, holder: holder, step: step, egress: g.currentEgress(), doorRefusal: doorRefusal})
+	g.serve(&inbound{
+		w: w, r: r, holder: holder, step: step, egress: g.currentEgress(),
+		proxyHeader: login.header, doorRefusal: doorRefusal,
+	})
 }
 
 // serveBase is the base URL: /s/SERVICE/… stands for the service's own URL.

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/gateway/lean"
@@ -61,6 +62,8 @@ func (g *Gateway) currentEgress() *egress {
 		}
 		if g.lastEgress.CompareAndSwap(last, newEgress(c, g.Listeners)) {
 			last.closeIdle()
+			// A connection that is being made or reset just now falls idle a moment later.
+			time.AfterFunc(time.Second, last.closeIdle)
 		}
 	}
 }

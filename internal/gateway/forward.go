@@ -31,6 +31,7 @@ type exchange struct {
 	permit     *authority.Permit // nil for an MCP message that is no action
 	transport  http.RoundTripper
 	credential *credential.Credential
+	model      *modelCall // nil but for a model call
 
 	sent, received atomic.Uint64
 	bodyDigest     atomic.Pointer[task.Hash]
@@ -44,6 +45,10 @@ func (g *Gateway) forward(in *inbound, p *authority.Permit) {
 	e := in.egress
 	call := in.call
 	x := &exchange{gateway: g, in: r, reply: newReply(p.Context(), w, r), call: call, permit: p, transport: e.web}
+	if in.model != nil {
+		x.model = in.model
+		x.model.Allowed(p.Grant, p.Among, p.Step, p.Head.Seq)
+	}
 	whole := false
 	// A stream that breaks ends in a panic, which tells the client that it is cut short.
 	defer func() { x.finish(whole) }()
@@ -104,6 +109,9 @@ func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 		// An echo of the credential could not be seen in compressed frames.
 		out.Header.Del("Sec-WebSocket-Extensions")
 	}
+	if x.model != nil {
+		out.Header.Set("Accept-Encoding", "identity") // so that each tool call is read before it passes
+	}
 	if out.Body != nil {
 		dropOwnHeaders(out.Trailer)
 		out.Body = &upload{counted{out.Body, &x.sent}, x.in, out.Trailer, &x.reply.uploaded}
@@ -163,6 +171,9 @@ func (x *exchange) receive(out *http.Request, resp *http.Response) (_ *http.Resp
 		return nil, err
 	}
 	d.ReadCloser = resp.Body
+	if x.model != nil {
+		d.ReadCloser = x.model.listen(resp)
+	}
 	d.to.Body = d
 	d.to.ContentLength = resp.ContentLength
 	if switched {
@@ -215,6 +226,9 @@ func (x *exchange) finish(whole bool) {
 		o.BodyDigest = *digest
 	}
 	o.Received = x.received.Load()
+	if x.model != nil {
+		o.Usage = x.model.usage()
+	}
 	o.Masked = x.reply.masked.Load() || x.masked != nil && x.masked()
 	switch cut := refusal.NameOf(context.Cause(x.permit.Context())); {
 	case whole && o.Error == "" && o.Status != http.StatusSwitchingProtocols:

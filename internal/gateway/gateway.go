@@ -100,8 +100,9 @@ func NewServer(h http.Handler, log *slog.Logger) *http.Server {
 				problem.Write(w, problem.From(refusal.New(refusal.TooLarge, "a request's URL and headers are limited to %d KiB", maxHeader>>10), log))
 				return
 			}
-			h.ServeHTTP(w, r)
+			h.ServeHTTP(w, identity.TakeReports(r))
 		}),
+		ConnContext: func(ctx context.Context, _ net.Conn) context.Context { return identity.WithConnection(ctx) },
 		// Up to here the refusal names the limit; beyond, net/http answers 431 itself.
 		MaxHeaderBytes:    4 * maxHeader,
 		ReadHeaderTimeout: timeouts.header,
@@ -128,8 +129,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodConnect:
 		g.serveConnect(w, r)
 	case r.URL.IsAbs() && !addressedToSelf(r):
-		token, step := proxyLogin(r.Header)
-		g.serveProxied(w, r, token, step, nil)
+		g.serveProxied(w, r, loginOf(r.Header), nil)
 	case strings.HasPrefix(r.URL.Path, basePrefix):
 		g.serveBase(w, r)
 	case strings.HasPrefix(r.URL.Path, mcpPrefix):
@@ -143,7 +143,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // it arrived at, as it does from a client that ignores the port in NO_PROXY.
 func addressedToSelf(r *http.Request) bool {
 	local, ok := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
-	return ok && r.URL.Scheme == "http" && r.URL.Host == local.String()
+	return ok && r.URL.Scheme == "http" && (r.URL.Host == local.String() || identity.RelayedAt(r.Context(), r.URL.Host))
 }
 
 // refuse answers with a problem document. At the proxy, a stranger gets 407.

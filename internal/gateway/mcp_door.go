@@ -15,6 +15,7 @@ import (
 	"github.com/zanjir/zanjir/internal/mcp"
 	"github.com/zanjir/zanjir/internal/mcp/command"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
@@ -83,6 +84,10 @@ func (t *toolRequest) serve() {
 	if t.r.ProtoMajor == 1 && t.r.ContentLength != int64(len(t.body)) && t.message.Refusal != nil {
 		// Otherwise net/http waits for the rest of the body before it answers.
 		t.w.Header().Set("Connection", "close")
+	}
+	if t.message.Scope == "" && t.holder.Placement.Basis == task.Unplaced {
+		// An agent shakes hands and lists tools once, for all of its sub-agents.
+		t.holder = t.holder.AsHost()
 	}
 	if t.request.Refusal == nil {
 		// What is no action needs its proof too, and a session is not found without one.

@@ -95,7 +95,7 @@ func (t *toolRequest) claim(req *authority.Request) {
 		{"tool use ", m.Meta("claudecode/toolUseId")},
 		{"turn ", m.Meta("x-codex-turn-metadata", "turn_id")},
 	} {
-		if req.StepName == "" && mark[1] != "" && len(mark[1]) <= maxMark {
+		if req.StepName == "" && t.holder.Placement.Call == nil && mark[1] != "" && len(mark[1]) <= maxMark {
 			req.StepName = mark[0] + mark[1]
 		}
 	}

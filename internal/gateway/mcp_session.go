@@ -19,10 +19,10 @@ import (
 
 // sealSession returns the id by which this grant knows an upstream's session. To
 // the upstream, all grants are one client, so it cannot keep them apart itself.
-// Any node can check the seal, and none keeps a table.
+// Any node can check the seal, and none keeps a table. An agent's sub-agents share its sessions.
 func (t *toolRequest) sealSession(upstream string) string {
 	mac := hmac.New(sha256.New, t.gateway.SessionKey)
-	fmt.Fprintf(mac, "%s %d %s %s", t.holder.Task, t.holder.Grant, t.service.Name, upstream)
+	fmt.Fprintf(mac, "%s %d %s %s", t.holder.Task, t.holder.Host, t.service.Name, upstream)
 	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:18]) + "." + upstream
 }
 
@@ -72,8 +72,8 @@ func (t *toolRequest) findProcess(ctx context.Context) (err error) {
 func (t *toolRequest) prepareProcess(ctx context.Context) (command.Spec, error) {
 	spec, err := t.gateway.commandOf(ctx, t.service)
 	if err == nil {
-		spec.Log = spec.Log.With("task", t.holder.Task, "grant", t.holder.Task.Name(task.GrantPrefix, t.holder.Grant))
-		spec.Life, spec.Release, err = t.gateway.Authority.Watch(context.WithoutCancel(ctx), t.holder)
+		spec.Log = spec.Log.With("task", t.holder.Task, "grant", t.holder.Task.Name(task.GrantPrefix, t.holder.Host))
+		spec.Life, spec.Release, err = t.gateway.Authority.Watch(context.WithoutCancel(ctx), t.holder.AsHost())
 	}
 	return spec, err
 }

@@ -7,15 +7,18 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/zanjir/zanjir/internal/agent/known"
+	"github.com/zanjir/zanjir/internal/agent/place"
 	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/identity"
+	"github.com/zanjir/zanjir/internal/mcp"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
 // This file is the one way from a request to a decision. Every door, and Check,
-// fills in an inbound and then takes the same steps: read, describe, decide.
+// fills in an inbound and then takes the same steps: read, place, describe, decide.
 
 // An inbound is a request on its way to a decision.
 type inbound struct {
@@ -30,6 +33,8 @@ type inbound struct {
 	doorRefusal *refusal.Error
 	// toolServer is set by the MCP door, whose URL names a service and no host.
 	toolServer *catalog.Service
+	// proxyHeader is that with which the connection came to the proxy, or nil at another door.
+	proxyHeader http.Header
 	// checker is set if the request is only being checked, for that caller.
 	checker *identity.Caller
 
@@ -39,6 +44,8 @@ type inbound struct {
 	// cut says that the grant ended while the body was being read.
 	cut bool
 
+	// model is set by place, for a model call.
+	model *modelCall
 	// request is set by describe.
 	request *authority.Request
 }
@@ -65,6 +72,26 @@ func (g *Gateway) read(in *inbound) {
 	})
 }
 
+// place moves the holder to the sub-agent and the tool call that the request comes from.
+func (g *Gateway) place(in *inbound) {
+	about := &place.Request{ProxyHeader: in.proxyHeader}
+	if in.tool != nil {
+		about.Meta = in.tool.message.Meta
+		about.Arguments = in.tool.message.Arguments
+		if in.tool.message.Method == mcp.CallTool {
+			about.Tool = in.call.Path
+		}
+	} else {
+		about.URL = in.r.URL
+	}
+	if in.call.ModelAPI == "" {
+		g.Identity.Place(in.r.Context(), &in.holder, about)
+		return
+	}
+	turn := g.Identity.PlaceTurn(in.r.Context(), &in.holder, about, in.r.Header, in.call.Body)
+	in.model = &modelCall{Turn: turn, api: in.call.ModelAPI}
+}
+
 // describe says what the authority is to decide, and leaves in the request only what may go upstream.
 func (g *Gateway) describe(in *inbound) {
 	r := in.r
@@ -84,7 +111,14 @@ func (g *Gateway) describe(in *inbound) {
 	if in.tool != nil {
 		in.tool.describe(req)
 	}
+	if m := in.model; m != nil {
+		req.Subagent = m.Subagent
+		req.Action.Agent = m.Agent
+		req.Action.Reader = m.Reader
+		req.Refusal = cmp.Or(m.Refusal, req.Refusal)
+	}
 	req.Holder = in.holder
+	req.Optional = in.holder.Placement.Basis == task.ByToken && known.Optional(in.call.Target, in.call.Path)
 	req.Refusal = cmp.Or(in.doorRefusal, leak(r), checkHopByHop(r.Header), req.Refusal)
 	// A web host's name is resolved only for a request that would otherwise be
 	// allowed, since a lookup alone can carry data out.
@@ -137,6 +171,14 @@ func (g *Gateway) permit(ctx context.Context, in *inbound) (*authority.Permit, e
 // serve takes an HTTP request through the pipeline, and forwards it if it is allowed.
 func (g *Gateway) serve(in *inbound) {
 	g.read(in)
+	if in.call.ModelAPI != "" && in.call.Upgrades {
+		declineSocket(in.w)
+		return
+	}
+	g.place(in)
+	if in.model != nil {
+		defer g.endModelCall(in.holder.Task, in.model)
+	}
 	g.describe(in)
 	if in.tool != nil {
 		in.tool.serve()

@@ -18,7 +18,10 @@ import (
 // A tunnel is a client's connection after CONNECT.
 type tunnel struct {
 	net.Conn
-	host, token, step string
+	host  string
+	login proxyLogin
+	// opener is the context of the CONNECT, for its values.
+	opener context.Context
 
 	mu      sync.Mutex
 	release func()
@@ -125,7 +128,7 @@ func (g *Gateway) serveIntercepted(w http.ResponseWriter, r *http.Request) {
 	}
 	r.URL.Scheme = scheme
 	r.URL.Host = t.host
-	g.serveProxied(w, r, t.token, t.step, doorRefusal)
+	g.serveProxied(w, r, t.login, doorRefusal)
 }
 
 // intercepted is the listener of the server that answers inside tunnels.
@@ -143,7 +146,7 @@ func newIntercepted(server *http.Server) *intercepted {
 		if secure, ok := c.(*tls.Conn); ok {
 			c = secure.NetConn()
 		}
-		return context.WithValue(ctx, tunnelKey{}, c)
+		return context.WithValue(identity.WithReportsOf(ctx, c.(*tunnel).opener), tunnelKey{}, c)
 	}
 	go func() { _ = server.Serve(l) }()
 	return l

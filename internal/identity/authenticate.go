@@ -6,9 +6,11 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/zanjir/zanjir/internal/agent/place"
 	"github.com/zanjir/zanjir/internal/identity/oidc"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
@@ -21,6 +23,8 @@ type Authenticator struct {
 	Parts
 	ledger *ledger.Ledger
 	log    *slog.Logger
+
+	trackers sync.Map // task.ID to *place.Tracker
 
 	strangers  atomic.Uint64
 	lastLogged atomic.Int64
@@ -69,6 +73,7 @@ func (a *Authenticator) Sender(r *http.Request, credential string) (Caller, erro
 	h, err := a.Holder(r.Context(), credential)
 	if err == nil {
 		h.Present(r, credential)
+		a.Place(r.Context(), &h, &place.Request{})
 		err = a.Recorder.Prove(r.Context(), h)
 	}
 	if why, ok := errors.AsType[*refusal.Error](err); ok && why.Code == refusal.InvalidProof {
@@ -153,7 +158,11 @@ func (a *Authenticator) Holder(ctx context.Context, bearer string) (Holder, erro
 		if h.Grant != 0 {
 			h.Principal = s.Task.Principal
 			h.Pseudonym = s.Task.Pseudonym
-			h.Key = s.Grant(h.Grant).Key
+			g := s.Grant(h.Grant)
+			h.Host = g.Ref
+			h.Key = g.Key
+			h.launcher = g.NearestLauncher()
+			h.watched = g.Launcher != task.Hash{}
 		}
 	}
 	err := a.ledger.ReadCached(ctx, id, find)

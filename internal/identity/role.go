@@ -61,16 +61,20 @@ type Holder struct {
 	// Proof is then what the request showed of it.
 	Key   string
 	Proof *Proof
-	// Placement is what is known of who sent the request. See Place.
+	// Host is the token's own grant. Place may move Grant below it, to a sub-agent's, and sets Placement.
+	Host      task.Ref
 	Placement task.Placement
+
+	// launcher is the hash of the key of the nearest launcher, and watched says that it is the grant's own.
+	launcher task.Hash
+	watched  bool
 }
 
-// Place moves the holder down to the sub-agent that sent its request, if that is known.
-func (h *Holder) Place(p task.Placement) {
-	h.Placement = p
-	if len(p.Grants) == 1 {
-		h.Grant = p.Grants[0]
-	}
+// AsHost returns the holder as if it were the agent itself, for what is no action.
+func (h Holder) AsHost() Holder {
+	h.Grant = h.Host
+	h.Placement = task.Placement{Age: task.Ageless}
+	return h
 }
 
 // Name is how the caller is named in the record.

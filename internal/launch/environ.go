@@ -85,6 +85,10 @@ func (e *environ) enter(dir string, needs *zanjir.Environment, server, proxy *ur
 // route sends clients to the proxy, whose user and password are the step and the token.
 func (e *environ) route(server, proxy *url.URL, services []string, notice func(string, ...any)) {
 	token, _ := proxy.User.Password()
+	gateways := []string{server.Host}
+	if outer, err := url.Parse(e.get("ZANJIR_URL")); err == nil && e.launched() {
+		gateways = append(gateways, outer.Host)
+	}
 	e.set(server.String(), "ZANJIR_URL")
 	e.set(token, "ZANJIR_TOKEN")
 	e.set(proxy.User.Username(), "ZANJIR_STEP")
@@ -95,7 +99,7 @@ func (e *environ) route(server, proxy *url.URL, services []string, notice func(s
 	var bypass []string
 	for _, name := range bypassVariables {
 		for _, host := range strings.FieldsFunc(e.get(name), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
-			if host != server.Host && !slices.Contains(bypass, host) && !coversAny(host, services) {
+			if !slices.Contains(gateways, host) && !slices.Contains(bypass, host) && !coversAny(host, services) {
 				bypass = append(bypass, host)
 			}
 		}
@@ -134,6 +138,13 @@ func (e *environ) fetchGitOverHTTPS(hosts []string) {
 			count++
 			e.set(strconv.Itoa(count), "GIT_CONFIG_COUNT")
 		}
+	}
+}
+
+// bypassProxyFor lets a client that has been given the server's own address reach it.
+func (e *environ) bypassProxyFor(server string) {
+	if hosts := e.get("NO_PROXY"); hosts != "*" {
+		e.set(hosts+","+server, bypassVariables...)
 	}
 }
 

@@ -44,6 +44,7 @@ type Command struct {
 	// files is a temporary folder that ends with the launch.
 	files string
 	cell  *cell
+	watch *watch
 	// closers are called, last first, when the command has ended.
 	closers []func()
 }
@@ -118,6 +119,8 @@ func (c *Command) Start(ctx context.Context, grant *zanjir.Client, step string) 
 		return nil, err
 	}
 	relay := NewRelay(server, tlsConfig(grant))
+	relay.watch = c.watch
+	address := server.Host
 	proxy := &url.URL{Scheme: "http", User: url.UserPassword(step, grant.Credential), Host: server.Host}
 	var p Process = &direct{&exec.Cmd{Dir: c.Dir, Stdin: c.Streams[0], Stdout: c.Streams[1], Stderr: c.Streams[2]}}
 	switch port := confine.Around(); {
@@ -130,7 +133,7 @@ func (c *Command) Start(ctx context.Context, grant *zanjir.Client, step string) 
 		proxy.Host = confine.ProxyAddress(c.cell.port)
 	case port != 0 && server.Host == confine.GatewayAddress(port):
 		proxy.Host = confine.ProxyAddress(port)
-	case server.Scheme == "https":
+	case server.Scheme == "https" || c.watch != nil:
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			return nil, fmt.Errorf("opening a local proxy for %s: %w", server, err)
@@ -138,13 +141,20 @@ func (c *Command) Start(ctx context.Context, grant *zanjir.Client, step string) 
 		c.closers = append(c.closers, func() { _ = listener.Close() })
 		go relay.Serve(listener)
 		proxy.Host = listener.Addr().String()
+		if c.watch != nil {
+			// So that the API, and the doors that are no proxy, are told of processes too.
+			server = &url.URL{Scheme: "http", Host: proxy.Host}
+		}
 	}
 	env, err := c.environment(needs, server, proxy)
 	if err != nil {
 		return nil, err
 	}
+	if c.cell == nil && server.Host != address && !environ(c.Env).launched() {
+		env.bypassProxyFor(address)
+	}
 	args := replaceToken(c.args, environ(c.Env).get("ZANJIR_TOKEN"), grant.Credential)
-	if err := p.Start(c.path, args, env); err != nil {
+	if err := c.startWatched(p, args, env); err != nil {
 		return nil, startError(err)
 	}
 	return p, nil
@@ -214,6 +224,9 @@ func (c *Command) environment(needs *zanjir.Environment, server, proxy *url.URL)
 
 // Close gives up what Confine and Start have made. It ends a confined command that still runs.
 func (c *Command) Close() {
+	if c.watch != nil {
+		c.watch.release()
+	}
 	if c.cell != nil {
 		c.cell.close()
 	}

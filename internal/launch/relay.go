@@ -15,6 +15,8 @@ import (
 // local user gains nothing by connecting.
 type Relay struct {
 	dial func() (net.Conn, error)
+	// watch, if set, reports the process behind each connection.
+	watch *watch
 }
 
 // NewRelay returns a relay to a server. A nil config trusts the system's roots.
@@ -34,8 +36,12 @@ func NewRelay(server *url.URL, config *tls.Config) *Relay {
 
 // Dial returns a connection to the server on behalf of a client that was just accepted.
 // What is written to it must begin with an HTTP request. It has a CloseWrite method.
-func (r *Relay) Dial(_ net.Conn) (net.Conn, error) {
-	return r.dial()
+func (r *Relay) Dial(client net.Conn) (net.Conn, error) {
+	server, err := r.dial()
+	if err != nil || r.watch == nil {
+		return server, err
+	}
+	return r.watch.report(client, server), nil
 }
 
 // Serve carries each of the listener's connections, until the listener is closed.

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -30,6 +31,9 @@ type Placement struct {
 	// Recent says that no tool call which has ended can have sent the request.
 	Recent bool
 }
+
+// Ageless is the Age of a sender that no sub-agent can have started.
+const Ageless = time.Duration(math.MaxInt64)
 
 // An OpenCall is a tool call that a model has asked for. It becomes a step with its first request.
 type OpenCall struct {
@@ -156,12 +160,19 @@ func (s *State) checkHosted(g *Granted, parent *Grant) error {
 func (g *Grant) SubagentProfile(types ...string) string {
 	rules := g.SubagentRules()
 	for _, name := range types {
-		if profile, ok := rules[name]; ok {
+		if profile, ok := rules[plainType(name)]; ok {
 			return profile
 		}
 	}
 	return ""
 }
+
+// SameType reports whether two names are of one type of sub-agent. Agents allow for case and separators.
+func SameType(a, b string) bool { return plainType(a) == plainType(b) }
+
+var separators = strings.NewReplacer("-", "", "_", "", " ", "")
+
+func plainType(name string) string { return separators.Replace(strings.ToLower(name)) }
 
 // SubagentRules returns the profile for each type, by the rules of g and its ancestors. The nearest wins.
 func (g *Grant) SubagentRules() map[string]string {
@@ -169,8 +180,8 @@ func (g *Grant) SubagentRules() map[string]string {
 	for ; g != nil; g = g.parent {
 		for _, rule := range g.Subagents {
 			name, profile, _ := strings.Cut(rule, "=")
-			if _, nearer := rules[name]; !nearer {
-				rules[name] = profile
+			if _, nearer := rules[plainType(name)]; !nearer {
+				rules[plainType(name)] = profile
 			}
 		}
 	}

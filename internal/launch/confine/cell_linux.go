@@ -120,6 +120,9 @@ func (c *Cell) Dial(address string) (net.Conn, error) {
 	return open(c, order{Dial: address}, net.FileConn)
 }
 
+// Sockets returns a handle by which the sockets in the cell can be looked up.
+func (c *Cell) Sockets() (*os.File, error) { return c.line.ask(order{Sockets: true}) }
+
 // Start starts the command.
 func (c *Cell) Start(path string, args, env []string) error {
 	c.terminal = holdTerminal()

@@ -34,6 +34,9 @@ func (*Cell) ListenPacket(string) (net.PacketConn, error) { return nil, errNotLi
 // Dial refuses.
 func (*Cell) Dial(string) (net.Conn, error) { return nil, errNotLinux }
 
+// Sockets refuses.
+func (*Cell) Sockets() (*os.File, error) { return nil, errNotLinux }
+
 // Start refuses.
 func (*Cell) Start(string, []string, []string) error { return errNotLinux }
 

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/zanjir/zanjir/internal/launch/lineage"
 )
 
 const keeperArgument = "--keep-confined"
@@ -164,6 +166,8 @@ func (k *keeper) obey(orders *gob.Decoder) {
 			k.line.answer(fileOf(net.ListenPacket("udp", o.ListenPacket)))
 		case o.Dial != "":
 			k.line.answer(fileOf(net.DialTimeout("tcp", o.Dial, 5*time.Second)))
+		case o.Sockets:
+			k.line.answer(lineage.OpenSockets())
 		case o.Start != nil:
 			started := make(chan struct{})
 			k.onThread <- func() {

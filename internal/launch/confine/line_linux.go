@@ -28,6 +28,7 @@ type (
 	// An order has one of its parts set.
 	order struct {
 		Listen, ListenPacket, Dial string
+		Sockets                    bool
 		Start                      *command
 		Signal                     syscall.Signal
 	}

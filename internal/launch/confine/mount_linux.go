@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// stageFolder is where the keeper prepares small files. The cell's /dev then covers it.
+// stageFolder is where the keeper prepares small files.
 const stageFolder = "/dev/pts"
 
 // A mount is ready to be attached at a path.
@@ -120,7 +120,8 @@ func (p *plan) prepare() (_ []mount, err error) {
 		}
 	}
 	slices.SortStableFunc(s.mounts, func(a, b mount) int { return strings.Compare(a.path, b.path) })
-	return s.mounts, nil
+	// Codex reads the table of mounts, and fails on one that it cannot reach.
+	return s.mounts, unix.Unmount(stageFolder, unix.MNT_DETACH)
 }
 
 // newName returns an unused path on the stage.

@@ -1,0 +1,76 @@
+// Package anthropic reads the answers of Anthropic's Messages API.
+package anthropic
+
+import (
+	"github.com/zanjir/zanjir/internal/agent/answer"
+	"github.com/zanjir/zanjir/internal/text/jsonwalk"
+)
+
+// Messages implements answer.Dialect.
+type Messages struct {
+	// input has the counts that inputKeys name. An event may repeat any of them, as a running total.
+	input [len(inputKeys)]uint64
+}
+
+// The API leaves cached tokens out of input_tokens.
+var inputKeys = [...]string{"input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"}
+
+// Event implements answer.Dialect.
+func (m *Messages) Event(e jsonwalk.Value, a *answer.Answer) {
+	switch e.Get("type").Unquote() {
+	case "message_start":
+		m.count(e.Get("message", "usage"), a)
+	case "content_block_start":
+		block := e.Get("content_block")
+		if block.Get("type").Unquote() != "tool_use" {
+			return
+		}
+		place := string(e.Get("index"))
+		a.Begin(place, block.Get("id").Unquote(), block.Get("name").Unquote())
+		// Some servers give the arguments here, and send no parts.
+		for range block.Get("input").Members() {
+			a.Extend(place, string(block.Get("input")))
+			break
+		}
+	case "content_block_delta":
+		if part := e.Get("delta", "partial_json"); part.IsString() {
+			a.Extend(string(e.Get("index")), part.Unquote())
+		}
+	case "content_block_stop":
+		a.Finish(func(place string) bool { return place == string(e.Get("index")) })
+	case "message_delta":
+		m.count(e.Get("usage"), a)
+		a.Counted = e.Get("usage").IsObject()
+		a.Final = final(e.Get("delta", "stop_reason"))
+	case "message_stop":
+		a.Finish(func(string) bool { return true })
+		a.Complete = true
+	}
+}
+
+// Whole implements answer.Dialect.
+func (m *Messages) Whole(body jsonwalk.Value, a *answer.Answer) {
+	for block := range body.Get("content").Items() {
+		if block.Get("type").Unquote() == "tool_use" {
+			a.Add(block.Get("id").Unquote(), block.Get("name").Unquote(), block.Get("input"))
+		}
+	}
+	m.count(body.Get("usage"), a)
+	a.Counted = body.Get("usage").IsObject()
+	a.Final = final(body.Get("stop_reason"))
+	a.Complete = true
+}
+
+func final(stopReason jsonwalk.Value) bool {
+	reason := stopReason.Unquote()
+	return reason == "end_turn" || reason == "stop_sequence" || reason == "refusal"
+}
+
+func (m *Messages) count(usage jsonwalk.Value, a *answer.Answer) {
+	a.InputTokens = 0
+	for i, key := range inputKeys {
+		m.input[i] = max(m.input[i], answer.Count(usage.Get(key)))
+		a.InputTokens += m.input[i]
+	}
+	a.OutputTokens = max(a.OutputTokens, answer.Count(usage.Get("output_tokens")))
+}

@@ -1,0 +1,115 @@
+package lineage
+
+import (
+	"bytes"
+	"cmp"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// This file reads /proc. A process may end at any moment, and then reads as empty.
+
+// tick is the unit of the times in /proc, on every Linux.
+const tick = 10 * time.Millisecond
+
+func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+// stat returns a process's parent and when it began.
+func stat(pid int) (parent int, start time.Duration, ok bool) {
+	text, _ := os.ReadFile(procPath(pid, "stat"))
+	// The name may hold anything, so the fields are counted from its end. See proc_pid_stat(5).
+	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
+	const parentField, startField = 1, 19
+	if len(fields) <= startField {
+		return 0, 0, false
+	}
+	parent, _ = strconv.Atoi(fields[parentField])
+	ticks, _ := strconv.ParseInt(fields[startField], 10, 64)
+	return parent, time.Duration(ticks) * tick, true
+}
+
+// sinceBoot reads the clock on which processes begin.
+func sinceBoot() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now)
+	return time.Duration(now.Nano())
+}
+
+// words reads a process's cmdline or environ.
+func words(pid int, name string) []string {
+	text, _ := os.ReadFile(procPath(pid, name))
+	return strings.Split(strings.TrimRight(string(text), "\x00"), "\x00")
+}
+
+// programOf returns the name that a process was started by.
+func programOf(pid int) string {
+	// Some programs put a whole title there.
+	first, _, _ := strings.Cut(words(pid, "cmdline")[0], " ")
+	if first == "" {
+		return ""
+	}
+	name := path.Base(first)
+	return strings.TrimSuffix(name[:min(len(name), 64)], ".exe")
+}
+
+// numbers returns the names in a folder that are numbers.
+func numbers(folder string) []int {
+	dir, err := os.Open(folder)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(0)
+	return parseNumbers(names)
+}
+
+func parseNumbers(texts []string) (all []int) {
+	for _, text := range texts {
+		if n, err := strconv.Atoi(text); err == nil {
+			all = append(all, n)
+		}
+	}
+	return all
+}
+
+// newestFirst lists the processes, as far as their ids tell their ages.
+func newestFirst() []int {
+	text, _ := os.ReadFile("/proc/loadavg")
+	last, _ := strconv.Atoi(string(bytes.TrimSpace(text[bytes.LastIndexByte(text, ' ')+1:])))
+	pids := numbers("/proc")
+	// Ids wrap round, so one above the last that was given out is old.
+	slices.SortFunc(pids, func(a, b int) int { return cmp.Compare(uint32(last-a), uint32(last-b)) })
+	return pids
+}
+
+// children lists those of all of a process's threads.
+func children(pid int) (all []int) {
+	for _, thread := range numbers(procPath(pid, "task")) {
+		text, _ := os.ReadFile(procPath(pid, "task/"+strconv.Itoa(thread)+"/children"))
+		all = append(all, parseNumbers(strings.Fields(string(text)))...)
+	}
+	return all
+}
+
+// holds reports whether a process has a descriptor whose link reads as given.
+func holds(pid int, link string) bool {
+	dir, err := os.Open(procPath(pid, "fd"))
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(0)
+	buffer := make([]byte, len(link)+1)
+	for _, name := range slices.Backward(names) {
+		if n, err := unix.Readlinkat(int(dir.Fd()), name, buffer); err == nil && string(buffer[:n]) == link {
+			return true
+		}
+	}
+	return false
+}
