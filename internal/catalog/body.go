@@ -40,7 +40,7 @@ func mediumOf(r *http.Request) medium {
 		return formMedium
 	case strings.Contains(name, "multipart/form-data"):
 		return multipartMedium
-	case base == "application/json" || strings.HasSuffix(base, "+json"):
+	case base == "application/json" || strings.HasSuffix(base, "+json") || strings.HasPrefix(base, "application/x-amz-json-"):
 		return jsonMedium
 	case base == "":
 		return untyped
@@ -52,8 +52,11 @@ func mediumOf(r *http.Request) medium {
 // that all of them read alike.
 func checkType(h http.Header, m medium) *refusal.Error {
 	name, parameters, err := mime.ParseMediaType(h.Get("Content-Type"))
-	if err != nil || len(h["Content-Type"]) != 1 || m != jsonMedium && name != "application/x-www-form-urlencoded" {
-		return ambiguous("fields are read from JSON and form bodies only: send one Content-Type, application/json or application/x-www-form-urlencoded")
+	form := m == formMedium && name == "application/x-www-form-urlencoded" ||
+		m == multipartMedium && name == "multipart/form-data"
+	if err != nil || len(h["Content-Type"]) != 1 || m != jsonMedium && !form {
+		return ambiguous("fields are read from JSON and form bodies only: send one Content-Type, " +
+			"application/json, application/x-www-form-urlencoded or multipart/form-data")
 	}
 	switch strings.ToLower(parameters["charset"]) {
 	case "", "utf-8", "utf8", "us-ascii":

@@ -66,14 +66,19 @@ type Scope struct {
 	Name, Service  string
 	Fields, Routes []string
 	Effect         Effect
+	// Explicit says that no wildcard includes it.
+	Explicit bool
 }
 
 func webScopes() []Scope {
-	return []Scope{
-		{WebRead, web, []string{"host", "path"}, []string{"GET", "HEAD", "OPTIONS"}, Read},
-		{WebTunnel, web, []string{"host"}, []string{"CONNECT"}, Write},
-		{WebWrite, web, []string{"host", "path"}, []string{"any other method", "WebSocket"}, Write},
+	list := scopeList{service: web, index: map[string]int{}}
+	for _, method := range []string{"GET", "HEAD", "OPTIONS"} {
+		list.add(WebRead, method, Read, "host", "path")
 	}
+	list.add(WebTunnel, "CONNECT", Write, "host")
+	list.add(WebWrite, "any other method", Write, "host", "path")
+	list.add(WebWrite, "WebSocket", Write)
+	return list.sorted()
 }
 
 // Services lists the services by name.
@@ -111,13 +116,22 @@ func (c *Catalog) ScopeNames() []string {
 	return names
 }
 
-// FieldNames lists the fields that any route of a scope has.
-func (c *Catalog) FieldNames(scope string) []string {
-	if i, ok := slices.BinarySearchFunc(c.scopes, scope, func(s Scope, name string) int { return strings.Compare(s.Name, name) }); ok {
-		return c.scopes[i].Fields
+// scope returns the scope of a name. One that is not in the catalog writes, and has no fields.
+func (c *Catalog) scope(name string) Scope {
+	i, ok := slices.BinarySearchFunc(c.scopes, name, func(s Scope, name string) int {
+		return strings.Compare(s.Name, name)
+	})
+	if !ok {
+		return Scope{Effect: Write}
 	}
-	return nil
+	return c.scopes[i]
 }
+
+// FieldNames lists the fields that any route of a scope has.
+func (c *Catalog) FieldNames(scope string) []string { return c.scope(scope).Fields }
+
+// Explicit reports whether a scope is held only by those who name it.
+func (c *Catalog) Explicit(scope string) bool { return c.scope(scope).Explicit }
 
 // Normalize gives a pattern the form that Classify gives its values.
 func (c *Catalog) Normalize(scope string, p permission.Pattern) (permission.Pattern, error) {

@@ -27,7 +27,7 @@ type choice struct {
 // A Case is what one value of a choice leads to.
 type Case struct {
 	Scope string
-	// Effect may be left out. It then follows the method or, in GraphQL, the kind of operation.
+	// Effect may be left out. It is then the route's or, in GraphQL, the kind of operation.
 	Effect Effect
 }
 
@@ -35,7 +35,7 @@ type Case struct {
 func (r *Route) Choose(by string, cases map[string]Case) error {
 	r.choice = &choice{by: by, cases: map[string]Case{}}
 	for value, c := range cases {
-		usual := effectOfMethod(r.method)
+		usual := r.Effect
 		if by == ByGraphQL {
 			usual = Write
 			if value == "query" {
@@ -74,7 +74,7 @@ func (r *Route) scopes() []string {
 // fields lists the fields that a route gives.
 func (r *Route) fields() []string {
 	fields := slices.Clone(r.parameters)
-	for _, declared := range slices.Concat(r.query, r.body) {
+	for _, declared := range slices.Concat(r.query, r.body, r.header) {
 		if permission.ValidField(declared.field) {
 			fields = append(fields, declared.field)
 		}

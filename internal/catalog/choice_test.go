@@ -31,13 +31,13 @@ func TestPresetsAndChosenScopes(t *testing.T) {
 	c := load(t, presets)
 	for _, row := range []struct{ line, body, want string }{
 		{"GET " + hub + "/repos/Acme/API/issues", "", "github.issues.read owner=acme repo=api"},
-		{"POST " + hub + "/repos/acme/api/issues/7/comments", "", "github.issues.write number=7 owner=acme repo=api rest=comments"},
+		{"POST " + hub + "/repos/acme/api/issues/7/comments", "", "github.issues.write number=7 owner=acme repo=api"},
 		{"PUT " + hub + "/repos/acme/api/pulls/7/merge", "", "github.contents.write number=7 owner=acme repo=api"},
-		{"PUT " + hub + "/repos/acme/api/pulls/7/Merge", "", twice},
-		{"PUT " + hub + "/repos/acme/api/pulls/7/merge/", "", twice},
+		{"PUT " + hub + "/repos/acme/api/pulls/7/Merge", "", "no_route"},
+		{"PUT " + hub + "/repos/acme/api/pulls/7/merge/", "", "no_route"},
 		{"GET " + hub + "/repos/acme/api/contents/Docs/a.md", "", "github.contents.read owner=acme path=Docs/a.md repo=api"},
 		{"DELETE " + hub + "/repos/acme/api", "", "github.administration.write owner=acme repo=api"},
-		{"PUT " + hub + "/repos/acme/api/branches/a/b/protection", "", "no_route"},
+		{"PUT " + hub + "/repos/acme/api/branches/a/b/protection", "", "github.administration.write branch=a/b owner=acme repo=api"},
 		{"GET " + hub + "/repositories/9/issues?page=2", "", "github.issues.read repository_id=9"},
 		{"POST " + hub + "/repositories/9/issues", "", "no_route"},
 		{"GET " + hub + "/repos/acme/api%2Fx/issues", "", twice},

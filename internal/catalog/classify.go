@@ -165,7 +165,7 @@ func (c *Catalog) route(call *Call, r *http.Request, p reading) *refusal.Error {
 	if found.choice == nil {
 		call.Scope = found.Scope
 	}
-	if n := len(found.parameters) + len(found.query) + len(found.body); n > 0 {
+	if n := len(found.parameters) + len(found.query) + len(found.body) + len(found.header); n > 0 {
 		var texts [usualDepth]string
 		values := make([]permission.Value, len(found.parameters))
 		call.Fields = make(permission.Fields, 0, n)
@@ -184,6 +184,11 @@ func (c *Catalog) route(call *Call, r *http.Request, p reading) *refusal.Error {
 		if refused := c.choose(call, found.choice, r); refused != nil {
 			return refused
 		}
+	}
+	// The gateway itself declines a model's WebSocket, so that each model call is a request.
+	if call.Upgrades && !found.WebSocket && found.ModelAPI == "" {
+		return refusal.New(refusal.NoRoute, "the route %s of the service %s takes no upgrade, "+
+			"after which anything could be sent: to allow a WebSocket, give the route websocket: true", found, s.Name)
 	}
 	path := call.Path
 	if s.Upstream != s.URL {

@@ -286,7 +286,6 @@ func TestTypedPermissionsMatchWhatClassifyFinds(t *testing.T) {
 		{"host=*.bücher.example:443", "https://a.xn--bcher-kva.example/", true},
 		{"host=*.example.com", "https://a.example.com:8443/", false},
 		{"host=LOCALHOST:*", "http://localhost:8080/", true},
-		{"host=api.*", "https://apiary.example/", false},
 		{"host=[0::1]:8", "http://[::1]:8/", true},
 		{"path=/my%20docs/*", "https://a.example/my%20docs/x", true},
 		{"path=/my docs/*", "https://a.example/my%20docs/x", true},
@@ -306,7 +305,9 @@ func TestTypedPermissionsMatchWhatClassifyFinds(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"host=https://example.com/docs": "no scheme or path", "host=example.com/*": "no scheme or path", "path=docs/*": "begins with /",
-		"host<=5": "not a number", "host=127.1": "four decimal numbers", "host=*.": "names no host", "host=*a b": "no host could match",
+		"host=example.com*": "write host=example.com, or host=example.com:*", "host=api.*": "api.evil.example",
+		"host=*example.com": "write host=example.com|*.example.com",
+		"host<=5":           "not a number", "host=127.1": "four decimal numbers", "host=*.": "names no host", "host=*a b": "no host could match",
 	} {
 		if _, err := permission.Expand([]string{"web.read:" + text}, c); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)

@@ -2,8 +2,6 @@ package catalog
 
 import (
 	"net/http"
-	"slices"
-	"strings"
 )
 
 // An Effect says whether requests only read, or may change something. Sub-agents,
@@ -48,10 +46,4 @@ func (r *Route) effectOf(scope string) Effect {
 
 // Effect returns the effect of a scope, which reads only if all of its routes do.
 // A scope that is not in the catalog writes.
-func (c *Catalog) Effect(scope string) Effect {
-	i, ok := slices.BinarySearchFunc(c.scopes, scope, func(s Scope, name string) int { return strings.Compare(s.Name, name) })
-	if !ok {
-		return Write
-	}
-	return c.scopes[i].Effect
-}
+func (c *Catalog) Effect(scope string) Effect { return c.scope(scope).Effect }

@@ -12,14 +12,21 @@ import (
 	"github.com/zanjir/zanjir/internal/text/jsonwalk"
 )
 
-// readFields adds the fields that a route declares in the query and the body.
+// readFields adds the fields that a route declares in the headers, the query and the body.
 //
-// Many servers merge the two, and differ on which wins. So a field that is in
+// Many servers merge the query and the body, and differ on which wins. So a field that is in
 // one must not be named in the other, unless the route declares it in both.
 func (c *Catalog) readFields(call *Call, rt *Route, r *http.Request) *refusal.Error {
 	query := r.URL.RawQuery
 	if len(rt.query) > 0 && strings.Contains(query, "#") {
 		return ambiguous("the query holds #, where some servers end it: write it as %%23")
+	}
+	for i := range rt.header {
+		f, refused := rt.header[i].inHeader(r.Header)
+		if refused != nil {
+			return refused
+		}
+		call.add(&rt.header[i], f)
 	}
 	var inQuery []*selector
 	for i := range rt.query {
@@ -52,7 +59,7 @@ func (c *Catalog) readFields(call *Call, rt *Route, r *http.Request) *refusal.Er
 		return tooManyValues()
 	}
 	w := watch{override: r.Method == http.MethodPost, fields: inQuery}
-	if b.json != nil || b.form != "" {
+	if b.json != nil || b.form != "" && m != multipartMedium {
 		return b.check(w)
 	}
 	return c.watchForm(r, m, w)
@@ -118,6 +125,8 @@ func (c *Catalog) parseBody(call *Call, rt *Route, r *http.Request, m medium, in
 			call.Body = raw
 		}
 		b.json = value
+	case m == multipartMedium:
+		b.form, why = multipartForm(r.Header, raw, rt.body)
 	case resemblesJSON(trimmed):
 		why = ambiguous("the body is declared as a form but looks like JSON, and some servers read it so: send Content-Type: application/json")
 	default:

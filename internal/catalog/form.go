@@ -70,11 +70,11 @@ func (s *selector) kinship(name string) kinship {
 		return same
 	}
 	for i := range min(len(keys), len(s.keys)) {
-		if foldKey(keys[i]) == s.folded[i] {
+		if looseKey(keys[i]) == s.loose[i] {
 			continue
 		}
 		// PHP reads user.id as user_id.
-		if len(keys) != len(s.keys) && foldKey(strings.Join(keys, "")) == strings.Join(s.folded, "") {
+		if len(keys) != len(s.keys) && looseKey(strings.Join(keys, "")) == strings.Join(s.loose, "") {
 			return variant
 		}
 		return unrelated

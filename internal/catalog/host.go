@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -157,6 +158,9 @@ func hostPattern(scope string, p permission.Pattern) (string, error) {
 	if p.Op == permission.Suffix && port == "443" {
 		hasPort = false
 	}
+	if err := checkOpenEnd(p.Op, name, hasPort); err != nil {
+		return "", err
+	}
 	if hasPort {
 		name += ":" + port
 	}
@@ -164,4 +168,17 @@ func hostPattern(scope string, p permission.Pattern) (string, error) {
 		return "", errors.New("it names no host: leave the host out to allow every one")
 	}
 	return name, nil
+}
+
+// checkOpenEnd refuses a pattern whose * could stand for part of another owner's domain.
+func checkOpenEnd(op permission.Op, name string, hasPort bool) error {
+	bare := strings.Trim(name, ".")
+	switch {
+	case bare == "":
+	case op == permission.Prefix && !hasPort:
+		return fmt.Errorf("it would also match %s.evil.example: write host=%[1]s, or host=%[1]s:* for its other ports", bare)
+	case op == permission.Suffix && name[0] != '.':
+		return fmt.Errorf("it would also match evil%s: write host=%[1]s|*.%[1]s", bare)
+	}
+	return nil
 }

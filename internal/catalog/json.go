@@ -42,11 +42,11 @@ func (s *selector) walk(f *finding, v jsonwalk.Value, steps []string) *refusal.E
 		return s.walk(f, v, steps[1:])
 	case v.IsObject() && len(steps) > 0:
 		var next jsonwalk.Value
-		folded := foldKey(steps[0])
+		loose := looseKey(steps[0])
 		for key, value := range v.Members() {
 			if key == steps[0] && next == nil {
 				next = value
-			} else if foldKey(key) == folded {
+			} else if looseKey(key) == loose {
 				return respelled(s)
 			}
 		}

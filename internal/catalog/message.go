@@ -129,11 +129,11 @@ func isObjectOrNone(v jsonwalk.Value) bool { return v.IsNone() || v.IsObject() }
 // member returns the value of a key, or "" if there is none. It refuses an object
 // in which some server would take another value for it.
 func member(v jsonwalk.Value, key string) (value jsonwalk.Value, _ *refusal.Error) {
-	folded := foldKey(key)
+	loose := looseKey(key)
 	for other, item := range v.Members() {
 		if other == key && value == nil {
 			value = item
-		} else if foldKey(other) == folded {
+		} else if looseKey(other) == loose {
 			return nil, ambiguous("the key %s is repeated or spelled another way, and servers differ on which counts: send it once, as %[1]s", key)
 		}
 	}

@@ -130,13 +130,13 @@ func looseSegment(segment string) string {
 	for i := range len(segment) {
 		if c := segment[i]; c <= ' ' || c == ';' || 'A' <= c && c <= 'Z' || c > '~' || c == '.' && i == len(segment)-1 {
 			segment = strings.TrimLeftFunc(withoutParameters(segment), ignorable)
-			return fold(strings.TrimRightFunc(segment, func(r rune) bool { return ignorable(r) || r == '.' }))
+			return foldCase(strings.TrimRightFunc(segment, func(r rune) bool { return ignorable(r) || r == '.' }))
 		}
 	}
 	return segment
 }
 
-// fold goes through upper case so that ſ, ı and the Kelvin sign meet s, i and k.
-func fold(text string) string {
+// foldCase goes through upper case so that ſ, ı and the Kelvin sign meet s, i and k.
+func foldCase(text string) string {
 	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, text)
 }

@@ -18,6 +18,10 @@ type Route struct {
 	Effect Effect
 	// ModelAPI is set if a model answers on this route.
 	ModelAPI string
+	// WebSocket lets a request upgrade to one.
+	WebSocket bool
+	// Explicit keeps the route's scopes out of every wildcard.
+	Explicit bool
 	// Place is where the route was written, for messages.
 	Place fmt.Stringer
 
@@ -25,8 +29,8 @@ type Route struct {
 	choice       *choice
 	parts        []part
 	// parameters names the path's parameters, from left to right.
-	parameters  []string
-	query, body []selector
+	parameters          []string
+	query, body, header []selector
 	// rank orders routes as the tree does, and literals counts their fixed bytes.
 	rank     []int
 	literals int
@@ -35,7 +39,7 @@ type Route struct {
 func (r *Route) String() string { return r.method + " " + r.path }
 
 // A part is one segment of a route: its fixed texts, with a parameter between
-// each two. With none, it is the parameter that takes the rest of the path.
+// each two. With none, it is a parameter that spans segments.
 type part []string
 
 func (p part) rest() bool    { return len(p) == 0 }
@@ -53,6 +57,7 @@ func (p part) fixed() int {
 const (
 	rankRest = iota
 	rankEnd
+	rankSpan
 	rankParameter
 	rankLiteral = 1 << 30
 )
@@ -61,7 +66,7 @@ const (
 func (p part) rank() int {
 	switch {
 	case p.rest():
-		return rankRest
+		return rankSpan
 	case p.literal():
 		return rankLiteral
 	}
@@ -97,11 +102,14 @@ func (p part) match(segment string, out []string) ([]string, bool) {
 // values appends to out, which is not nil, the parameters of a path that r matches.
 func (r *Route) values(out, segments []string) []string {
 	for i, p := range r.parts {
+		taken := 1
 		if p.rest() {
-			out = append(out, strings.Join(segments[i:], "/"))
+			taken = len(segments) - len(r.parts[i+1:])
+			out = append(out, strings.Join(segments[:taken], "/"))
 		} else if !p.literal() {
-			out, _ = p.match(segments[i], out)
+			out, _ = p.match(segments[0], out)
 		}
+		segments = segments[taken:]
 	}
 	return out
 }
@@ -140,13 +148,15 @@ func ParseRoute(match string) (*Route, error) {
 		if text == "" && !last {
 			return nil, errors.New("the path has an empty segment: remove the second slash")
 		}
-		p, err := r.parsePart(text, last)
+		p, err := r.parsePart(text)
 		if err != nil {
 			return nil, err
 		}
 		r.parts = append(r.parts, p)
 		r.literals += p.fixed()
-		if text != "" {
+		if p.rest() && last {
+			r.rank = append(r.rank, rankRest)
+		} else if text != "" {
 			r.rank = append(r.rank, p.rank())
 		}
 	}
@@ -154,7 +164,7 @@ func ParseRoute(match string) (*Route, error) {
 	return r, nil
 }
 
-func (r *Route) parsePart(text string, last bool) (part, error) {
+func (r *Route) parsePart(text string) (part, error) {
 	p := part(parameter.Split(text, -1))
 	for _, braced := range parameter.FindAllString(text, -1) {
 		name, rest := strings.CutSuffix(braced[1:len(braced)-1], "...")
@@ -163,8 +173,10 @@ func (r *Route) parsePart(text string, last bool) (part, error) {
 			return nil, errors.New("a parameter's name begins with a letter, and has only letters, digits and _ . -")
 		case slices.Contains(r.parameters, name):
 			return nil, fmt.Errorf("the parameter %s appears twice: give each its own name", name)
-		case rest && (!last || braced != text):
-			return nil, fmt.Errorf("{%s...} takes the rest of the path, so it must be the whole last segment", name)
+		case rest && braced != text:
+			return nil, fmt.Errorf("{%s...} takes whole segments, so it must stand alone between slashes", name)
+		case rest && slices.ContainsFunc(r.parts, part.rest):
+			return nil, errors.New("only one parameter of a route may span segments: write the others as {name}")
 		case rest:
 			p = nil
 		}

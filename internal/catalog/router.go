@@ -24,6 +24,8 @@ type tree struct {
 	// patterns are the children with parameters, the best first.
 	patterns []*tree
 	part     part
+	// span follows a parameter that takes one or more segments, before the end of a route.
+	span *tree
 	// routes end here, and rests take whatever follows.
 	routes, rests []*Route
 }
@@ -46,11 +48,11 @@ func (rt *router) add(r *Route) error {
 			}
 			continue
 		}
-		folded := make(part, len(p))
+		lower := make(part, len(p))
 		for i, text := range p {
-			folded[i] = fold(text)
+			lower[i] = foldCase(text)
 		}
-		parts = append(parts, folded)
+		parts = append(parts, lower)
 	}
 	leaf = rt.loose.leaf(parts)
 	*leaf = append(*leaf, r)
@@ -58,8 +60,8 @@ func (rt *router) add(r *Route) error {
 }
 
 func (t *tree) leaf(parts []part) *[]*Route {
-	for _, p := range parts {
-		if p.rest() {
+	for i, p := range parts {
+		if p.rest() && i == len(parts)-1 {
 			return &t.rests
 		}
 		t = t.child(p)
@@ -68,6 +70,10 @@ func (t *tree) leaf(parts []part) *[]*Route {
 }
 
 func (t *tree) child(p part) *tree {
+	if p.rest() {
+		t.span = cmp.Or(t.span, &tree{})
+		return t.span
+	}
 	if p.literal() {
 		if t.literals == nil {
 			t.literals = map[string]*tree{}
@@ -110,7 +116,7 @@ func (v verb) choose(routes []*Route) *Route {
 	return best
 }
 
-// find visits each node at most once, the better child first.
+// find tries the better child first. A route has at most one span, so the time is linear in the path.
 func (t *tree) find(v verb, segments []string) *Route {
 	if len(segments) == 0 {
 		return cmp.Or(v.choose(t.routes), v.choose(t.rests))
@@ -125,6 +131,12 @@ func (t *tree) find(v verb, segments []string) *Route {
 			if r := child.find(v, segments[1:]); r != nil {
 				return r
 			}
+		}
+	}
+	// The shortest span leaves the most to the route's own text.
+	for taken := 1; t.span != nil && taken < len(segments); taken++ {
+		if r := t.span.find(v, segments[taken:]); r != nil {
+			return r
 		}
 	}
 	return v.choose(t.rests)

@@ -3,23 +3,26 @@ package catalog
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
-// A selector says where a field is in a query or a body.
+// A selector says where a field is in a request.
 type selector struct {
 	field string
 	// steps lead to it in JSON: a key, or each for every item of a list.
 	steps []string
-	// keys are the steps that a form spells out, and folded their foldKey.
-	keys, folded []string
+	// keys are the steps that a form spells out, and loose is the looseKey of each.
+	keys, loose []string
 }
 
 const each = "[]"
@@ -29,7 +32,7 @@ var (
 	bodyStep = regexp.MustCompile(`[^.\[\]]+|\[\]`)
 )
 
-// Declare adds a field that is read from query.NAME or body.PATH.
+// Declare adds a field that is read from header.NAME, query.NAME or body.PATH.
 func (r *Route) Declare(field, source string) error {
 	if err := r.CheckField(field); err != nil {
 		return err
@@ -59,25 +62,28 @@ func (r *Route) declare(field, source string) error {
 	if name, ok := strings.CutPrefix(source, "query."); ok && len(formKeys(name)) > 0 {
 		s.keys = formKeys(name)
 		list = &r.query
+	} else if name, ok := strings.CutPrefix(source, "header."); ok && httpguts.ValidHeaderFieldName(name) {
+		s.keys = []string{http.CanonicalHeaderKey(name)}
+		list = &r.header
 	} else if path, ok := strings.CutPrefix(source, "body"); ok && bodyPath.MatchString(path) {
 		s.steps = bodyStep.FindAllString(path, -1)
 		s.keys = formKeys(path)
 	} else {
-		return errors.New("write query.NAME or body.NAME, with [] for every item of a list, as in body.attendees[].email")
+		return errors.New("write header.NAME, query.NAME or body.NAME, with [] for every item of a list, as in body.attendees[].email")
 	}
 	for _, key := range s.keys {
-		s.folded = append(s.folded, foldKey(key))
+		s.loose = append(s.loose, looseKey(key))
 	}
 	*list = append(*list, s)
 	return nil
 }
 
-// foldKey gives one form to the keys that some server takes for the same:
+// looseKey gives one form to the keys that some server takes for the same:
 // sendUpdates, SendUpdates and send_updates, or a key and that key cut at a NUL.
-func foldKey(key string) string {
+func looseKey(key string) string {
 	key, _, _ = strings.Cut(key, "\x00")
 	inner := strings.TrimLeft(strings.TrimSpace(key), "_")
-	folded := strings.Map(func(r rune) rune {
+	loose := strings.Map(func(r rune) rune {
 		if r == '_' || r == '-' || r == ' ' || r == utf8.RuneError {
 			return -1
 		}
@@ -85,9 +91,9 @@ func foldKey(key string) string {
 	}, inner)
 	// A leading underscore makes another name, as with id and _id.
 	if strings.HasPrefix(key, "_") {
-		return "_" + folded
+		return "_" + loose
 	}
-	return folded
+	return loose
 }
 
 // A finding is what a query or a body holds for one selector.
@@ -120,4 +126,24 @@ func respelled(s *selector) *refusal.Error {
 
 func tooManyValues() *refusal.Error {
 	return refusal.New(refusal.TooLarge, "the request's fields have more than %d combinations of values: send it in parts", permission.MaxCombinations)
+}
+
+// inHeader finds a field in a request's headers.
+func (s *selector) inHeader(h http.Header) (f finding, refused *refusal.Error) {
+	name := s.keys[0]
+	for other := range h {
+		// CGI and its heirs read an underscore as a hyphen.
+		if other != name && strings.EqualFold(strings.ReplaceAll(other, "_", "-"), strings.ReplaceAll(name, "_", "-")) {
+			return f, respelled(s)
+		}
+	}
+	switch {
+	case len(h[name]) > 1:
+		return f, respelled(s)
+	case httpguts.HeaderValuesContainsToken(h["Connection"], name):
+		return f, ambiguous("Connection names %s, so the upstream would not see it: leave it out of Connection", name)
+	case len(h[name]) == 1:
+		refused = f.add(s, permission.Value{Text: h[name][0]})
+	}
+	return f, refused
 }

@@ -119,14 +119,11 @@ func (s *Service) scopes() []Scope {
 	}
 	for _, r := range s.routes.all {
 		for _, name := range r.scopes() {
-			list.add(name, r.String(), r.effectOf(name), r.fields()...)
+			scope := list.add(name, r.String(), r.effectOf(name), r.fields()...)
+			scope.Explicit = scope.Explicit || r.Explicit
 		}
 	}
-	for i := range list.scopes {
-		slices.Sort(list.scopes[i].Fields)
-		list.scopes[i].Fields = slices.Compact(list.scopes[i].Fields)
-	}
-	return list.scopes
+	return list.sorted()
 }
 
 // A scopeList gathers one service's routes by scope.
@@ -136,7 +133,8 @@ type scopeList struct {
 	index   map[string]int
 }
 
-func (l *scopeList) add(name, route string, effect Effect, fields ...string) {
+// add returns the scope, which may be changed until the next call.
+func (l *scopeList) add(name, route string, effect Effect, fields ...string) *Scope {
 	if _, known := l.index[name]; !known {
 		l.index[name] = len(l.scopes)
 		l.scopes = append(l.scopes, Scope{Name: name, Service: l.service})
@@ -145,6 +143,15 @@ func (l *scopeList) add(name, route string, effect Effect, fields ...string) {
 	scope.Effect = scope.Effect.with(effect)
 	scope.Routes = append(scope.Routes, route)
 	scope.Fields = append(scope.Fields, fields...)
+	return scope
+}
+
+func (l *scopeList) sorted() []Scope {
+	for i := range l.scopes {
+		slices.Sort(l.scopes[i].Fields)
+		l.scopes[i].Fields = slices.Compact(l.scopes[i].Fields)
+	}
+	return l.scopes
 }
 
 // Address is the service's URL or, for a command, its target.

@@ -18,7 +18,7 @@ func serviceImport() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import --name NAME {FILE | --mcp URL | -- COMMAND…}",
 		Short: "Make a service from the description of an API, or from a live MCP server",
-		Long: `Make a service from OpenAPI 3.0 or 3.1, Swagger 2.0 or Google Discovery, in JSON or YAML.
+		Long: `Make a service from OpenAPI 3.0 to 3.2, Swagger 2.0 or Google Discovery, in JSON or YAML.
 FILE may be - for standard input. With --mcp or a command, make one from an MCP server's tools.
 
 It writes services/NAME.yaml in the server's home, and lists each operation that it left out.`,
@@ -31,6 +31,7 @@ It writes services/NAME.yaml in the server's home, and lists each operation that
 	s := newServiceFlags(cmd)
 	out := jsonFlag(cmd)
 	cmd.Flags().StringSliceVar(&s.Fields, "field", nil, "make a field of each query parameter, body parameter or tool's argument with this `NAME` (repeatable)")
+	cmd.Flags().StringVar(&s.User, "user", "", "send the secret as the Basic password of this `USER`, such as an account's id")
 	live.add(cmd)
 	_ = cmd.MarkFlagRequired("name")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -116,3 +116,12 @@ func (d *decoder) count(n *node, otherwise int) int {
 	}
 	return int(count)
 }
+
+// flag reads true or false, and takes a missing value for false.
+func (d *decoder) flag(n *node) bool {
+	text := strings.ToLower(d.text(n))
+	if text != "" && text != "true" && text != "false" {
+		d.fail(n, "expected true or false")
+	}
+	return text == "true"
+}

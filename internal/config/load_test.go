@@ -63,7 +63,7 @@ profiles:
 		{c.Limits, "{10 1000 7 48h0m0s}"}, {c.BodyLimit, 1024}, {c.ApprovalWait, "0s"},
 		{brief, "{[b.read] [] [*=5] 1m0s a wrapper map[] {false [] [] [] []}}"}, {unknown, `there is no profile "raeder"; the nearest is reader`}, {refusal.CodeOf(unknown), "invalid_request"},
 		{b.URL, "https://b.example/v1"}, {b.Upstream, b.URL}, {b.Target, "b.example"}, {b.Attribution, "none"}, {files, []string{filepath.Join(dir, "key")}},
-		{c.Scopes()[0], "{b.read b [a x] [GET /{x}] read}"}, {len(c.Services()), 1},
+		{c.Scopes()[0], "{b.read b [a x] [GET /{x}] read false}"}, {len(c.Services()), 1},
 	} {
 		if got, want := fmt.Sprint(row[0]), fmt.Sprint(row[1]); got != want {
 			t.Errorf("got %s, want %s", got, want)
@@ -134,7 +134,7 @@ func TestErrorsNameThePlaceAndNoSecret(t *testing.T) {
 		{service("credential: {query: {value: 'env:A'}}"), "4:25", "name is missing"},
 		{service("credential: {bearer: 'env:A', basic: {}}"), "4:17", "one of"},
 		{service("routes: [{match: GET /, scope: t.x}]"), "4:36", "such as s.read"},
-		{service("routes: [{match: GET /, scope: s.x, fields: {a: header.a}}]"), "4:53", "query.NAME or body.NAME"},
+		{service("routes: [{match: GET /, scope: s.x, fields: {a: cookie.a}}]"), "4:53", "query.NAME or body.NAME"},
 		{service("routes: [{match: GET /, scope: s.x, fields: {a: 'body.a[0]'}}]"), "4:53", "every item"},
 		{service("routes: [{match: 'GET /{a}', scope: s.x, fields: {a: query.a}}]"), "4:55", "a field already"},
 		{service("routes: [{match: GET /{a}, scope: s.x}]"), "4:??", "put quotes"},
@@ -149,7 +149,8 @@ func TestErrorsNameThePlaceAndNoSecret(t *testing.T) {
 		{route("GET /{a"), "4:34", "not paired"},
 		{route("GET /{a}{b}"), "4:34", "touch"},
 		{route("GET /{a}/{a}"), "4:34", "twice"},
-		{route("GET /{a...}/b"), "4:34", "last segment"},
+		{route("GET /{a...}.b"), "4:34", "whole segments"},
+		{route("GET /{a...}/b/{c...}"), "4:34", "only one parameter"},
 	} {
 		dir := home(t, map[string]string{"zanjir.yaml": row[0]})
 		place := regexp.MustCompile("^" + regexp.QuoteMeta(filepath.Join(dir, "zanjir.yaml")) + ":" + strings.ReplaceAll(row[1], "?", `\d`) + ": ")

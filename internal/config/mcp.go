@@ -80,11 +80,7 @@ func (d *decoder) command(m *catalog.MCP, n *node) {
 	if dir := d.text(n.get("dir")); dir != "" {
 		m.Dir = credential.Path(dir, d.home)
 	}
-	roots := cmp.Or(d.text(n.get("roots")), "false")
-	m.NoRoots = roots != "true"
-	if m.NoRoots && roots != "false" {
-		d.fail(n.get("roots"), "expected true or false")
-	}
+	m.NoRoots = !d.flag(n.get("roots"))
 	m.Env = credential.Variables{}
 	for _, p := range d.pairs(n.get("env")) {
 		if !credential.ValidVariable(p.key.text) {

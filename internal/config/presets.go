@@ -35,6 +35,9 @@ func (d *decoder) withPreset(service string, n *node) (*node, preset.Preset) {
 		if effect := b.effect(p, r); effect != nil {
 			item.pairs = append(item.pairs, pair{b.text("effect"), effect})
 		}
+		if slices.Contains(p.Explicit, r.Scope) {
+			item.pairs = append(item.pairs, pair{b.text("explicit"), b.text("true")})
+		}
 		if r.ModelAPI != "" {
 			item.pairs = append(item.pairs, pair{b.text("model_api"), b.text(r.ModelAPI)})
 		}

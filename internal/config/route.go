@@ -13,7 +13,7 @@ import (
 
 // route adds one route to a service.
 func (d *decoder) route(s *catalog.Service, n *node) {
-	d.keys(n, "match", "scope", "fields", "effect", "model_api")
+	d.keys(n, "match", "scope", "fields", "effect", "model_api", "websocket", "explicit")
 	match := d.need(n, "match")
 	scope := d.need(n, "scope")
 	r, err := catalog.ParseRoute(d.text(match))
@@ -21,6 +21,11 @@ func (d *decoder) route(s *catalog.Service, n *node) {
 		return
 	}
 	r.Place = match.at
+	r.Explicit = d.flag(n.get("explicit"))
+	r.WebSocket = d.flag(n.get("websocket"))
+	if r.WebSocket {
+		r.Effect = catalog.Write
+	}
 	if scope.shape == mapping {
 		d.choice(s, r, scope, n.get("effect"))
 	} else {

@@ -44,13 +44,24 @@ func newCredential(s *Spec, v values) (*Credential, error) {
 		c.wire = url.QueryEscape(s.place) + "=" + url.QueryEscape(value)
 		c.masker = NewMasker(value)
 	case basic:
-		if strings.Contains(v.user, ":") {
-			return nil, unavailable("the user of the credential %s has a colon, which Basic cannot carry: give the user and the password separately", s.Name())
+		user := strings.TrimSpace(v.user)
+		if s.secret == (Source{}) {
+			// The one source holds a key, or USER:PASSWORD as curl takes it.
+			var paired bool
+			user, value, paired = strings.Cut(user, ":")
+			if paired && value != "" {
+				c.basic(user, value)
+				break
+			}
 		}
-		if v.secret == "" || s.user.from == fromSecret {
-			c.basic(v.user, v.secret, v.user)
+		if strings.Contains(user, ":") {
+			return nil, unavailable("the user of the credential %s has a colon, which Basic cannot carry: "+
+				"give the user and the password separately", s.Name())
+		}
+		if value == "" || s.user.from == fromSecret {
+			c.basic(user, value, user)
 		} else {
-			c.basic(v.user, v.secret)
+			c.basic(user, value)
 		}
 	case sigV4:
 		c.masker = NewMasker(v.secret, v.extra)

@@ -97,7 +97,7 @@ func TestAnApprovedGETIsNoWebSocket(t *testing.T) {
 	grant := f.asking("0s", "api.read")
 	f.denied(f.send("GET", "/x", ""), 403, "approval_pending")
 	f.approve(grant, "")
-	f.denied(f.send("GET", "/x", "", "Connection", "Upgrade", "Upgrade", "websocket"), 403, "approval_pending")
+	f.denied(f.send("GET", "/socket", "", "Connection", "Upgrade", "Upgrade", "websocket"), 403, "approval_pending")
 	f.passes(f.send("GET", "/x", ""))
 }
 

@@ -47,7 +47,7 @@ func (d *description) config(o Options, leftOut []Omission) []byte {
 		if op.id != "" {
 			note = "  " + comment(op.id)
 		}
-		f.line("      - {match: %q, scope: %s%s}%s", op.match, op.scope, op.fields(o.Fields), note)
+		f.line("      - {match: %q, scope: %s%s%s}%s", op.match, op.scope, op.marks(), op.fields(o.Fields), note)
 	}
 	f.omissions(leftOut)
 	return []byte(f.String())
@@ -60,6 +60,19 @@ func (f *file) omissions(leftOut []Omission) {
 	for _, omission := range leftOut {
 		f.line("%s", comment(omission.Operation+": "+omission.Why))
 	}
+}
+
+// marks returns the keys by which a route is more than its method says.
+func (op *operation) marks() string {
+	switch {
+	case op.scope == catalog.NoScope || !op.safe():
+		return ""
+	case op.connects:
+		return ", websocket: true"
+	case !op.reads() || strings.Contains(op.scope+".", ".write."):
+		return ", effect: write"
+	}
+	return ""
 }
 
 func (op *operation) fields(wanted []string) string {

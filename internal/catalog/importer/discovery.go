@@ -2,7 +2,6 @@ package importer
 
 import (
 	"cmp"
-	"regexp"
 	"strings"
 )
 
@@ -70,14 +69,11 @@ func readMethod(root, v value) *operation {
 	return op
 }
 
-// reserved matches a last parameter that may hold slashes.
-var reserved = regexp.MustCompile(`(^|/)\{\+([^{}]+)\}$`)
-
 // methodPath prefers flatPath where many methods share a path such as v1/{+name}.
 func methodPath(v value) string {
 	path := v.get("path").text()
 	if strings.Contains(path, "{+") {
 		path = cmp.Or(v.get("flatPath").text(), path)
 	}
-	return reserved.ReplaceAllString(path, "$1{$2...}")
+	return path
 }

@@ -1,6 +1,6 @@
 // Package importer turns a description of an API into a service's configuration.
 //
-// It reads OpenAPI 3.0 and 3.1, Swagger 2.0 and Google Discovery, and of those
+// It reads OpenAPI 3.0 to 3.2, Swagger 2.0 and Google Discovery, and of those
 // only what bears on routing, so a fault in a schema or an example is no obstacle.
 // It fetches nothing. Each operation gets a route, or is reported with the reason
 // why it has none.
@@ -24,6 +24,8 @@ type Options struct {
 	URL string
 	// Secret names the stored credential, if the service is to have one.
 	Secret string
+	// User is the name that goes with the secret in Basic.
+	User string
 	// Fields names the parameters that become fields, besides those in paths.
 	Fields []string
 }
@@ -62,6 +64,10 @@ type operation struct {
 	needs [][]string
 	// inputs maps the names of parameters to their sources, such as query.channel.
 	inputs map[string]string
+	// spanning names the path's parameters that may hold slashes.
+	spanning []string
+	// connects says that it opens a two-way stream, through which anything can be done.
+	connects bool
 	// why is the reason to leave it out. It is elsewhere if its path is not below the base.
 	why       string
 	elsewhere bool
@@ -80,6 +86,9 @@ func Import(file string, data []byte, o Options) (*Result, error) {
 	d.base = strings.TrimRight(cmp.Or(o.URL, d.base), "/")
 	if u, err := url.Parse(d.base); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
 		return nil, fmt.Errorf("%s: the API's address is %.200q, which is no whole http or https URL: give one with --url", file, d.base)
+	}
+	if o.User != "" {
+		d.auth = auth{kind: "basic", name: o.User}
 	}
 	nameScopes(o.Name, d.operations)
 	route(d.operations)
@@ -125,16 +134,16 @@ func describe(file string, data []byte) (*description, error) {
 	}
 	var d *description
 	switch version := root.get("openapi").text(); {
-	case version == "3" || slices.ContainsFunc([]string{"3.0", "3.1"}, func(v string) bool { return strings.HasPrefix(version+".", v+".") }):
+	case version == "3" || slices.ContainsFunc([]string{"3.0", "3.1", "3.2"}, func(v string) bool { return strings.HasPrefix(version+".", v+".") }):
 		d = readOpenAPI(root, "OpenAPI "+version)
 	case version != "":
-		root.get("openapi").fail("OpenAPI %.20s is not supported: convert it to 3.0 or 3.1", version)
+		root.get("openapi").fail("OpenAPI %.20s is not supported: convert it to 3.0, 3.1 or 3.2", version)
 	case slices.Contains([]string{"2.0", "2"}, root.get("swagger").text()):
 		d = readSwagger(root)
 	case root.get("kind").text() == "discovery#restDescription" || root.has("discoveryVersion") && root.has("rootUrl"):
 		d = readDiscovery(root)
 	default:
-		root.doc.err = cmp.Or(root.doc.err, errors.New(file+`: this is not OpenAPI 3.0 or 3.1, Swagger 2.0 or Google Discovery: expected openapi, swagger: "2.0" or kind: discovery#restDescription at the top`))
+		root.doc.err = cmp.Or(root.doc.err, errors.New(file+`: this is not OpenAPI 3, Swagger 2.0 or Google Discovery: expected openapi, swagger: "2.0" or kind: discovery#restDescription at the top`))
 	}
 	return d, root.doc.err
 }

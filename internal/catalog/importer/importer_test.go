@@ -145,7 +145,7 @@ func TestABrokenDescriptionGetsCauseAndPlace(t *testing.T) {
 		"":                      "api: this is not OpenAPI",
 		"<html></html>":         "api: this is not OpenAPI",
 		"swaggerVersion: '1.2'": "api: this is not OpenAPI",
-		"openapi: 3.2.0":        "at openapi: OpenAPI 3.2.0 is not supported",
+		"openapi: 4.0.0":        "at openapi: OpenAPI 4.0.0 is not supported",
 		"{\"openapi\":\n ,}":    "api:2:2: this is not valid JSON",
 		`{"openapi": "3.1.0", "paths": {"/a": {"get": {}},` + "\n" + `"/a": {"put": {}}}}`: `api:2:4: "/a" is given twice`,
 		head + "paths:\n  /a: {}\n  /a: {}":                                                "api:5:3: this is not valid YAML",

@@ -7,7 +7,7 @@ import (
 )
 
 var (
-	methods = []string{"get", "head", "options", "post", "put", "patch", "delete", "trace"}
+	methods = []string{"get", "head", "options", "post", "put", "patch", "delete", "trace", "query"}
 	// pathKeys are the other keys that a path may have.
 	pathKeys = []string{"summary", "description", "servers", "parameters"}
 )
@@ -64,7 +64,11 @@ func (d *description) readPaths(root, schemes value) {
 		for _, key := range item.keys() {
 			switch {
 			case slices.Contains(methods, strings.ToLower(key)):
-				d.operations = append(d.operations, d.readOperation(root, item, key, path))
+				d.operations = append(d.operations, d.readOperation(root, item, item.get(key), key, path))
+			case key == "additionalOperations":
+				for _, method := range item.get(key).keys() {
+					d.operations = append(d.operations, d.readOperation(root, item, item.get(key).get(method), method, path))
+				}
 			case key == "$ref":
 				d.operations = append(d.operations, &operation{method: "*", path: path, why: "it is described in another file: bundle the description into one"})
 			case !slices.Contains(pathKeys, key) && !strings.HasPrefix(key, "x-"):
@@ -74,8 +78,7 @@ func (d *description) readPaths(root, schemes value) {
 	}
 }
 
-func (d *description) readOperation(root, item value, method, path string) *operation {
-	v := item.get(method)
+func (d *description) readOperation(root, item, v value, method, path string) *operation {
 	op := &operation{method: strings.ToUpper(method), path: path, id: v.get("operationId").text(), inputs: map[string]string{}}
 	if tags := v.get("tags").texts(); len(tags) > 0 {
 		op.tag = tags[0]
@@ -93,6 +96,7 @@ func (d *description) readOperation(root, item value, method, path string) *oper
 		op.needs = append(op.needs, scopes)
 	}
 	op.readInputs(item.lenient(), v.lenient())
+	op.connects = v.lenient().get("responses").has("101") || v.lenient().get("x-kubernetes-action").text() == "connect"
 	if own := cmp.Or(server(v), server(item)); own != "" {
 		op.moveBelow(d.base, own+path)
 	}
@@ -106,6 +110,10 @@ func (op *operation) readInputs(item, v value) {
 	for _, parameter := range slices.Concat(item.get("parameters").items(), v.get("parameters").items()) {
 		parameter = parameter.follow()
 		switch name := parameter.get("name").text(); parameter.get("in").text() {
+		case "path":
+			if spans(parameter) {
+				op.spanning = append(op.spanning, name)
+			}
 		case "query":
 			op.inputs[name] = "query." + name
 		case "formData":
@@ -121,6 +129,13 @@ func (op *operation) readInputs(item, v value) {
 	if slices.Contains(slices.Concat(content.keys(), v.get("consumes").texts()), "multipart/mixed") {
 		op.why = isBatch
 	}
+}
+
+// spans reports whether a description says, in any of the known ways, that a path's parameter may hold slashes.
+func spans(parameter value) bool {
+	marks := []string{"allowReserved", "x-multi-segment", "x-ms-skip-url-encoding"}
+	return slices.ContainsFunc(marks, func(mark string) bool { return parameter.get(mark).text() == "true" }) ||
+		parameter.get("description").text() == "path to the resource" // Kubernetes' proxies
 }
 
 func (op *operation) readBody(schema value) {
@@ -148,6 +163,10 @@ func authOf(schemes value) (found auth) {
 		s := schemes.get(name).follow()
 		switch kind, in := strings.ToLower(cmp.Or(s.get("scheme").text(), s.get("type").text())), s.get("in").text(); {
 		case kind == "bearer" || kind == "oauth2" || kind == "openidconnect":
+			return auth{kind: "bearer"}
+		// Swagger 2.0 has no scheme for a bearer token, so Kubernetes and others describe one as this header.
+		case strings.EqualFold(s.get("name").text(), "Authorization") &&
+			strings.Contains(strings.ToLower(name+s.get("description").text()), "bearer"):
 			return auth{kind: "bearer"}
 		case kind == "basic":
 			found = cmp.Or(found, auth{kind: kind})

@@ -37,7 +37,7 @@ func TestGoogleCalendarImportsWhole(t *testing.T) {
 	for _, resource := range doc.Resources {
 		for _, m := range resource.Methods {
 			want := "calendar.calendar"
-			if slices.Contains(m.Scopes, "https://www.googleapis.com/auth/calendar.readonly") {
+			if m.HTTPMethod == "GET" && slices.Contains(m.Scopes, "https://www.googleapis.com/auth/calendar.readonly") {
 				want = "calendar.readonly"
 			}
 			call := c.Classify(httptest.NewRequest(m.HTTPMethod, "https://www.googleapis.com/calendar/v3/"+parameter.ReplaceAllString(m.Path, "ana%40example.com"), nil))

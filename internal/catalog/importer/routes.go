@@ -14,6 +14,9 @@ const isBatch = "a batch holds other calls, which the gateway would not see"
 
 var parameter = regexp.MustCompile(`\{[^{}]*\}`)
 
+// spanMark matches the ways in which a path says that a parameter may hold slashes.
+var spanMark = regexp.MustCompile(`^[+*]|(\+|\*|=\*\*|:\.[*+])$`)
+
 // route gives a match to each operation that can have one. One that is left out
 // keeps its match, with no scope, so that no wider route takes its requests.
 func route(operations []*operation) {
@@ -26,9 +29,6 @@ func route(operations []*operation) {
 			op.why = isBatch
 		case op.method == "TRACE":
 			op.why = "TRACE echoes the request, credential and all"
-		case strings.Contains(op.path, "{+"):
-			op.why = "a parameter that may hold slashes comes before the end of the path"
-			continue
 		}
 		match := op.method + " " + op.pattern()
 		shape, err := catalog.RouteShape(match)
@@ -69,8 +69,14 @@ func (op *operation) batch() bool {
 // pattern is the path with each parameter named as a field can be.
 func (op *operation) pattern() string {
 	var names []string
+	spanned := false
 	return strings.ReplaceAll(parameter.ReplaceAllStringFunc(op.path, func(braced string) string {
-		name, rest := strings.CutSuffix(braced[1:len(braced)-1], "...")
+		written := braced[1 : len(braced)-1]
+		name := spanMark.ReplaceAllString(written, "")
+		// An extension's mark counts only where a route can honour it. The path's own leaves the operation out otherwise.
+		rest := name != written ||
+			!spanned && slices.Contains(op.spanning, name) && strings.Contains(op.path+"/", "/"+braced+"/")
+		spanned = spanned || rest
 		name = fieldName(name)
 		names = append(names, name)
 		name = numbered(name, len(slices.DeleteFunc(slices.Clone(names), func(other string) bool { return other != name })))

@@ -24,6 +24,10 @@ var (
 func nameScopes(service string, operations []*operation) {
 	reach := map[string]int{}
 	for _, op := range operations {
+		if !op.reads() {
+			// The service's own token may be wider than the scope that the description asks for.
+			op.needs = slices.DeleteFunc(slices.Clone(op.needs), allReadOnly)
+		}
 		for i, set := range op.needs {
 			// Slack's word for no scope.
 			set = slices.DeleteFunc(slices.Sorted(slices.Values(set)), func(s string) bool { return s == "" || s == "none" })
@@ -55,6 +59,10 @@ func nameScopes(service string, operations []*operation) {
 			name(op, "tag "+scope, scope)
 		}
 	}
+}
+
+func allReadOnly(set []string) bool {
+	return !slices.ContainsFunc(set, func(scope string) bool { return !readOnly.MatchString(scope) })
 }
 
 func key(set []string) string { return strings.Join(set, " ") }
@@ -140,11 +148,16 @@ func (op *operation) segments() []string {
 }
 
 func (op *operation) access() string {
-	if op.safe() && !changes.MatchString(op.path) {
+	switch {
+	case op.connects:
+		return "connect"
+	case op.reads():
 		return "read"
 	}
 	return "write"
 }
+
+func (op *operation) reads() bool { return op.safe() && !op.connects && !changes.MatchString(op.path) }
 
 func (op *operation) safe() bool {
 	return op.method == "GET" || op.method == "HEAD" || op.method == "OPTIONS"

@@ -23,6 +23,8 @@ type Preset struct {
 	Optional map[string]string
 	// Reads lists the scopes that only read although their methods do not say so.
 	Reads []string
+	// Explicit lists the scopes that no wildcard includes.
+	Explicit []string
 	// Coding lists its scopes in the profile coding, and CodingWeb what an agent needs of other hosts.
 	Coding, CodingWeb []string
 	// Git is set for a host of repositories, whose SSH remotes a launcher turns into HTTPS ones.

@@ -24,6 +24,8 @@ type Vocabulary interface {
 	ScopeNames() []string
 	// FieldNames lists the fields of a scope.
 	FieldNames(scope string) []string
+	// Explicit reports whether a wildcard leaves a scope out of a grant.
+	Explicit(scope string) bool
 	// Normalize gives a pattern the form that the field's values have, such as
 	// lower case for a host, or says why no value could match it.
 	Normalize(scope string, p Pattern) (Pattern, error)
@@ -50,7 +52,7 @@ func expand(texts []string, v Vocabulary, keepWildcards bool) (Set, error) {
 		if err != nil {
 			return nil, invalid(text, err)
 		}
-		scopes, err := s.resolve(v)
+		scopes, err := s.resolve(v, keepWildcards)
 		if err != nil {
 			return nil, invalid(text, err)
 		}
@@ -110,10 +112,17 @@ func (s shorthand) size() int {
 }
 
 // resolve returns the scopes that s names and that have all of its fields.
-func (s shorthand) resolve(v Vocabulary) ([]string, error) {
+// A ceiling's wildcard covers explicit scopes too, or nobody could grant them.
+func (s shorthand) resolve(v Vocabulary, ceiling bool) ([]string, error) {
 	scopes, err := Resolve(s.scope, v)
 	if err != nil {
 		return nil, err
+	}
+	if first := scopes[0]; !ceiling && strings.HasSuffix(s.scope, "*") {
+		scopes = slices.DeleteFunc(scopes, v.Explicit)
+		if len(scopes) == 0 {
+			return nil, fmt.Errorf("no wildcard includes %s: name it", first)
+		}
 	}
 	for _, a := range s.fields {
 		var known []string

@@ -43,7 +43,9 @@ func FuzzSpelling(f *testing.F) {
 
 type anyField struct{}
 
-func (anyField) ScopeNames() []string                           { return []string{"a"} }
+func (anyField) ScopeNames() []string { return []string{"a"} }
+func (anyField) Explicit(string) bool { return false }
+
 func (anyField) FieldNames(string) []string                     { return []string{"f", "g"} }
 func (anyField) Normalize(_ string, p Pattern) (Pattern, error) { return p, nil }
 

@@ -12,7 +12,9 @@ import (
 
 type vocabulary map[string][]string
 
-func (v vocabulary) ScopeNames() []string             { return slices.Sorted(maps.Keys(v)) }
+func (v vocabulary) ScopeNames() []string { return slices.Sorted(maps.Keys(v)) }
+func (vocabulary) Explicit(string) bool   { return false }
+
 func (v vocabulary) FieldNames(scope string) []string { return v[scope] }
 
 func (v vocabulary) Normalize(_ string, p Pattern) (Pattern, error) {
