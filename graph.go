@@ -17,7 +17,7 @@ type Task struct {
 	RootGrant string            `json:"root_grant"`
 	Grants    int               `json:"grants"`
 	Allowed   uint64            `json:"allowed"`
-	Denied    uint64            `json:"denied"`
+	Denied    uint64            `json:"denied" doc:"With refused spawns, and refusals too fast to list."`
 	Pruned    bool              `json:"pruned,omitempty" doc:"Only a tombstone is left; the history is in its archived bundle."`
 }
 

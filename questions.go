@@ -92,7 +92,7 @@ type Trace struct {
 
 // A WhyQuery asks how a target was reached.
 type WhyQuery struct {
-	Target     string `query:"target" doc:"A host, a URL, an action's id or a Zanjir-Attribution header."`
+	Target     string `query:"target" doc:"A host (on any port, unless one is given), *.HOST, a URL, an action's id or a Zanjir-Attribution header."`
 	Credential string `query:"credential" doc:"Only the actions that used the credential of this name. It may stand alone."`
 	Latest     bool   `query:"latest" doc:"List the chains by task, latest task first. The limit then counts tasks."`
 	Page
@@ -100,10 +100,11 @@ type WhyQuery struct {
 
 // Chains is a page of chains, one for each step that reached the target.
 type Chains struct {
-	Chains []Chain  `json:"chains"`
-	Action *Action  `json:"action,omitempty" doc:"The action, if one was asked about."`
-	Notes  []string `json:"notes,omitempty" doc:"What the answer leaves out, or why it may be empty."`
-	Next   string   `json:"next,omitempty"`
+	Chains []Chain      `json:"chains"`
+	Pruned []PrunedHost `json:"pruned,omitempty" doc:"What pruned tasks did there, latest first. Only on the first page."`
+	Action *Action      `json:"action,omitempty" doc:"The action, if one was asked about."`
+	Notes  []string     `json:"notes,omitempty" doc:"What the answer leaves out, or why it may be empty."`
+	Next   string       `json:"next,omitempty"`
 }
 
 // A HostQuery selects the hosts that have an action in a span of time.
@@ -129,6 +130,14 @@ type Host struct {
 	Reads  uint64    `json:"reads" doc:"That were allowed."`
 	Writes uint64    `json:"writes" doc:"That were allowed."`
 	Denied uint64    `json:"denied"`
+}
+
+// A PrunedHost is what stays of one pruned task's actions on one target.
+type PrunedHost struct {
+	TaskID      string   `json:"task_id"`
+	Principal   string   `json:"principal"`
+	Credentials []string `json:"credentials,omitempty"`
+	Host
 }
 
 // Hosts lists the hosts that tasks reached or tried to reach.

@@ -94,11 +94,7 @@ func (r *Request) Inspected(why *refusal.Error) {
 func (a *Authority) Act(ctx context.Context, r *Request) (Decision, error) {
 	began := time.Now()
 	r.prepare()
-	var d Decision
-	err := a.ledger.Append(ctx, r.Holder.Task, func(w *ledger.Writer) (err error) {
-		d, err = a.decideAndRecord(ctx, w, r)
-		return err
-	})
+	d, err := a.lockAndDecide(ctx, r)
 	if err != nil && d.Permit != nil {
 		d.Permit.release()
 	}
@@ -122,6 +118,31 @@ func (a *Authority) Act(ctx context.Context, r *Request) (Decision, error) {
 	return d, err
 }
 
+// lockAndDecide locks the task and decides. If the lock shows that this node's copy of the
+// blocks is out of date, it decides nothing, renews the copy, and locks the task again.
+func (a *Authority) lockAndDecide(ctx context.Context, r *Request) (d Decision, _ error) {
+	stale := false
+	decide := func(w *ledger.Writer) (err error) {
+		d, err = a.decideAndRecord(ctx, w, r)
+		return err
+	}
+	err := a.ledger.Append(ctx, r.Holder.Task, func(w *ledger.Writer) error {
+		stale = a.blocksStale()
+		if stale {
+			return nil
+		}
+		return decide(w)
+	})
+	if err != nil || !stale {
+		return d, err
+	}
+	if err := a.renewBlocks(context.WithoutCancel(ctx)); err != nil {
+		return d, err
+	}
+	err = a.ledger.Append(ctx, r.Holder.Task, decide)
+	return d, err
+}
+
 // decideAndRecord runs with the task locked, so that no revocation can fall between
 // the decision, its record, and the watch on its stream.
 func (a *Authority) decideAndRecord(ctx context.Context, w *ledger.Writer, r *Request) (Decision, error) {
@@ -142,7 +163,7 @@ func (a *Authority) decideAndRecord(ctx context.Context, w *ledger.Writer, r *Re
 		if err := w.Add(action); err != nil {
 			return d, err
 		}
-		d.Permit = a.permit(ctx, w, r.Holder, from)
+		d.Permit = a.permit(ctx, w, r.Holder, from, action)
 		return d, a.issueHop(w, from, r, d.Permit)
 	case Denied:
 		return a.deny(w, from.grant, r, action, *d.Denial)
@@ -156,6 +177,9 @@ func (a *Authority) decideAndRecord(ctx context.Context, w *ledger.Writer, r *Re
 func (a *Authority) decide(s *task.State, r *Request, action *task.Action, now task.Time) Decision {
 	if r.Refusal != nil {
 		return denied(r.Refusal)
+	}
+	if why := a.blocked(s.Attempt(action), now); why != nil {
+		return denied(why)
 	}
 	g := s.Grant(action.Grant)
 	tests := func(field string) bool {

@@ -134,7 +134,7 @@ func TestRefusalsPastAHundredASecondAreCounted(t *testing.T) {
 	w.want("", w.send(root.Token, "GET /repo/api"))
 	w.Restart()
 	trace := w.trace(root.TaskID)
-	equal(t, "allowed, denied, unlisted, steps", fmt.Sprint(trace.Tasks[0].Allowed, trace.Tasks[0].Denied, trace.Grants[0].Unlisted, len(trace.Steps)), "1 100 51 101")
+	equal(t, "allowed, denied, unlisted, steps", fmt.Sprint(trace.Tasks[0].Allowed, trace.Tasks[0].Denied, trace.Grants[0].Unlisted, len(trace.Steps)), "1 151 51 101")
 }
 
 func TestNoRecordNoAction(t *testing.T) {

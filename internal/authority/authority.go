@@ -37,6 +37,7 @@ type Authority struct {
 	unlisted unlisted
 	answers  answers
 	held     heldBytes
+	blocks   blockCache
 	// permits counts those that are not finished.
 	permits atomic.Int64
 }

@@ -19,6 +19,9 @@ import (
 // under the caller's grant or, for a principal, under its ceiling.
 func (a *Authority) Try(ctx context.Context, c identity.Caller, r *Request) (d Decision, err error) {
 	r.prepare()
+	if err := a.currentBlocks(ctx); err != nil {
+		return d, err
+	}
 	if c.Holder == nil {
 		return a.tryCeiling(ctx, c, r)
 	}
@@ -36,6 +39,11 @@ func (a *Authority) Try(ctx context.Context, c identity.Caller, r *Request) (d D
 func (a *Authority) tryCeiling(ctx context.Context, c identity.Caller, r *Request) (Decision, error) {
 	if r.Refusal != nil {
 		return denied(r.Refusal), nil
+	}
+	action := r.Action
+	attempt := &task.Attempt{Principal: c.Principal, Target: action.Target, Credential: action.Credential, Writes: action.Writes}
+	if why := a.blocked(attempt, a.ledger.Now()); why != nil {
+		return denied(why), nil
 	}
 	var texts []string
 	if err := a.ledger.ReadCurrent(ctx, task.SystemID, func(s *task.State) {
@@ -87,12 +95,16 @@ func (r *Request) Explain(d Decision) *zanjir.Verdict {
 // handshake. That needs a live grant with some permission in the service. It
 // returns those permissions, from both of the grant's lists.
 func (a *Authority) Admit(ctx context.Context, h identity.Holder, service string) (held permission.Set, err error) {
+	if err := a.currentBlocks(ctx); err != nil {
+		return nil, err
+	}
 	all := service + ".*"
 	var why *refusal.Error
 	err = a.ledger.ReadCurrent(ctx, h.Task, func(s *task.State) {
 		var from sender
 		from, why = senderOf(s, h, "", max(a.ledger.Now(), s.Time))
 		if why == nil {
+			why = a.blocked(a.serviceAttempt(s, from.grant, service), a.ledger.Now())
 			held = slices.Concat(from.grant.Allow().InScopes(all), from.grant.Ask().InScopes(all))
 		}
 	})

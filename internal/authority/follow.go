@@ -18,7 +18,7 @@ const (
 	trustFor = time.Second
 )
 
-// Follow cuts the streams whose grants end on other nodes, until ctx ends. It
+// Follow cuts the streams that other nodes revoke or block, until ctx ends. It
 // looks at their tasks a few times a second, and sooner when hint says to. A
 // stream that it cannot vouch for is cut as well.
 func (a *Authority) Follow(ctx context.Context, hint <-chan struct{}) {
@@ -48,13 +48,17 @@ func (a *Authority) look(ctx context.Context) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	return a.ledger.ViewEach(ctx, ids, func(id task.ID, state *task.State, err error) {
+	err := a.ledger.ViewEach(ctx, ids, func(id task.ID, state *task.State, err error) {
 		if err == nil {
 			a.streams.cutDead(state, a.ledger.Now())
 		} else {
 			a.streams.cutIf(unvouched(), func(s *stream) bool { return s.holder.Task == id })
 		}
 	})
+	if err != nil {
+		return err
+	}
+	return a.renewBlocks(ctx)
 }
 
 // cutUnconfirmed cuts each stream once trustFor has passed since both its start and the last look.

@@ -28,12 +28,12 @@ type Permit struct {
 }
 
 // permit is for the action that w has just added.
-func (a *Authority) permit(ctx context.Context, w *ledger.Writer, h identity.Holder, from sender) *Permit {
+func (a *Authority) permit(ctx context.Context, w *ledger.Writer, h identity.Holder, from sender, action *task.Action) *Permit {
 	a.permits.Add(1)
 	return &Permit{
 		Holder: h, Grant: from.grant.Ref, Step: from.step, Among: from.among,
 		Head: w.State.Head, Time: w.Now,
-		stream: a.streams.open(ctx, h, from, w.Now), authority: a,
+		stream: a.openStream(ctx, h, from, w.State.Attempt(action), w.Now), authority: a,
 	}
 }
 

@@ -23,15 +23,26 @@ type stream struct {
 	// grant is read only for its ancestry, which never changes.
 	grant *task.Grant
 	// among lists the other grants that may have sent it.
-	among  []task.Ref
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	expiry *time.Timer
-	opened time.Time
+	among []task.Ref
+	// attempt is nil for what no block covers, such as an idle tunnel.
+	attempt *task.Attempt
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	expiry  *time.Timer
+	opened  time.Time
 }
 
-func (all *streams) open(ctx context.Context, h identity.Holder, from sender, now task.Time) *stream {
-	s := &stream{owner: all, holder: h, grant: from.grant, among: from.among, opened: time.Now()}
+// openStream opens a stream, and cuts it at once if a block has come since it was decided on.
+func (a *Authority) openStream(ctx context.Context, h identity.Holder, from sender, attempt *task.Attempt, now task.Time) *stream {
+	s := a.streams.open(ctx, h, from, attempt, now)
+	if why := a.blocked(attempt, now); why != nil {
+		s.cancel(why)
+	}
+	return s
+}
+
+func (all *streams) open(ctx context.Context, h identity.Holder, from sender, attempt *task.Attempt, now task.Time) *stream {
+	s := &stream{owner: all, holder: h, grant: from.grant, among: from.among, attempt: attempt, opened: time.Now()}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	s.expiry = time.AfterFunc(from.grant.Expires.Sub(now), func() {
 		s.cancel(refusal.New(refusal.Expired, "the grant expired while this was under way"))
@@ -91,13 +102,19 @@ func (s *stream) dead(state *task.State, now task.Time) *refusal.Error {
 
 // cutIf cuts matching streams without the ledger's help.
 func (all *streams) cutIf(why error, match func(*stream) bool) {
+	all.each(func(s *stream) {
+		if match(s) {
+			s.cancel(why)
+		}
+	})
+}
+
+func (all *streams) each(visit func(*stream)) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, streams := range all.byTask {
 		for s := range streams {
-			if match(s) {
-				s.cancel(why)
-			}
+			visit(s)
 		}
 	}
 }
@@ -117,6 +134,11 @@ func (a *Authority) Streams() int {
 // open under a grant without being an action, such as an idle tunnel. It fails
 // if the grant has ended already. Otherwise the caller must call release.
 func (a *Authority) Watch(ctx context.Context, h identity.Holder) (_ context.Context, release func(), _ error) {
+	return a.WatchService(ctx, h, "")
+}
+
+// WatchService is Watch for what is open to a service, and so also ends with a block that covers reading it.
+func (a *Authority) WatchService(ctx context.Context, h identity.Holder, service string) (_ context.Context, release func(), _ error) {
 	var s *stream
 	var dead error
 	err := a.ledger.ReadCurrent(ctx, h.Task, func(state *task.State) {
@@ -127,7 +149,7 @@ func (a *Authority) Watch(ctx context.Context, h identity.Holder) (_ context.Con
 			g := cmp.Or(state.Grant(h.Grant), host)
 			why = state.Live(g, now)
 			if why == nil {
-				s = a.streams.open(ctx, h, sender{grant: g}, now)
+				s = a.openStream(ctx, h, sender{grant: g}, a.serviceAttempt(state, g, service), now)
 			}
 		}
 		dead = why.OrNil()

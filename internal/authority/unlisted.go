@@ -10,9 +10,11 @@ import (
 )
 
 // recordRefusal adds a refusal's entry and returns its position. Past the
-// grant's allowance for this second it only counts it, and returns 0.
+// grant's allowance for this second it only counts it, and returns 0,
+// unless that would hide a host that the task has tried.
 func (a *Authority) recordRefusal(w *ledger.Writer, g *task.Grant, entry task.Body) (task.Ref, error) {
-	if g.Noisy(w.Now) {
+	action, isAction := entry.(*task.Action)
+	if g.Noisy(w.Now) && (!isAction || !w.State.Tallies.FirstDenial(action.Target)) {
 		a.unlisted.count(grantKey{w.State.ID, g.Ref})
 		return 0, nil
 	}

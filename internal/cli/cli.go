@@ -45,6 +45,9 @@ func commands() []group {
 			logCommand(),
 			eventsCommand(),
 			revokeCommand(),
+			blockCommand(),
+			blocksCommand(),
+			unblockCommand(),
 		}},
 		{"Approve", []*cobra.Command{
 			approvalsCommand(),

@@ -29,6 +29,7 @@ func TestDemo(t *testing.T) {
 	for _, want := range []string{
 		"not_subset", "→ 200 OK", "→ 403 scope_not_granted", "$ zanjir why external.example.gov", "grant to planner", "grant to reader", "grant to search-proxy",
 		"$ zanjir trace tsk_", "spawn of helper", "$ zanjir revoke tsk_", "the stream was cut", "→ 403 revoked", "the same stream brings", "→ 200 OK",
+		"$ zanjir block external.example.gov", "→ 403 blocked", "$ zanjir unblock blk_",
 		"$ zanjir verify task.jsonl", "Verified: tsk_", "Your receipt matches", "$ zanjir verify edited.jsonl", "rejected: entry_changed",
 	} {
 		var found bool

@@ -60,7 +60,7 @@ them, and follow the Zanjir-Attribution among them.`,
 			w.latest = latestDrawn
 		}
 		all, err := askWhy(ctx, c, q, w)
-		if len(all.Chains) == 0 && (err == nil || refusedAs(err, refusal.NotFound)) {
+		if len(all.Chains)+len(all.Pruned) == 0 && (err == nil || refusedAs(err, refusal.NotFound)) {
 			noticeEmpty(ctx, c, "record of "+name+w.String())
 		}
 		noticeEach(all.Notes)
@@ -83,6 +83,7 @@ func askWhy(ctx context.Context, c *zanjir.Client, q zanjir.WhyQuery, w *window)
 		}
 		all.Chains = append(all.Chains, page.Chains...)
 		all.Notes = append(all.Notes, page.Notes...)
+		all.Pruned = append(all.Pruned, page.Pruned...)
 		all.Action = page.Action
 		all.Next = page.Next
 		if q.Latest {
@@ -105,7 +106,14 @@ func printChains(name string, all *zanjir.Chains, v *view) error {
 		}
 		fmt.Println()
 	}
-	return render.FromChains(all.Chains, v.all).Write(os.Stdout, v.format)
+	graph := render.FromChains(all.Chains, v.all)
+	pruned := all.Pruned
+	if !v.all && len(pruned) > latestDrawn {
+		notice("these are the latest %d records of pruned tasks, of %d: add --all or --json", latestDrawn, len(pruned))
+		pruned = pruned[:latestDrawn]
+	}
+	graph.AddPruned(pruned)
+	return graph.Write(os.Stdout, v.format)
 }
 
 // tally sums up an answer in a line.
@@ -126,6 +134,9 @@ func tally(all *zanjir.Chains) string {
 		counts.Allowed, counts.Denied, render.Count(len(all.Chains), "step"), render.Count(len(tasks), "task"))
 	if all.Next != "" {
 		text += ", of more"
+	}
+	if len(all.Pruned) > 0 {
+		text += ", besides pruned ones"
 	}
 	if counts.Writes > 0 {
 		text += fmt.Sprintf("; %d wrote", counts.Writes)

@@ -162,7 +162,7 @@ func (t *toolRequest) pass(ctx context.Context, w http.ResponseWriter) (err erro
 	if t.held, err = g.Authority.Admit(ctx, t.holder, t.service.Name); err != nil {
 		return err
 	}
-	live, release, err := g.Authority.Watch(ctx, t.holder)
+	live, release, err := g.Authority.WatchService(ctx, t.holder, t.service.Name)
 	if err != nil {
 		return err
 	}

@@ -132,6 +132,11 @@ func (r *Reader) Find(ctx context.Context, f RunFilter) iter.Seq2[Run, error] {
 	return r.store.Find(ctx, f)
 }
 
+// Targets is [StoreReader.Targets].
+func (r *Reader) Targets(ctx context.Context, prefix string) ([]string, error) {
+	return r.store.Targets(ctx, prefix)
+}
+
 // Unsealed is [SealReader.Unsealed].
 func (r *Reader) Unsealed(ctx context.Context) ([]Leaf, error) { return r.store.Unsealed(ctx) }
 

@@ -49,6 +49,8 @@ type StoreReader interface {
 	// Find yields the runs of tasks that may hold a matching entry, in order of From.
 	// No entry comes twice, even if the store is compacted meanwhile.
 	Find(ctx context.Context, f RunFilter) iter.Seq2[Run, error]
+	// Targets lists in order the targets with a prefix that Find would yield a run for, and perhaps a few more.
+	Targets(ctx context.Context, prefix string) ([]string, error)
 	// Tasks lists matching tasks, newest first: by Opened, and then by ID.
 	Tasks(ctx context.Context, f TaskFilter) ([]task.Summary, error)
 	// Records returns the records whose keys lie in [from, to).
@@ -92,7 +94,7 @@ type Batch struct {
 	Marks map[task.ID]Mark
 	// Tombstones take the place of locked tasks, which have no Append here.
 	Tombstones []Tombstone
-	// Revokes says that an Append holds a revocation, which other nodes would like to hear of.
+	// Revokes says that an Append holds a revocation or a block, which other nodes would like to hear of.
 	Revokes bool
 }
 
@@ -160,6 +162,9 @@ func (f RunFilter) Key() string {
 		return ""
 	}
 }
+
+// TargetKeys returns the range [from, to) of the keys of the targets with a prefix.
+func TargetKeys(prefix string) (from, to string) { return "t:" + prefix, "t:" + prefix + "\U0010ffff" }
 
 // A TaskFilter selects tasks. Its zero value, given a Limit, selects all.
 type TaskFilter struct {

@@ -52,7 +52,7 @@ func (w *Writer) Add(body task.Body) error {
 	}
 	w.data = raw.AppendTo(w.data)
 	w.listed = w.listed || task.ChangesSummary(body)
-	if body.Kind() == task.KindRevoked {
+	if body.Kind() == task.KindRevoked || body.Kind() == task.KindBlocked {
 		w.tx.batch.Revokes = true
 	}
 	return nil

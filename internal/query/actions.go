@@ -160,6 +160,13 @@ func (s *actionSearch) answer(ctx context.Context, hits []hit) (*zanjir.Actions,
 	if s.page.cursor.time == 0 {
 		answer.Notes = s.notes(s.filter, len(hits) == 0)
 	}
+	if s.page.cursor.time == 0 && s.task == "" && !s.filter.at.anywhere() {
+		_, notes, err := s.pruned(ctx, s.principal, s.filter, s.page)
+		if err != nil {
+			return nil, s.ledger.Unavailable(err)
+		}
+		answer.Notes = append(answer.Notes, notes...)
+	}
 	return answer, nil
 }
 
@@ -181,7 +188,7 @@ func (r *Reader) notes(f *filter, empty bool) (notes []string) {
 	}
 	if f.Credential != "" && !r.IsCredential(f.Credential) {
 		notes = append(notes, fmt.Sprintf("no service has a credential %.60q today: the nearest is %s",
-			f.Credential, cmp.Or(permission.Nearest(f.Credential, r.credentials()), "none")))
+			f.Credential, cmp.Or(permission.Nearest(f.Credential, r.catalog().CredentialNames()), "none")))
 	}
 	return notes
 }

@@ -22,7 +22,7 @@ func (r *Reader) Evidence(ctx context.Context, c identity.Caller, n *notary.Nota
 	place, err := readPlace(q.Target)
 	if err != nil {
 		return nil, err
-	} else if place.path != "" || place.target == "" && q.Target != "" || strings.ContainsFunc(place.target, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {
+	} else if place.path != "" || place.subdomains || place.target == "" && q.Target != "" || strings.ContainsFunc(place.target, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {
 		return nil, refusal.New(refusal.InvalidRequest, "a bundle shows all the actions on its target: give a host, with no path, in place of %.100q", q.Target)
 	}
 	summary, err := r.ledger.Summary(ctx, id)

@@ -22,6 +22,8 @@ type Filter struct {
 type filter struct {
 	Filter
 	at place
+	// targets are those on record at the place, once they have been looked up.
+	targets []string
 }
 
 func (f Filter) read() (*filter, error) {
@@ -52,6 +54,11 @@ func (f *filter) coversScope(scope string) bool {
 	return f.Scope == "" || permission.Permission{Scope: f.Scope}.Covers(permission.Permission{Scope: scope})
 }
 
+func (f *filter) coversCredential(recorded string) bool {
+	return f.Credential == "" || f.Credential == recorded ||
+		strings.Contains(recorded, f.Credential) && slices.Contains(slices.Collect(task.CredentialNames(recorded)), f.Credential)
+}
+
 // mayMatch reports whether the filter matches the entries of a tally, as far as the tally can tell.
 func (f *filter) mayMatch(l task.Like) bool {
 	if f.Decision != "" && f.Decision != view.Decision(l.Allowed()) {
@@ -61,7 +68,7 @@ func (f *filter) mayMatch(l task.Like) bool {
 		return !f.onlyActions()
 	}
 	return f.at.covers(l.Target) && f.coversScope(l.Scope) &&
-		(f.Credential == "" || f.Credential == l.Credential) &&
+		f.coversCredential(l.Credential) &&
 		(f.Effect == "" || f.Effect == view.Effect(l.Writes))
 }
 

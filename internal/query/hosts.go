@@ -11,6 +11,7 @@ import (
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 // newSpan is how far back a question about new hosts looks, if it does not say.
@@ -34,7 +35,17 @@ func (r *Reader) Hosts(ctx context.Context, c identity.Caller, q zanjir.HostQuer
 	if err != nil {
 		return nil, r.ledger.Unavailable(err)
 	}
-	answer := &zanjir.Hosts{Hosts: []zanjir.Host{}, Since: q.Since}
+	pruned, notes, err := r.pruned(ctx, principal, &filter{}, p)
+	if err != nil {
+		return nil, r.ledger.Unavailable(err)
+	}
+	for _, h := range pruned {
+		counted := counter.seen(h.Target, task.ID(h.TaskID), h.First, h.Last)
+		counted.Reads += h.Reads
+		counted.Writes += h.Writes
+		counted.Denied += h.Denied
+	}
+	answer := &zanjir.Hosts{Hosts: []zanjir.Host{}, Since: q.Since, Notes: notes}
 	for _, host := range counter.list() {
 		if q.New {
 			before, err := r.Reached(ctx, principal, host.Target, p.since)
@@ -88,7 +99,8 @@ func (r *Reader) Reached(ctx context.Context, principal, target string, before t
 			return found, err
 		}
 	}
-	return false, nil
+	pruned, err := r.prunedHosts(ctx, principal, target+"/", page{until: before})
+	return len(pruned) > 0, err
 }
 
 // A hostCounter adds up actions by target.
@@ -121,14 +133,7 @@ func (c hostCounter) add(id task.ID, at task.Time, like task.Like) {
 	if like.Target == "" {
 		return
 	}
-	switch h := c.seen(like.Target, id, at.Shown(), at.Shown()); {
-	case !like.Allowed():
-		h.Denied++
-	case like.Writes:
-		h.Writes++
-	default:
-		h.Reads++
-	}
+	view.CountOn(&c.seen(like.Target, id, at.Shown(), at.Shown()).Host, like, 1)
 }
 
 func (c hostCounter) list() []zanjir.Host {

@@ -108,9 +108,12 @@ func (r *Reader) PrincipalNamed(ctx context.Context, c identity.Caller, name str
 	return p, err
 }
 
-// Host returns the target that a host or a URL names.
+// Host returns the target, or the *.DOMAIN, that a host or a URL names.
 func Host(text string) (string, error) {
 	at, err := readPlace(text)
+	if at.subdomains {
+		return "*." + at.target, err
+	}
 	return at.target, err
 }
 

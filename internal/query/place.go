@@ -1,6 +1,7 @@
 package query
 
 import (
+	"net/netip"
 	"net/url"
 	"regexp"
 	"strings"
@@ -12,9 +13,11 @@ import (
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-// A place is a target, and perhaps a path on it. Its zero value is anywhere.
+// A place is one target or several, and perhaps a path on them. Its zero value is anywhere.
 type place struct {
 	target, path string
+	// anyPort says that no port was given, and subdomains that the place is a whole domain.
+	anyPort, subdomains bool
 	// hasQuery says that the URL had a query, which cannot be compared.
 	hasQuery bool
 }
@@ -22,7 +25,23 @@ type place struct {
 func (p place) anywhere() bool { return p.target == "" }
 
 // covers reports whether a recorded target is at the place.
-func (p place) covers(target string) bool { return p.anywhere() || target == p.target }
+func (p place) covers(target string) bool {
+	if p.anywhere() || target == p.target {
+		return true
+	}
+	host, port := task.SplitTarget(target)
+	wantedHost, wantedPort := task.SplitTarget(p.target)
+	before, found := strings.CutSuffix(host, wantedHost)
+	return found && (before == "" || p.subdomains && strings.HasSuffix(before, ".")) && (p.anyPort || port == wantedPort)
+}
+
+// prefix returns what every target at the place begins with.
+func (p place) prefix() string {
+	if p.subdomains {
+		return ""
+	}
+	return p.target
+}
 
 // What prose puts around an address.
 const openers, closers = "\"'`<(“‘«", "\"'`>)”’»,;"
@@ -58,20 +77,26 @@ func readPlace(text string) (place, error) {
 }
 
 func parsePlace(text string) (place, bool) {
+	if address, err := netip.ParseAddr(text); err == nil && address.Is6() {
+		text = "[" + text + "]"
+	}
 	whole := text
 	if !strings.Contains(text, "://") {
 		whole = "https://" + text
 	}
-	if u, err := url.Parse(whole); err == nil {
-		scheme := strings.Replace(u.Scheme, "ws", "http", 1)
-		if whole != text && u.Port() == "80" {
-			scheme = "http"
-		}
-		if target, err := catalog.Target(scheme, u.Host); err == nil {
-			return place{target: target, path: strings.TrimSuffix(u.Path, "/"), hasQuery: u.RawQuery != ""}, true
-		}
+	u, err := url.Parse(whole)
+	if err != nil {
+		return place{}, false
 	}
-	return place{}, false
+	scheme := strings.Replace(u.Scheme, "ws", "http", 1)
+	if whole != text && u.Port() == "80" {
+		scheme = "http"
+	}
+	at := place{path: strings.TrimSuffix(u.Path, "/"), anyPort: u.Port() == "", hasQuery: u.RawQuery != ""}
+	var host string
+	host, at.subdomains = strings.CutPrefix(u.Host, "*.")
+	at.target, err = catalog.Target(scheme, host)
+	return at, err == nil
 }
 
 // holds reports whether a recorded path is the place's, or lies under it.

@@ -75,7 +75,7 @@ func (r *Reader) Services() *zanjir.Services {
 
 // Service returns one service.
 func Service(c *config.Config, s *catalog.Service) zanjir.Service {
-	out := zanjir.Service{Name: s.Name, URL: s.Address(), Credential: credentialName(s)}
+	out := zanjir.Service{Name: s.Name, URL: s.Address(), Credential: s.CredentialName()}
 	for _, scope := range c.Scopes() {
 		if scope.Service == s.Name {
 			out.Scopes++
@@ -84,24 +84,7 @@ func Service(c *config.Config, s *catalog.Service) zanjir.Service {
 	return out
 }
 
-func credentialName(s *catalog.Service) string {
-	if s.MCP != nil && s.MCP.Command != nil {
-		return s.MCP.Env.Name()
-	} else if s.Credential == nil {
-		return ""
-	}
-	return s.Credential.Name()
-}
-
-// credentials lists the names under which the services' credentials are recorded.
-func (r *Reader) credentials() (names []string) {
-	for _, s := range r.catalog().Services() {
-		if name := credentialName(s); name != "" {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
 // IsCredential reports whether a service has a credential of that name.
-func (r *Reader) IsCredential(name string) bool { return slices.Contains(r.credentials(), name) }
+func (r *Reader) IsCredential(name string) bool {
+	return slices.Contains(r.catalog().CredentialNames(), name)
+}

@@ -124,7 +124,7 @@ func appendReach(all []zanjir.Reach, c *config.Config, id task.ID, g *task.Grant
 		name, _, _ := strings.Cut(p.Scope, ".")
 		if service, ok := c.Service(name); ok {
 			reach.Host = service.Target
-			reach.Credential = credentialName(service)
+			reach.Credential = service.CredentialName()
 		} else if name == "web" {
 			reach.Host = "*"
 			if i := slices.IndexFunc(p.Patterns, func(p permission.Pattern) bool { return p.Field == "host" }); i >= 0 {

@@ -19,9 +19,10 @@ const visitsPage, visitPaths = 10, 8
 
 // Visits is a page of what tasks did at a place, latest first.
 type Visits struct {
-	Tasks []Visit
-	Notes []string
-	Next  string
+	Tasks  []Visit
+	Pruned []zanjir.PrunedHost
+	Notes  []string
+	Next   string
 }
 
 // A Visit is what one task did at a place.
@@ -59,7 +60,12 @@ func (r *Reader) Visits(ctx context.Context, c identity.Caller, q zanjir.WhyQuer
 	if err != nil {
 		return nil, r.ledger.Unavailable(err)
 	}
-	answer := &Visits{Next: next, Notes: r.notes(s.filter, len(found) == 0)}
+	answer := &Visits{Next: next}
+	if q.Cursor == "" {
+		if answer.Pruned, answer.Notes, err = s.remarks(ctx, len(found) == 0); err != nil {
+			return nil, err
+		}
+	}
 	for _, l := range found {
 		answer.Tasks = append(answer.Tasks, l.view.visit(l.tallies))
 	}

@@ -33,9 +33,25 @@ func (r *Reader) Why(ctx context.Context, c identity.Caller, q zanjir.WhyQuery) 
 		return nil, r.ledger.Unavailable(err)
 	}
 	if q.Cursor == "" {
-		s.answer.Notes = append(s.answer.Notes, r.notes(s.filter, len(s.answer.Chains) == 0)...)
+		var notes []string
+		if s.answer.Pruned, notes, err = s.remarks(ctx, len(s.answer.Chains) == 0); err != nil {
+			return nil, err
+		}
+		s.answer.Notes = append(s.answer.Notes, notes...)
 	}
 	return s.answer, nil
+}
+
+// remarks returns what pruned tasks did at the place, and what the answer must say of itself.
+func (s *search) remarks(ctx context.Context, empty bool) ([]zanjir.PrunedHost, []string, error) {
+	pruned, notes, err := s.pruned(ctx, s.principal, s.filter, s.page)
+	notes = append(s.notes(s.filter, empty && len(pruned) == 0), notes...)
+	if at := s.filter.at; empty && !at.anyPort && !at.anywhere() {
+		if host, _ := task.SplitTarget(at.target); !strings.HasPrefix(host, "mcp:") {
+			notes = append(notes, fmt.Sprintf("only that port was searched: ask for %s to search them all", host))
+		}
+	}
+	return pruned, notes, s.ledger.Unavailable(err)
 }
 
 func (r *Reader) readWhyQuery(ctx context.Context, c identity.Caller, q zanjir.WhyQuery) (*search, error) {

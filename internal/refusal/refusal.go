@@ -25,6 +25,7 @@ const (
 	Expired          Code = "expired"
 	Revoked          Code = "revoked"
 	Closed           Code = "closed"
+	Blocked          Code = "blocked"
 	NotSubset        Code = "not_subset"
 	NotNarrower      Code = "not_narrower"
 	ForeignStep      Code = "foreign_step"

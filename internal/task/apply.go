@@ -73,6 +73,7 @@ func (s *State) reduce(e *Entry) error {
 			return errNoGrant
 		}
 		s.grants[b.Grant].countRefusal(e.Time)
+		s.OtherRefusals++
 		s.Tallies.Add(e)
 	case *StepDeclared:
 		if !s.owns(b.Grant, b.Parent) {
@@ -100,7 +101,8 @@ func (s *State) reduce(e *Entry) error {
 			return errNoGrant
 		}
 		g.Unlisted += b.Count
-	case *PrincipalSet, *KeyIssued, *SecretChanged, *CatalogLoaded, *TaskPruned, *Rotated:
+		s.OtherRefusals += b.Count
+	case *PrincipalSet, *KeyIssued, *SecretChanged, *CatalogLoaded, *TaskPruned, *Rotated, *Blocked, *Unblocked:
 		return s.System.reduce(e)
 	}
 	return nil

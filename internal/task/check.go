@@ -44,7 +44,7 @@ func (s *State) Check(e *Entry) error {
 		}
 	case *Closed, *Revoked, *SpawnRefused, *Outcome, *Unlisted:
 		// These take authority away or only report, and so are lawful at any time.
-	case *PrincipalSet, *KeyIssued, *SecretChanged, *CatalogLoaded, *TaskPruned, *Rotated:
+	case *PrincipalSet, *KeyIssued, *SecretChanged, *CatalogLoaded, *TaskPruned, *Rotated, *Blocked, *Unblocked:
 		// The system's entries are no part of any task's authority.
 	}
 	return nil

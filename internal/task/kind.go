@@ -25,6 +25,8 @@ const (
 	KindCatalogLoaded Kind = 67
 	KindTaskPruned    Kind = 70
 	KindRotated       Kind = 71
+	KindBlocked       Kind = 72
+	KindUnblocked     Kind = 73
 )
 
 var kinds = [256]struct {
@@ -51,6 +53,8 @@ var kinds = [256]struct {
 	KindCatalogLoaded: {"catalog_loaded", func() Body { return new(CatalogLoaded) }},
 	KindTaskPruned:    {"task_pruned", func() Body { return new(TaskPruned) }},
 	KindRotated:       {"rotated", func() Body { return new(Rotated) }},
+	KindBlocked:       {"blocked", func() Body { return new(Blocked) }},
+	KindUnblocked:     {"unblocked", func() Body { return new(Unblocked) }},
 }
 
 // String returns the kind's name in JSON, or "" for an unknown kind.

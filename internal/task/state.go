@@ -29,8 +29,10 @@ type State struct {
 	// FinishedHops counts the ended grants of tool proxies.
 	FinishedHops    int
 	Allowed, Denied uint64
-	Tallies         Tallies
-	Proofs          Proofs
+	// OtherRefusals counts those that are no action: refused spawns, and refusals too fast to list.
+	OtherRefusals uint64
+	Tallies       Tallies
+	Proofs        Proofs
 
 	// System is set only in the system's sequence.
 	System *System

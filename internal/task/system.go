@@ -78,6 +78,7 @@ type System struct {
 	// Secrets holds when each was last set.
 	Secrets map[string]Time
 	Catalog string
+	Blocks  Blocks
 }
 
 // A Principal is an account on whose authority work is done.
@@ -98,6 +99,9 @@ func (s *System) derive() {
 	}
 	if s.Keys == nil {
 		s.Keys = map[Hash]Key{}
+	}
+	if s.Blocks == nil {
+		s.Blocks = Blocks{}
 	}
 	if s.Secrets == nil {
 		s.Secrets = map[string]Time{}
@@ -121,6 +125,7 @@ func (s *System) reduce(e *Entry) error {
 	if s.Began == 0 {
 		s.Began = e.Time
 	}
+	s.Blocks.sweep(e)
 	switch b := e.Body.(type) {
 	case *PrincipalSet:
 		p := &Principal{*b, e.Time, e.Time}
@@ -148,6 +153,10 @@ func (s *System) reduce(e *Entry) error {
 		}
 	case *CatalogLoaded:
 		s.Catalog = b.Version
+	case *Blocked:
+		s.Blocks.Add(&Block{*b, e.Time})
+	case *Unblocked:
+		s.Blocks.lift(b.ID)
 	}
 	return nil
 }

@@ -20,6 +20,8 @@ type Tallies struct {
 	Room int
 
 	index map[Like]int
+	// denied holds the first targets that have a denial.
+	denied map[string]bool
 }
 
 // Like is what the entries of one tally have in common.
@@ -69,12 +71,7 @@ func (t *Tallies) Add(e *Entry) {
 	if !counted {
 		return
 	}
-	if t.index == nil {
-		t.index = make(map[Like]int, len(t.Rows))
-		for i, row := range t.Rows {
-			t.index[row.Like] = i
-		}
-	}
+	t.derive()
 	if i, ok := t.index[like]; ok {
 		t.Rows[i].Count++
 		t.Rows[i].Last = e.Time
@@ -91,8 +88,36 @@ func (t *Tallies) Add(e *Entry) {
 	like.Target = strings.Clone(like.Target)
 	like.Scope = strings.Clone(like.Scope)
 	like.Credential = strings.Clone(like.Credential)
-	t.index[like] = len(t.Rows)
+	t.note(like, len(t.Rows))
 	t.Rows = append(t.Rows, Tally{like, 1, e.Time, e.Time})
+}
+
+// derive builds the unexported fields, once they are needed.
+func (t *Tallies) derive() {
+	if t.index != nil {
+		return
+	}
+	t.index = make(map[Like]int, len(t.Rows))
+	t.denied = map[string]bool{}
+	for i, row := range t.Rows {
+		t.note(row.Like, i)
+	}
+}
+
+func (t *Tallies) note(like Like, row int) {
+	t.index[like] = row
+	if !like.Allowed() && len(t.denied) < FirstDenials {
+		t.denied[like.Target] = true
+	}
+}
+
+// FirstDenials is on how many targets a task's first denial gets an entry, however fast its refusals come.
+const FirstDenials = 1000
+
+// FirstDenial reports whether a denial on a target would be one of those. Only a writer of the state may ask.
+func (t *Tallies) FirstDenial(target string) bool {
+	t.derive()
+	return target != "" && !t.denied[target] && len(t.denied) < FirstDenials && !t.Partial
 }
 
 // Allowed reports whether these are allowed actions, and not denials or refused spawns.

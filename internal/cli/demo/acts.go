@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -97,4 +98,39 @@ func (s *stage) carryOn(ctx context.Context) error {
 		return err
 	}
 	return s.run(ctx, "", "tasks")
+}
+
+func (s *stage) block(ctx context.Context) error {
+	if err := s.run(ctx, "", "block", calendarHost, "--reason", "its owner asked us to stop"); err != nil {
+		return err
+	}
+	fresh, err := s.owner.As(s.agentKey).OpenTask(ctx, zanjir.TaskRequest{
+		Purpose: "weekly report, second try", Terms: zanjir.Terms{Actor: "planner", Allow: []string{"calendar.read"}},
+	})
+	if err != nil {
+		return err
+	}
+	req, err := http.NewRequestWithContext(ctx, "GET", s.owner.URL+"/s/calendar/calendars/team/events", nil)
+	if err != nil {
+		return err
+	}
+	req.Header.Set("Zanjir-Token", fresh.Token)
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	refused, ok := errors.AsType[*zanjir.Error](zanjir.ResponseError(resp))
+	if !ok || refused.Code != "blocked" {
+		return fmt.Errorf("a new task's request to the blocked host got %s", resp.Status)
+	}
+	fmt.Fprintf(s.out, "\nA new task, which holds calendar.read, tries the host:\n  → %d %s: %s\n", refused.Status, refused.Code, refused.Detail)
+	if _, err := s.owner.CloseTask(ctx, fresh.TaskID); err != nil {
+		return err
+	}
+	blocks, err := s.owner.Blocks(ctx)
+	if err != nil {
+		return err
+	}
+	return s.run(ctx, "", "unblock", blocks.Blocks[0].ID)
 }

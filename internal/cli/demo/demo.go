@@ -35,6 +35,7 @@ var acts = []struct {
 	{"What else did that task do?", (*stage).trace},
 	{"Stop that task, in mid-stream", (*stage).revoke},
 	{"The principal's other task carries on", (*stage).carryOn},
+	{"Keep every task from that host, until it is understood", (*stage).block},
 	{"The host's owner checks the story, without trusting the operator", (*stage).prove},
 	{"Someone edits the evidence", (*stage).tamper},
 }

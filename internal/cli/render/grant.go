@@ -30,7 +30,9 @@ func (n *node) note(format string, args ...any) {
 
 func fromTask(t zanjir.Task) *node {
 	n := &node{title: fmt.Sprintf("task of %s  %s", t.Principal, t.ID)}
-	n.note("purpose: %s", t.Purpose)
+	if !t.Pruned {
+		n.note("purpose: %s", t.Purpose)
+	}
 	if t.Login != nil {
 		n.note("subject: %s", t.Login.Subject)
 		n.note("issuer: %s", t.Login.Issuer)

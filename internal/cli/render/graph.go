@@ -83,6 +83,18 @@ func FromChains(chains []zanjir.Chain, all bool) *Graph {
 	return FromTrace(&t, all)
 }
 
+// AddPruned adds what stays of pruned tasks.
+func (g *Graph) AddPruned(hosts []zanjir.PrunedHost) {
+	for _, h := range hosts {
+		n := fromTask(zanjir.Task{ID: h.TaskID, Principal: h.Principal, Pruned: true})
+		n.note("%s: %s, %s, %d denied  %s", h.Target, Count(h.Reads, "read"), Count(h.Writes, "write"), h.Denied, span(h.First, h.Last))
+		if len(h.Credentials) > 0 {
+			n.note("credential %s", strings.Join(h.Credentials, ", "))
+		}
+		g.tasks = append(g.tasks, n)
+	}
+}
+
 // fromGroup describes like branches and all below them. It leaves out an end that was told above.
 func (b builder) fromGroup(group collapse.Group, told *zanjir.End) *node {
 	var n *node

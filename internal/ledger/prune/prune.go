@@ -3,10 +3,12 @@ package prune
 
 import (
 	"context"
+	"encoding/json"
 
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 // Task replaces a task by its tombstone as part of tx, if it has ended and has
@@ -38,6 +40,11 @@ func Task(tx *ledger.Tx, id task.ID, archived task.Ref, by string) error {
 	}
 	if err := system.Add(pruned); err != nil {
 		return err
+	}
+	// A question about a host must still find the task.
+	for _, host := range view.PrunedHosts(w.State) {
+		record, _ := json.Marshal(host) // It holds only text, numbers and times.
+		w.Put(view.PrunedHostsFolder+host.Target+"/"+host.TaskID, record)
 	}
 	w.ReplaceByTombstone()
 	return nil

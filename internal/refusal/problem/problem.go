@@ -28,7 +28,7 @@ func statusOf(code refusal.Code) int {
 		return http.StatusUnauthorized
 	case refusal.ScopeNotGranted, refusal.NoRoute, refusal.Expired, refusal.Revoked, refusal.Closed,
 		refusal.NotSubset, refusal.NotNarrower, refusal.ForeignStep, refusal.TokenLeak, refusal.PrivateAddress,
-		refusal.ApprovalPending, refusal.ApprovalRefused, refusal.BudgetExhausted, refusal.Forbidden:
+		refusal.ApprovalPending, refusal.ApprovalRefused, refusal.BudgetExhausted, refusal.Forbidden, refusal.Blocked:
 		return http.StatusForbidden
 	case refusal.NotFound:
 		return http.StatusNotFound

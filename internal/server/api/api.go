@@ -84,6 +84,7 @@ func New(o Options) *API {
 		problem.Write(w, problem.From(refusal.New(refusal.NotFound, "there is no %.10s %.100s: /v1/openapi.json describes the API", r.Method, r.URL.Path), a.Log))
 	})
 	a.grantRoutes()
+	a.blockRoutes()
 	a.questionRoutes()
 	a.approvalRoutes()
 	a.adminRoutes()

@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"strings"
@@ -19,7 +20,8 @@ import (
 // each visits every route that needs a session, aimed at the incident.
 func (in *incident) each(visit func(method, path string)) {
 	fill := strings.NewReplacer("{$}", "", "tasks/{id}", "tasks/"+in.root.TaskID, "actions/{id}", "actions/"+in.action,
-		"approvals/{id}", "approvals/"+in.approval, "{name}", "svc:reporting-agent", "{subject}", in.root.TaskID, "/search", "/search?q="+host)
+		"approvals/{id}", "approvals/"+in.approval, "{name}", "svc:reporting-agent", "{subject}", in.root.TaskID,
+		"blocks/{id}", "blocks/"+cmp.Or(in.block, "blk_none"), "/search", "/search?q="+host)
 	for _, pattern := range console.Routes() {
 		if method, path, ok := strings.Cut(fill.Replace(pattern), " "); ok && path != "/signout" {
 			visit(method, path)
@@ -27,7 +29,7 @@ func (in *incident) each(visit func(method, path string)) {
 	}
 }
 
-var aWrite = []string{"reason", "because", "answer", "once"}
+var aWrite = []string{"reason", "because", "answer", "once", "subject", host}
 
 func (w *world) untouched(in *incident) {
 	w.t.Helper()
@@ -82,6 +84,7 @@ func TestAMemberSeesNothingOfAnothersTask(t *testing.T) {
 func TestRolesAreThoseOfTheAPI(t *testing.T) {
 	w := newWorld(t)
 	in := w.incident()
+	in.block = must.Get(w.Owner.Block(t.Context(), zanjir.BlockRequest{Subject: "elsewhere.example", Reason: "odd"})).ID
 	auditor := w.signIn(w.principal("user:audit", "auditor"))
 	in.each(func(method, path string) {
 		if p := auditor.do(auditor.request(method, path, aWrite...)); method == "POST" || strings.HasPrefix(path, "/revoke") {

@@ -68,6 +68,10 @@ var private = map[string]handler{
 	"GET /actions/{id}":        (*Console).action,
 	"GET /revoke/{subject}":    (*Console).askRevoke,
 	"POST /revoke/{subject}":   (*Console).revoke,
+	"GET /blocks":              (*Console).blocks,
+	"GET /block":               (*Console).askBlock,
+	"POST /block":              (*Console).block,
+	"POST /blocks/{id}/lift":   (*Console).unblock,
 	"GET /approvals":           (*Console).approvals,
 	"GET /approvals/{id}":      (*Console).approval,
 	"POST /approvals/{id}":     (*Console).answer,
@@ -112,6 +116,8 @@ type visit struct {
 	Title, Section, Search string
 	// Live pages keep themselves up to date.
 	Live bool
+	// Blocks are those in force that concern the page.
+	Blocks []zanjir.Block
 	// Since and Until are the page's span of time as it was read, and Mistake is what is wrong with a filter.
 	Since, Until time.Time
 	Mistake      *zanjir.Error

@@ -93,7 +93,7 @@ func (w *world) send(g *zanjir.Issued, step, request string) zanjir.Error {
 type incident struct {
 	agent                                    *zanjir.Client
 	root, reader, writer, fetcher, bystander *zanjir.Issued
-	action, approval                         string
+	action, approval, block                  string
 }
 
 func (w *world) incident() *incident {

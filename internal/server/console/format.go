@@ -35,6 +35,7 @@ var formats = template.FuncMap{
 	"stamp":    func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) },
 	"revoking": func(subject string) string { return "/revoke/" + url.PathEscape(subject) },
 	"tokens":   view.Tokens,
+	"covered":  view.Covered,
 	"some":     some,
 	"join":     func(texts []string) string { return strings.Join(texts, ", ") },
 	"gaveUp":   gaveUp,

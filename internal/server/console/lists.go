@@ -56,6 +56,12 @@ func (c *Console) tasks(v *visit) (err error) {
 			return err
 		}
 		p.Revocable = v.Caller.Is(identity.Responder) && !p.Principal.Disabled
+		v.Blocks, err = c.Query.BlocksOn(v.r.Context(), v.Caller, "", "", p.Principal.Name)
+	} else {
+		err = c.noteAllBlocks(v)
+	}
+	if err != nil {
+		return err
 	}
 	q := zanjir.TaskQuery{
 		Principal: p.Principal.Name, State: v.Param("state"), Page: zanjir.Page{Limit: tasksPage, Cursor: v.Param("cursor")},
@@ -78,6 +84,9 @@ func (c *Console) tasks(v *visit) (err error) {
 func (c *Console) actions(v *visit) error {
 	v.Title = "Actions"
 	v.Section = "actions"
+	if err := c.noteAllBlocks(v); err != nil {
+		return err
+	}
 	v.Live = true
 	q := zanjir.ActionQuery{
 		Task: v.Param("task"), Grant: v.Param("grant"), Principal: v.Param("principal"), Target: v.Param("target"),
@@ -102,6 +111,9 @@ func (c *Console) actions(v *visit) error {
 func (c *Console) hosts(v *visit) error {
 	v.Title = "Hosts"
 	v.Section = "hosts"
+	if err := c.noteAllBlocks(v); err != nil {
+		return err
+	}
 	var found *zanjir.Hosts
 	window, err := v.window()
 	if err == nil {
@@ -115,11 +127,11 @@ func (c *Console) hosts(v *visit) error {
 		return err
 	}
 	found = cmp.Or(found, &zanjir.Hosts{})
-	pager := newPager(v, "page", v.number("page"), len(found.Hosts))
+	page := v.number("page")
 	return v.show("hosts", struct {
 		*visit
 		Hosts []zanjir.Host
 		Notes []string
-		Pager any
-	}{v, query.PageOf(found.Hosts, v.number("page")), found.Notes, pager})
+		Pager pager
+	}{v, query.PageOf(found.Hosts, page), found.Notes, newPager(v, "page", page, len(found.Hosts))})
 }

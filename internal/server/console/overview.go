@@ -46,6 +46,9 @@ func (c *Console) overview(v *visit) (err error) {
 		}
 	}
 	ctx := v.r.Context()
+	if err := c.noteAllBlocks(v); err != nil {
+		return err
+	}
 	if p.Activity, err = c.Query.Activity(ctx, v.Caller, p.Span.length); err != nil {
 		return err
 	}

@@ -38,7 +38,9 @@ func TestOneBoxTakesEverything(t *testing.T) {
 	}
 	v.get(v.search("https://"+host+"/v1/board").want(200, "No record").href("Search the whole host")).want(200, "weekly report")
 	v.search("reporting-agent").want(200, "No record", "read as a host", "!Search the whole host")
-	v.search("mail.example.com").want(200, "No record", "Similar hosts, seen lately mail.example.com:8443")
+	v.search("mail.example.com").want(200, "weekly report", "mail.example.com:8443 mail.send 1 denied")
+	v.search("*.example.com").want(200, "weekly report", "search index", "mail.example.com:8443", "!"+host)
+	v.search("mail.example.com:25").want(200, "No record", "Only that port", "Similar hosts, seen lately mail.example.com:8443")
 	v.search("https://elsewhere.example/"+in.bystander.TaskID).want(200, "No record")
 	v.search("GET /"+in.bystander.GrantID+" HTTP/1.1 Zanjir-Attribution: "+header).want(400, "several tasks")
 	v.search("user:nobody").want(404, "no principal")

@@ -202,3 +202,46 @@ func TestInTheBrowserAPageSaysWhenItIsNotLive(t *testing.T) {
 	b.sees("#live", "Out of date")
 	b.sees("#frozen:not([hidden])", "The server does not answer")
 }
+
+func TestFromAHostToBlockedAndOneSubagentRevokedInSixClicks(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	in, b := w.incident(), w.chromium()
+	b.until(`document.activeElement.id == "q"`)
+	b.types(host + kb.Enter)
+	b.click("a", "Block host")
+	b.sees("#holds", "would have denied 2 actions")
+	b.laidOut()
+	b.picture("block")
+	b.until(`document.activeElement.id == "reason"`)
+	b.types("they asked")
+	b.click("button", "Block now")
+	b.sees(".notice", "requests to "+host+" on every port")
+	b.click("a", "Revoke this grant")
+	b.sees("#stops", "reader")
+	b.until(`document.activeElement.id == "reason"`)
+	b.types("it went there")
+	b.click("button", "Revoke now")
+	b.sees("#revoked", "reader is stopped")
+	b.sees(".notice", "they asked")
+	if b.clicks > 6 || w.send(in.root, "", "GET /calendar/team/events").Code != "blocked" || w.send(in.writer, "", "PUT /docs/report").Code != "" {
+		t.Errorf("after %d clicks, the host is not blocked, or another is", b.clicks)
+	}
+}
+
+func TestABlockShowsOnThePagesThatItConcerns(t *testing.T) {
+	w := newWorld(t)
+	in, v := w.incident(), w.signIn(w.Owner)
+	v.get("/block?subject=https://"+host+"/v1").want(400, "write "+host)
+	v.post("/block", "subject", "*.gov", "reason", "they asked", "for", "soon").want(400, "length of time", "Block now")
+	p := v.post("/block", "subject", "*.example.gov", "reason", "they asked").want(200, "until lifted")
+	for _, path := range []string{"/", "/tasks", "/hosts", "/actions", "/tasks/" + in.root.TaskID, "/actions/" + in.action, "/search?q=" + host} {
+		v.get(path).want(200, "Blocked: requests to example.gov and all hosts under it")
+	}
+	for _, path := range []string{"/tasks/" + in.bystander.TaskID, "/search?q=docs.example.com"} {
+		v.get(path).want(200, "!Blocked:")
+	}
+	lift := regexp.MustCompile(`action="(/blocks/[^"]*)"`).FindStringSubmatch(p.HTML)[1]
+	w.signIn(in.agent).post(lift).want(403)
+	v.post(lift).want(200, "No block is in force")
+}

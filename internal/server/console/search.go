@@ -72,6 +72,8 @@ func (c *Console) search(v *visit) error {
 		return v.redirect("/")
 	case id != "":
 		return v.redirect(pageOf(id))
+	case strings.HasPrefix(text, task.BlockPrefix):
+		return v.redirect("/blocks#" + url.PathEscape(strings.TrimSuffix(text, ".")))
 	case cutID.MatchString(text):
 		return refusal.New(refusal.NotFound, "%.60q is not a whole id: copy all of it", text)
 	}
@@ -144,8 +146,11 @@ func (c *Console) visits(v *visit, q zanjir.WhyQuery) (err error) {
 		return err
 	}
 	p.Visits = cmp.Or(p.Visits, &query.Visits{})
+	if v.Blocks, err = c.Query.BlocksOn(ctx, v.Caller, q.Target, q.Credential, ""); err != nil {
+		return err
+	}
 	v.Live = len(p.Tasks) > 0
-	if v.Live || q.Target == "" || v.Mistake != nil {
+	if v.Live || len(p.Pruned) > 0 || q.Target == "" || v.Mistake != nil {
 		return v.show("visits", p)
 	}
 	name := strings.TrimSuffix(q.Target, ".")

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/query"
@@ -65,8 +64,8 @@ func (c *Console) task(v *visit) error {
 		filter = query.Filter{}
 	}
 	p := newTaskPage(v, view, chosen)
-	if host, err := query.Host(filter.Target); err == nil && !strings.HasPrefix(host, "*") {
-		p.Host = host
+	if v.Blocks, err = c.Query.BlocksIn(ctx, v.Caller, view); err != nil {
+		return err
 	}
 	grant := view.Grant(chosen.Grant)
 	if grant.End != nil && grant.End.Status == task.StatusRevoked {
@@ -87,6 +86,10 @@ func (c *Console) task(v *visit) error {
 		return err
 	}
 	p.Drawing = draw(v, graph, q)
+	matched := slices.DeleteFunc(slices.Clone(graph.Targets), func(e query.Edge) bool { return !e.Matched })
+	if filter.Target != "" && len(matched) == 1 {
+		p.Host = matched[0].Target
+	}
 
 	if p.Usage, err = c.Query.Usage(ctx, view, grant); err != nil {
 		return err
@@ -127,6 +130,14 @@ func (c *Console) action(v *visit) (err error) {
 	if p.Action, p.Chain, err = c.Query.Record(v.r.Context(), v.Caller, v.r.PathValue("id")); err != nil {
 		return err
 	}
+	a := p.Action
+	if v.Blocks, err = c.Query.BlocksOn(v.r.Context(), v.Caller, a.Target, a.Credential, a.Principal); err != nil {
+		return err
+	}
+	v.Blocks = slices.DeleteFunc(v.Blocks, func(b zanjir.Block) bool {
+		_, id, _, inTask := task.ParseAny(b.Subject, task.TaskPrefix, task.GrantPrefix)
+		return inTask && string(id) != a.TaskID
+	})
 	v.Title = p.Action.Method + " " + p.Action.Target
 	v.Section = "tasks"
 	return v.show("action", p)

@@ -57,7 +57,7 @@ func (v *View) ShowTask() zanjir.Task {
 	out.Login = v.ShowLogin()
 	out.Grants = len(v.Grants)
 	out.Allowed = v.Allowed
-	out.Denied = v.Denied
+	out.Denied = v.Denied + v.OtherRefusals
 	return out
 }
 
