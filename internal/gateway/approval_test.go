@@ -95,10 +95,10 @@ func TestAnApprovedGETIsNoWebSocket(t *testing.T) {
 	t.Parallel()
 	f := start(t, setup{})
 	grant := f.asking("0s", "api.read")
-	f.denied(f.send("GET", "/x", ""), 403, "approval_pending")
+	f.denied(f.send("GET", "/socket", ""), 403, "approval_pending")
 	f.approve(grant, "")
 	f.denied(f.send("GET", "/socket", "", "Connection", "Upgrade", "Upgrade", "websocket"), 403, "approval_pending")
-	f.passes(f.send("GET", "/x", ""))
+	f.passes(f.send("GET", "/socket", ""))
 }
 
 func TestABodyThatIsReadForAnApprovalIsCut(t *testing.T) {

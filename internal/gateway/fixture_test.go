@@ -80,7 +80,7 @@ services:
     routes:
       - {match: "GET /{path...}", scope: api.read}
       - {match: "* /{path...}", scope: api.write}
-      - {match: "GET /socket", scope: api.write, websocket: true}
+      - {match: "GET /socket", scope: api.read, websocket: true, effect: read}
       - match: POST /calendars/{calendar}/events
         scope: api.invite
         fields: {attendee: "body.attendees[].email", notify: query.notify, room: body.room}
