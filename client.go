@@ -25,7 +25,9 @@ type Client struct {
 	HTTP *http.Client
 }
 
-var direct = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute, ForceAttemptHTTP2: true}}
+var direct = &http.Client{Transport: &http.Transport{
+	MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute, ForceAttemptHTTP2: true,
+}}
 
 // As returns a client of the same server with another key or token.
 func (c *Client) As(credential string) *Client {
@@ -62,7 +64,8 @@ func (c *Client) Transport(ctx context.Context) (*http.Transport, error) {
 
 // roots returns a copy of the roots that c trusts the server itself by.
 func (c *Client) roots() (*x509.CertPool, error) {
-	if t, ok := c.client().Transport.(*http.Transport); ok && t.TLSClientConfig != nil && t.TLSClientConfig.RootCAs != nil {
+	t, ok := c.client().Transport.(*http.Transport)
+	if ok && t.TLSClientConfig != nil && t.TLSClientConfig.RootCAs != nil {
 		return t.TLSClientConfig.RootCAs.Clone(), nil
 	}
 	return x509.SystemCertPool()

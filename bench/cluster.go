@@ -53,7 +53,8 @@ func cluster(r *rig) {
 		{name: "SQLite, many tasks", nodes: embedded, tasks: many},
 		{name: "1 node, many tasks", nodes: nodes[:1], tasks: many, database: database},
 		{name: "3 nodes, many tasks, each on one node", nodes: nodes, tasks: many, database: database},
-		{name: "3 nodes, many tasks, each on all", nodes: nodes, tasks: func(c int) (int, int) { return c, c / 3 }, database: database},
+		{name: "3 nodes, many tasks, each on all", nodes: nodes, tasks: func(c int) (int, int) { return c, c / 3 },
+			database: database},
 		{name: "SQLite, one task", nodes: embedded, tasks: one},
 		{name: "1 node, one task", nodes: nodes[:1], tasks: one, database: database},
 		{name: "3 nodes, one task", nodes: nodes, tasks: one, database: database},
@@ -102,8 +103,10 @@ func (a *arrangement) openTasks() {
 }
 
 func reportArrangements(all []*arrangement) {
-	heading(fmt.Sprintf("SQLite and PostgreSQL, %d connections: median (least–most) of %d rounds of %v", *connections, *rounds, *turn),
-		"arrangement", "requests/s", "of SQLite's in the round", "median ms", "p99 ms", "zanjir CPU µs a request", "PostgreSQL CPU µs a request", "median ms at 1 connection")
+	heading(fmt.Sprintf("SQLite and PostgreSQL, %d connections: median (least–most) of %d rounds of %v", *connections,
+		*rounds, *turn),
+		"arrangement", "requests/s", "of SQLite's in the round", "median ms", "p99 ms",
+		"zanjir CPU µs a request", "PostgreSQL CPU µs a request", "median ms at 1 connection")
 	var base *arrangement
 	for _, a := range all {
 		share := ""
@@ -117,7 +120,8 @@ func reportArrangements(all []*arrangement) {
 			}
 			share = spread(each, func(x float64) float64 { return x }, "%.2f")
 		}
-		row(a.name, spread(a.busy, rate, "%.0f"), share, fmt.Sprintf("%.1f", median(a.busy, p50)), spread(a.busy, p99, "%.1f"),
+		row(a.name, spread(a.busy, rate, "%.0f"), share, fmt.Sprintf("%.1f", median(a.busy, p50)),
+			spread(a.busy, p99, "%.1f"),
 			spread(a.busy, cpu, "%.0f"), databaseCPU, fmt.Sprintf("%.2f", median(a.alone, p50)))
 	}
 }
@@ -129,7 +133,8 @@ func (r *rig) reportDatabase(url string, g *gateway, requests int) {
 	defer conn.Close(r.ctx)
 	var disk, compacted, log float64
 	check(conn.QueryRow(r.ctx, `SELECT
-		(SELECT sum(pg_total_relation_size('zanjir.' || name)) FROM unnest(ARRAY['segments', 'postings', 'compactions', 'seals']) name)::float,
+		(SELECT sum(pg_total_relation_size('zanjir.' || name))
+		FROM unnest(ARRAY['segments', 'postings', 'compactions', 'seals']) name)::float,
 		(SELECT coalesce(sum(last_seq - first_seq + 1), 0) / 2 FROM zanjir.segments)::float,
 		(SELECT wal_bytes FROM pg_stat_wal)::float`).Scan(&disk, &compacted, &log))
 	const tasks = 1000

@@ -13,7 +13,8 @@ func decide(r *rig) {
 	defer e.Close()
 	heading("Deciding and revoking: median (least–most)", "figure", "time")
 	for _, depth := range []int{1, 32} {
-		row(fmt.Sprintf("a decision at depth %d, by the last of 100 permissions, µs", depth), spread(e.decisions(depth), us, "%.2f"))
+		row(fmt.Sprintf("a decision at depth %d, by the last of 100 permissions, µs", depth),
+			spread(e.decisions(depth), us, "%.2f"))
 	}
 	var revocations []time.Duration
 	for range *rounds {
@@ -21,7 +22,8 @@ func decide(r *rig) {
 		inParallel(50_000-1, func(int) { e.spawn(root, "api0.read") })
 		time.Sleep(time.Second)
 		revocations = append(revocations, timed(1, func(int) {
-			if ended := must(e.owner.Revoke(r.ctx, zanjir.RevokeRequest{Subject: root.TaskID, Reason: "benchmark"})); ended.Grants != 50_000 {
+			ended := must(e.owner.Revoke(r.ctx, zanjir.RevokeRequest{Subject: root.TaskID, Reason: "benchmark"}))
+			if ended.Grants != 50_000 {
 				check(fmt.Errorf("%d grants ended", ended.Grants))
 			}
 		})...)

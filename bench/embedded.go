@@ -61,16 +61,19 @@ func (e *embedded) holder(grant *zanjir.Issued) identity.Holder {
 
 func (e *embedded) open(allow ...string) *zanjir.Issued {
 	c := must(e.identity.Caller(e.ctx, e.owner.Credential))
-	return must(e.Authority().Open(e.ctx, c, zanjir.TaskRequest{Purpose: "benchmark", Terms: zanjir.Terms{Actor: "planner", Allow: allow, TTL: "30d", Budget: []string{"*=1000000000"}}}))
+	return must(e.Authority().Open(e.ctx, c, zanjir.TaskRequest{Purpose: "benchmark",
+		Terms: zanjir.Terms{Actor: "planner", Allow: allow, TTL: "30d", Budget: []string{"*=1000000000"}}}))
 }
 
 func (e *embedded) spawn(parent *zanjir.Issued, allow ...string) *zanjir.Issued {
-	return must(e.Authority().Spawn(e.ctx, e.holder(parent), zanjir.GrantRequest{Terms: zanjir.Terms{Actor: "sub-agent", Allow: allow, TTL: "30d"}}))
+	return must(e.Authority().Spawn(e.ctx, e.holder(parent),
+		zanjir.GrantRequest{Terms: zanjir.Terms{Actor: "sub-agent", Allow: allow, TTL: "30d"}}))
 }
 
 // request is what a door would make of a call.
 func (e *embedded) request(h identity.Holder, method, host, path string) *authority.Request {
-	call := e.catalog.Classify(&http.Request{Method: method, Host: host, URL: &url.URL{Scheme: "https", Host: host, Path: path}, Header: http.Header{}})
+	call := e.catalog.Classify(&http.Request{Method: method, Host: host,
+		URL: &url.URL{Scheme: "https", Host: host, Path: path}, Header: http.Header{}})
 	r := authority.Describe(e.catalog, method, call)
 	r.Holder = h
 	r.Action.Credential = call.Service.Credential.Name()

@@ -145,7 +145,8 @@ func (h *history) questions(g *gateway) []question {
 	return []question{
 		{"`why` for a host and an hour, ms", func() int {
 			since := moment()
-			return len(must(g.owner.Why(h.ctx, zanjir.WhyQuery{Target: hostName(random.IntN(hosts)), Page: zanjir.Page{Since: since, Until: since.Add(time.Hour)}})).Chains)
+			return len(must(g.owner.Why(h.ctx, zanjir.WhyQuery{Target: hostName(random.IntN(hosts)),
+				Page: zanjir.Page{Since: since, Until: since.Add(time.Hour)}})).Chains)
 		}},
 		{"`trace` of a task, ms", func() int {
 			return len(must(g.owner.Trace(h.ctx, zanjir.TraceQuery{Subject: h.tasks[random.IntN(len(h.tasks))]})).Targets)
@@ -154,7 +155,8 @@ func (h *history) questions(g *gateway) []question {
 			return len(must(g.owner.Actions(h.ctx, zanjir.ActionQuery{Page: zanjir.Page{Since: moment()}})).Actions)
 		}},
 		{"a page of `log` for a host, ms", func() int {
-			return len(must(g.owner.Actions(h.ctx, zanjir.ActionQuery{Target: hostName(random.IntN(hosts)), Page: zanjir.Page{Since: moment()}})).Actions)
+			return len(must(g.owner.Actions(h.ctx,
+				zanjir.ActionQuery{Target: hostName(random.IntN(hosts)), Page: zanjir.Page{Since: moment()}})).Actions)
 		}},
 	}
 }
@@ -212,7 +214,8 @@ func ledgerSuite(r *rig) {
 	large := &history{rig: r, home: "large", api: api, began: began}
 	large.growTo(*actions)
 	small.growTo(max(*actions/10, 1))
-	heading(fmt.Sprintf("The ledger, the larger with %d tasks", len(large.tasks)), "figure", fmt.Sprint(small.written.Load(), " actions"), fmt.Sprint(large.written.Load(), " actions"), "ratio")
+	heading(fmt.Sprintf("The ledger, the larger with %d tasks", len(large.tasks)), "figure",
+		fmt.Sprint(small.written.Load(), " actions"), fmt.Sprint(large.written.Load(), " actions"), "ratio")
 	compare("disk, bytes an action", small.bytesAnAction(), large.bytesAnAction())
 	examine([2]*history{small, large})
 	var slow, fast []float64
@@ -230,6 +233,7 @@ func quiet(r *rig) {
 	const size = tasksInUse * actionsPerTask
 	h := &history{rig: r, home: "quiet", api: r.upstream(), began: time.Now().Add(-2 * size * actionEvery), quiet: true}
 	h.growTo(size)
-	heading(fmt.Sprintf("The ledger, with %d actions and a checkpoint between any two of one task", size), "figure", "value")
+	heading(fmt.Sprintf("The ledger, with %d actions and a checkpoint between any two of one task", size), "figure",
+		"value")
 	row("disk, bytes an action", fmt.Sprintf("%.0f", h.bytesAnAction()))
 }

@@ -63,7 +63,8 @@ func drive(ctx context.Context, callers []caller, n int, span time.Duration, mea
 	used := cpu() - cpuBefore
 	all := slices.Concat(times...)
 	check(cmp.Or(ctx.Err(), cmp.Or(errs...)))
-	return result{len(all), float64(len(all)) / took.Seconds(), quantile(all, 0.5), quantile(all, 0.99), used / time.Duration(len(all))}
+	return result{len(all), float64(len(all)) / took.Seconds(), quantile(all, 0.5), quantile(all, 0.99),
+		used / time.Duration(len(all))}
 }
 
 func (c caller) dial() (net.Conn, error) {

@@ -102,7 +102,8 @@ func (r *rig) mitmproxy(u upstream) contender {
 	_, port, _ := strings.Cut(address, ":")
 	_, upstreamPort, _ := strings.Cut(u.secure, ":")
 	// mitmdump prints a line for each request, which is its access log.
-	p := r.start(address, nil, "mitmdump", "--listen-host", "127.0.0.1", "--listen-port", port, "--set", "confdir=mitmproxy",
+	p := r.start(address, nil, "mitmdump", "--listen-host", "127.0.0.1", "--listen-port", port, "--set",
+		"confdir=mitmproxy",
 		"--set", "ssl_verify_upstream_trusted_ca="+u.certificate, "--modify-headers", "/~q/Authorization/Bearer "+credential)
 	ca := must(os.ReadFile(filepath.Join(r.dir, "mitmproxy", "mitmproxy-ca-cert.pem")))
 	return contender{p, []caller{tunnelled(address, "localhost:"+upstreamPort, "", ca)}}

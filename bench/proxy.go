@@ -81,7 +81,8 @@ func proxies(r *rig) {
 	named := map[string]*entrant{}
 	for _, e := range entrants {
 		named[e.name] = e
-		row(e.name, spread(e.busy, rate, "%.0f"), spread(e.busy, cpu, "%.0f"), spread(e.busy, p99, "%.1f"), spread(e.alone, p50, "%.3f"))
+		row(e.name, spread(e.busy, rate, "%.0f"), spread(e.busy, cpu, "%.0f"), spread(e.busy, p99, "%.1f"),
+			spread(e.alone, p50, "%.3f"))
 	}
 	fmt.Printf("\nOne disk flush: %.3f ms.\n", median(flushes, ms))
 	for name, g := range gateways {
@@ -114,7 +115,8 @@ func ratios(named map[string]*entrant, flush float64) {
 	ratio("p99, base URL to the faster of Caddy and Traefik", own.busy, faster, p99)
 	ratio("requests/s, intercepted HTTPS to base URL", named[intercepted].busy, own.busy, rate)
 	ratio("requests/s, intercepted HTTPS to mitmproxy", named[intercepted].busy, named["mitmproxy"].busy, rate)
-	row("median at 1 connection, base URL to Traefik plus two flushes, over all rounds", fmt.Sprintf("%.2f", median(own.alone, p50)/(median(named["Traefik"].alone, p50)+2*flush)))
+	row("median at 1 connection, base URL to Traefik plus two flushes, over all rounds",
+		fmt.Sprintf("%.2f", median(own.alone, p50)/(median(named["Traefik"].alone, p50)+2*flush)))
 }
 
 // flushes times small writes in place, each flushed to disk: the cheapest durable write there is.

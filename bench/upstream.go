@@ -21,14 +21,16 @@ func (r *rig) upstream() upstream {
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: []string{"localhost"},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour), IsCA: true, BasicConstraintsValid: true,
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
+		IsCA: true, BasicConstraintsValid: true,
 	}
 	template.Subject.CommonName = "bench upstream"
 	write := func(name, kind string, der []byte) string {
 		return r.write(name, "%s", pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
 	}
 	u := upstream{plain: freeAddress(), secure: freeAddress()}
-	u.certificate = write("upstream.pem", "CERTIFICATE", must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)))
+	u.certificate = write("upstream.pem", "CERTIFICATE",
+		must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)))
 	r.nginx("upstream", "1", u.plain, `access_log off;
   server {
     listen `+u.plain+` backlog=4096;

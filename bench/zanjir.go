@@ -71,9 +71,11 @@ network: {ca_file: %q}
 // chain opens a task, and returns the grant at depth 4.
 func (g *gateway) chain() *zanjir.Issued {
 	must(g.owner.SetSecret(g.ctx, "calendar", credential))
-	grant := must(g.owner.OpenTask(g.ctx, zanjir.TaskRequest{Purpose: "benchmark", Terms: zanjir.Terms{Actor: "planner", Allow: []string{"calendar.*"}}}))
+	grant := must(g.owner.OpenTask(g.ctx,
+		zanjir.TaskRequest{Purpose: "benchmark", Terms: zanjir.Terms{Actor: "planner", Allow: []string{"calendar.*"}}}))
 	for _, allow := range []string{"calendar.read", "calendar.read:calendar=t*", "calendar.read:calendar=team"} {
-		grant = must(g.owner.As(grant.Token).Spawn(g.ctx, zanjir.GrantRequest{Terms: zanjir.Terms{Actor: "sub-agent", Allow: []string{allow}}}))
+		grant = must(g.owner.As(grant.Token).Spawn(g.ctx,
+			zanjir.GrantRequest{Terms: zanjir.Terms{Actor: "sub-agent", Allow: []string{allow}}}))
 	}
 	return grant
 }
@@ -84,7 +86,8 @@ func (g *gateway) byBaseURL(grant *zanjir.Issued) caller {
 
 func (g *gateway) byProxy(grant *zanjir.Issued) caller {
 	login := base64.StdEncoding.EncodeToString([]byte(grant.StepID + ":" + grant.Token))
-	return tunnelled(g.address, "calendar.example:443", "Proxy-Authorization: Basic "+login+"\r\n", []byte(must(g.owner.Environment(g.ctx)).CA))
+	return tunnelled(g.address, "calendar.example:443", "Proxy-Authorization: Basic "+login+"\r\n",
+		[]byte(must(g.owner.Environment(g.ctx)).CA))
 }
 
 // checkRecords fails unless each request has its record.

@@ -65,23 +65,29 @@ func (k *kept) check(s *signed, v *Verdict) error {
 	case k == nil:
 		return nil
 	case k.Origin != s.checkpoint.Origin:
-		return reject(otherCheckpoint, 0, "your checkpoint is of the log %s, and the bundle of %s", k.Origin, s.checkpoint.Origin)
+		return reject(otherCheckpoint, 0, "your checkpoint is of the log %s, and the bundle of %s", k.Origin,
+			s.checkpoint.Origin)
 	case k.Tree.N == s.Tree.N:
 		if k.Tree != s.Tree {
-			return reject(contradictsCheckpoint, 0, rewritten+"the operator has signed two different logs of %d leaves", k.Tree.N)
+			return reject(contradictsCheckpoint, 0, rewritten+"the operator has signed two different logs of %d leaves",
+				k.Tree.N)
 		}
 	case k.Tree.N > s.Tree.N && k.Time.Add(slack) < s.Time:
-		return reject(contradictsCheckpoint, 0, rewritten+"the log had %d leaves at %s, and only %d at %s", k.Tree.N, k.Time, s.Tree.N, s.Time)
+		return reject(contradictsCheckpoint, 0, rewritten+"the log had %d leaves at %s, and only %d at %s", k.Tree.N,
+			k.Time, s.Tree.N, s.Time)
 	case k.Tree.N > s.Tree.N:
 		return reject(otherCheckpoint, 0, "your checkpoint has a longer log than the bundle: %s", again)
 	case s.earlier == nil || s.earlier.Size != k.Tree.N:
 		return reject(otherCheckpoint, 0, "the bundle has no proof from your checkpoint: %s", again)
 	case tlog.CheckTree(s.earlier.Consistency, s.Tree.N, s.Tree.Hash, k.Tree.N, k.Tree.Hash) != nil:
-		return reject(contradictsCheckpoint, 0, rewritten+"the bundle's log does not extend the one in your checkpoint of %s", k.Time)
+		return reject(contradictsCheckpoint, 0,
+			rewritten+"the bundle's log does not extend the one in your checkpoint of %s", k.Time)
 	case k.fixed.Seq > 0 && !includes(k.Tree, s.earlier.Inclusion, s.Task, k.fixed):
-		return reject(contradictsCheckpoint, k.fixed.Seq, rewritten+"the task's first %d entries are not those in your checkpoint of %s", k.fixed.Seq, k.Time)
+		return reject(contradictsCheckpoint, k.fixed.Seq,
+			rewritten+"the task's first %d entries are not those in your checkpoint of %s", k.fixed.Seq, k.Time)
 	case k.next != nil && k.next.Time.Add(slack) < k.Time:
-		return reject(contradictsCheckpoint, k.next.Seq, rewritten+"entry %d is dated %s, but is not in your checkpoint of %s", k.next.Seq, k.next.Time, k.Time)
+		return reject(contradictsCheckpoint, k.next.Seq,
+			rewritten+"entry %d is dated %s, but is not in your checkpoint of %s", k.next.Seq, k.next.Time, k.Time)
 	}
 	fixes := fmt.Sprintf("which fixes this task through entry %d", k.fixed.Seq)
 	if k.fixed.Seq == 0 {

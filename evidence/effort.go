@@ -59,7 +59,8 @@ func (f *effort) charge(s *task.State, link link, read int64) error {
 		f.add(s, link.entry, int64(len(link.raw)))
 	}
 	if f.kept > maxKept {
-		return reject(tooLarge, link.seq, "the grants and steps through entry %d pass the limit of %d MiB in memory", link.seq, maxKept>>20)
+		return reject(tooLarge, link.seq, "the grants and steps through entry %d pass the limit of %d MiB in memory",
+			link.seq, maxKept>>20)
 	} else if f.work > f.earned {
 		return reject(tooLarge, link.seq, "entry %d passes the limit on comparisons for a bundle of this length", link.seq)
 	}
@@ -69,8 +70,8 @@ func (f *effort) charge(s *task.State, link link, read int64) error {
 func (f *effort) add(s *task.State, e *task.Entry, size int64) {
 	for ; f.tallies < len(s.Tallies.Rows); f.tallies++ {
 		like := &s.Tallies.Rows[f.tallies].Like
-		f.kept += 512 + int64(len(like.Reason)+len(like.Target)+len(like.Scope)+len(like.Credential)+len(like.Actor)+len(like.Detail)+
-			len(like.Basis)+len(like.Program))
+		f.kept += 512 + int64(len(like.Reason)+len(like.Target)+len(like.Scope)+len(like.Credential))
+		f.kept += int64(len(like.Actor) + len(like.Detail) + len(like.Basis) + len(like.Program))
 	}
 	switch b := e.Body.(type) {
 	case *task.Outcome, *task.SpawnRefused, *task.Unlisted:
@@ -135,7 +136,8 @@ func (f *effort) match(s *task.State, grant task.Ref, fields permission.Fields, 
 		}
 		each += int64(8 + len(field.Name) + longest)
 	}
-	f.work += int64(min(fields.Combinations(), permission.MaxCombinations)) * (f.weights[grant].patterns + f.weights[approval].patterns) * each
+	combinations := int64(min(fields.Combinations(), permission.MaxCombinations))
+	f.work += combinations * (f.weights[grant].patterns + f.weights[approval].patterns) * each
 	for g := s.Grant(grant); g != nil; g = s.Grant(g.Parent) {
 		f.work += 256
 		for _, m := range g.Meters {

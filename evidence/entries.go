@@ -85,17 +85,21 @@ func readChain(l *lines, s *signed, visit func(link, task.Head) error) error {
 	case l.err != nil:
 		return l.err
 	case count < s.Head.Seq && broken == 0:
-		return reject(cutOff, count+1, "the bundle ends after entry %d, but %d were signed: its tail was cut off", count, s.Head.Seq)
+		return reject(cutOff, count+1, "the bundle ends after entry %d, but %d were signed: its tail was cut off", count,
+			s.Head.Seq)
 	case count < s.Head.Seq:
-		return reject(entryRemoved, broken, "entry %d was removed: %d were signed, and the bundle has %d", broken, s.Head.Seq, count)
+		return reject(entryRemoved, broken, "entry %d was removed: %d were signed, and the bundle has %d", broken,
+			s.Head.Seq, count)
 	case misplaced != 0:
 		return reject(entryMoved, misplaced, "entries were moved: another stands where entry %d belongs", misplaced)
 	case broken != 0:
 		return reject(entryChanged, broken, "entry %d was changed: it does not have the hash that the chain gives it", broken)
 	case head != s.Head:
-		return reject(entryChanged, 0, "an entry was changed, and the hashes after it made anew: they do not lead to the signed head")
+		return reject(entryChanged, 0,
+			"an entry was changed, and the hashes after it made anew: they do not lead to the signed head")
 	case withheld != s.Withheld:
-		return reject(entryWithheld, 0, "the bundle withholds %d actions and %d other entries, but was signed as withholding %d and %d",
+		return reject(entryWithheld, 0,
+			"the bundle withholds %d actions and %d other entries, but was signed as withholding %d and %d",
 			withheld.Actions, withheld.Others, s.Withheld.Actions, s.Withheld.Others)
 	}
 	return nil

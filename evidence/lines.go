@@ -76,8 +76,8 @@ func (l *lines) split(data []byte, atEOF bool) (int, []byte, error) {
 func (l *lines) next() bool {
 	for blank := 0; l.scanner.Scan(); blank++ {
 		l.text = l.scanner.Bytes()
-		l.number = l.number + 1
-		l.size = l.size + int64(len(l.text))
+		l.number++
+		l.size += int64(len(l.text))
 		if l.size > maxBundle || blank > maxBlank {
 			l.err = reject(tooLarge, 0, "a bundle is limited to %d GiB, and to %d empty lines in a row", maxBundle>>30, maxBlank)
 			return false
@@ -153,11 +153,15 @@ func (l *lines) unreadable(cause error) error {
 		// A line that a failed read cut short is not the sender's doing.
 		return cmp.Or(l.scanner.Err(), reject(cutOff, 0, "the file ends in the middle of line %d: %s", l.number, resend))
 	case unfinished:
-		return reject(malformed, 0, "line %d ends in the middle: line breaks were added, as mail does to long lines and a formatter to JSON: %s", l.number, resend)
+		return reject(malformed, 0, "line %d ends in the middle: line breaks were added, "+
+			"as mail does to long lines and a formatter to JSON: %s", l.number, resend)
 	case !utf8.Valid(l.text):
-		return reject(malformed, 0, "line %d is not UTF-8: the file is compressed, or was saved in another encoding: unpack it, or %s", l.number, resend)
+		return reject(malformed, 0,
+			"line %d is not UTF-8: the file is compressed, or was saved in another encoding: unpack it, or %s",
+			l.number, resend)
 	case bytes.Contains(l.text, []byte("=E2=80=94")) || bytes.HasSuffix(l.text, []byte("=")):
-		return reject(malformed, 0, "line %d is still in the encoding that mail gave it, with line breaks added: %s", l.number, resend)
+		return reject(malformed, 0, "line %d is still in the encoding that mail gave it, with line breaks added: %s",
+			l.number, resend)
 	}
 	return reject(malformed, 0, "line %d is not a line of a bundle: %.200v", l.number, cause)
 }

@@ -15,12 +15,13 @@ var (
 	headerLine  = regexp.MustCompile(`^(:?[A-Za-z0-9_-]+):[ \t]*(.*)$`)
 )
 
-// ParseReceipt reads a request's line and headers as its receiver logged them, or finds
-// them in one record of a log, such as a line of JSON. It checks the signature if there is one: see [Receipt.Signed]. A receipt of
-// any age passes. A rejection is an [*Error].
+// ParseReceipt reads a request's line and headers as its receiver logged them, or finds them
+// in one record of a log, such as a line of JSON. It checks the signature if there is one: see
+// [Receipt.Signed]. A receipt of any age passes. A rejection is an [*Error].
 func ParseReceipt(text string, keys Keys) (*Receipt, error) {
 	if len(text) > 2*maxHeaders {
-		return nil, reject(tooLarge, 0, "a receipt is limited to %d KiB: give one request's line and headers, without its body", 2*maxHeaders>>10)
+		return nil, reject(tooLarge, 0,
+			"a receipt is limited to %d KiB: give one request's line and headers, without its body", 2*maxHeaders>>10)
 	}
 	text = attest.Tidy(text)
 	in := readHeaders(text)

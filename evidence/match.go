@@ -41,13 +41,17 @@ func (r *receiptCheck) check(s *signed, state *task.State, v *Verdict) error {
 	case r.Task != string(s.Task):
 		return reject(otherTask, 0, "the receipt is of %s, and the bundle of %s: ask for the receipt's task", r.Task, s.Task)
 	case r.Seq > s.Head.Seq:
-		return reject(shorterThanReceipt, r.Seq, "the receipt is for entry %d, and the bundle ends with entry %d, as of %s: ask for a newer one", r.Seq, s.Head.Seq, s.Time)
+		return reject(shorterThanReceipt, r.Seq, "the receipt is for entry %d, and the bundle ends with entry %d, "+
+			"as of %s: ask for a newer one", r.Seq, s.Head.Seq, s.Time)
 	case r.head != r.Head && !r.Signed:
-		return reject(contradictsReceipt, r.Seq, "through entry %d the bundle tells another history than the receipt, which is unsigned: either may have been changed", r.Seq)
+		return reject(contradictsReceipt, r.Seq, "through entry %d the bundle tells another history than the receipt, "+
+			"which is unsigned: either may have been changed", r.Seq)
 	case r.head != r.Head:
-		return reject(contradictsReceipt, r.Seq, "history was rewritten: through entry %d the bundle tells another one than the gateway signed in the receipt", r.Seq)
+		return reject(contradictsReceipt, r.Seq,
+			"history was rewritten: through entry %d the bundle tells another one than the gateway signed in the receipt", r.Seq)
 	case r.entry == nil:
-		return reject(entryWithheld, r.Seq, "the receipt's action is withheld from this bundle for %s: ask for one for your own host", s.Target)
+		return reject(entryWithheld, r.Seq,
+			"the receipt's action is withheld from this bundle for %s: ask for one for your own host", s.Target)
 	}
 	a, ok := r.entry.Body.(*task.Action)
 	if !ok || !a.Allowed() {
@@ -55,7 +59,8 @@ func (r *receiptCheck) check(s *signed, state *task.State, v *Verdict) error {
 	}
 	step := s.Task.Name(task.StepPrefix, a.Step)
 	if r.Scope != a.Scope || r.Step != step || r.Principal != state.Task.Principal && r.Principal != state.Task.Pseudonym {
-		return reject(contradictsReceipt, r.Seq, "the receipt has %s, %s and %s, but the record has %s, %s and %s", r.Principal, r.Step, r.Scope, state.Task.Principal, step, a.Scope)
+		return reject(contradictsReceipt, r.Seq, "the receipt has %s, %s and %s, but the record has %s, %s and %s",
+			r.Principal, r.Step, r.Scope, state.Task.Principal, step, a.Scope)
 	}
 	// A tool call travels in a POST, and is recorded by its JSON-RPC method.
 	tool := r.Method == http.MethodPost && a.Method != strings.ToUpper(a.Method)
@@ -69,8 +74,9 @@ func (r *receiptCheck) check(s *signed, state *task.State, v *Verdict) error {
 	}
 	slices.Reverse(chain)
 	v.ReceiptGrant = s.Task.Name(task.GrantPrefix, a.Grant)
-	v.Notes = append(v.Notes, fmt.Sprintf("Your receipt matches entry %d: %s %s%s, allowed as %s at %s, in step %q of %s → %s.",
-		r.Seq, a.Method, a.Target, "/"+strings.TrimPrefix(a.Path, "/"), a.Scope, r.entry.Time, state.Step(a.Step).Name, state.Task.Principal, strings.Join(chain, " → ")))
+	v.note("Your receipt matches entry %d: %s %s/%s, allowed as %s at %s, in step %q of %s → %s.",
+		r.Seq, a.Method, a.Target, strings.TrimPrefix(a.Path, "/"), a.Scope, r.entry.Time,
+		state.Step(a.Step).Name, state.Task.Principal, strings.Join(chain, " → "))
 	if a.Basis != task.ByToken {
 		v.Notes = append(v.Notes, "That grant and step were "+basisInWords(a.Basis.String())+".")
 	}
@@ -83,8 +89,8 @@ func (r *receiptCheck) check(s *signed, state *task.State, v *Verdict) error {
 		v.Notes = append(v.Notes,
 			"The receipt is unsigned: its position and hash match, but it does not show that the gateway sent it.")
 	} else if !tool && (r.Authority != a.Target || r.Path != a.Path) {
-		v.Notes = append(v.Notes, fmt.Sprintf("The gateway sent that request to %s%s, which is not the recorded "+
-			"address. A service's upstream setting does that, and so does a credential in the path.", r.Authority, sentPath))
+		v.note("The gateway sent that request to %s%s, which is not the recorded "+
+			"address. A service's upstream setting does that, and so does a credential in the path.", r.Authority, sentPath)
 	}
 	return r.compareContent(v)
 }

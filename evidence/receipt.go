@@ -55,7 +55,8 @@ const (
 // Authority is your own, and refuse a repeated Action if a replay would matter.
 func VerifyRequest(r *http.Request, keys Keys) (*Receipt, error) {
 	// RequestURI survives http.StripPrefix, and keeps the path's bytes.
-	receipt, err := verifyReceipt(request{r.Method, r.Host, cmp.Or(r.RequestURI, r.URL.RequestURI()), r.Header}, keys, time.Now())
+	in := request{r.Method, r.Host, cmp.Or(r.RequestURI, r.URL.RequestURI()), r.Header}
+	receipt, err := verifyReceipt(in, keys, time.Now())
 	switch {
 	case err != nil:
 		return nil, err
@@ -199,7 +200,8 @@ func readAttribution(values []string) (*Receipt, error) {
 	if len(values) == 0 {
 		return nil, reject(noReceipt, 0, "there is no header %s", attest.Attribution)
 	} else if len(values) > 1 {
-		return nil, reject(malformed, 0, "there are %d headers %s: give the headers of one request", len(values), attest.Attribution)
+		return nil, reject(malformed, 0, "there are %d headers %s: give the headers of one request", len(values),
+			attest.Attribution)
 	}
 	d := dictionary(values)
 	r := &Receipt{}
@@ -215,7 +217,8 @@ func readAttribution(values []string) (*Receipt, error) {
 	id, ref, ok := task.Parse(task.ActionPrefix, r.Action)
 	r.Seq = uint64(seq)
 	if !whole || !ok || string(id) != r.Task || ref != r.Seq || len(head) != len(r.Head) {
-		return nil, reject(malformed, 0, "the header %s is not whole: it has principal, task, step, scope, action, seq and head, on one line", attest.Attribution)
+		return nil, reject(malformed, 0, "the header %s is not whole: it has principal, task, step, scope, action, "+
+			"seq and head, on one line", attest.Attribution)
 	}
 	r.Head = [32]byte(head)
 	salt, salted := item[[]byte](d, "salt")

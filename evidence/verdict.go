@@ -100,7 +100,8 @@ func newVerdict(s *signed, state *task.State) *Verdict {
 		step := state.Step(row.Like.Step)
 		g := grants[step.Grant]
 		if row.Like.Spawn() {
-			g.Notes = append(g.Notes, fmt.Sprintf("was refused %s for %s: %s", count(row.Count, "child grant"), like.Actor, like.Reason))
+			g.Notes = append(g.Notes,
+				fmt.Sprintf("was refused %s for %s: %s", count(row.Count, "child grant"), like.Actor, like.Reason))
 		} else {
 			g.Uses = append(g.Uses, Use{
 				StepID: s.Task.Name(task.StepPrefix, step.Ref), Step: step.Name, Scope: like.Scope, Target: like.Target,
@@ -125,10 +126,15 @@ func newVerdict(s *signed, state *task.State) *Verdict {
 		v.Notes = append(v.Notes, "Every action was checked, but there are too many kinds of them to list all.")
 	}
 	if s.Target != "" {
-		v.Notes = append(v.Notes, fmt.Sprintf("This bundle is for %s only, and withholds %s. Unchecked: that those were on other targets, "+
-			"that they lay within their grants, and what they spent of any budget.", s.Target, count(s.Withheld.Actions, "action")))
+		v.note("This bundle is for %s only, and withholds %s. Unchecked: that those were on other targets, "+
+			"that they lay within their grants, and what they spent of any budget.",
+			s.Target, count(s.Withheld.Actions, "action"))
 	}
 	return v
+}
+
+func (v *Verdict) note(format string, args ...any) {
+	v.Notes = append(v.Notes, fmt.Sprintf(format, args...))
 }
 
 func restsOnTheAgent(state *task.State) bool {

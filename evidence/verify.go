@@ -2,7 +2,6 @@ package evidence
 
 import (
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/zanjir/zanjir/internal/refusal"
@@ -85,12 +84,12 @@ func noteSigners(s *signed, last task.Time, cosignatures []Cosignature, v *Verdi
 	v.Cosignatures = cosignatures
 	mayBeBackdated := s.key.Compromised != 0
 	for _, c := range cosignatures {
-		v.Notes = append(v.Notes, fmt.Sprintf("The witness %s saw this history in the log by %s.", c.Witness, task.At(c.Time)))
+		v.note("The witness %s saw this history in the log by %s.", c.Witness, task.At(c.Time))
 		mayBeBackdated = mayBeBackdated && s.key.CompromisedAt(task.At(c.Time))
 	}
 	if mayBeBackdated {
-		v.Notes = append(v.Notes, fmt.Sprintf("The bundle's key is marked as compromised from %s on. The bundle is "+
-			"dated earlier, but a thief can date one back: unless you had it by then, ask for it again.", s.key.Compromised))
+		v.note("The bundle's key is marked as compromised from %s on. The bundle is "+
+			"dated earlier, but a thief can date one back: unless you had it by then, ask for it again.", s.key.Compromised)
 	}
 	return nil
 }
@@ -130,5 +129,7 @@ func breach(link link, err error) error {
 		reason = impossibleEntry
 		what = "cannot have happened"
 	}
-	return reject(reason, link.seq, "the signature is good, but entry %d (%s) %s. The gateway should have refused it: %v", link.seq, link.kind, what, err)
+	return reject(reason, link.seq,
+		"the signature is good, but entry %d (%s) %s. The gateway should have refused it: %v",
+		link.seq, link.kind, what, err)
 }

@@ -66,8 +66,10 @@ func (n *Notary) prepare(ctx context.Context, x Export, c merkle.Checkpoint, now
 	}
 	b := &Bundle{
 		Statement: attest.Statement{Task: x.Task, Head: head, Tree: c.Tree, Time: now, Target: x.Target},
-		header:    attest.Header{Format: attest.Format, Version: attest.Version, Checkpoint: string(c.Note), Inclusion: inclusion},
-		ledger:    n.ledger, shown: map[task.Ref]bool{},
+		header: attest.Header{
+			Format: attest.Format, Version: attest.Version, Checkpoint: string(c.Note), Inclusion: inclusion,
+		},
+		ledger: n.ledger, shown: map[task.Ref]bool{},
 	}
 	if err := b.survey(ctx); err != nil {
 		return nil, err

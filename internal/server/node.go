@@ -19,7 +19,8 @@ func (s *Server) Reload() error {
 	defer s.reloading.Unlock()
 	if err := s.replaceConfig(); err != nil {
 		s.options.Log.Error("the old configuration stays in force", "cause", err)
-		return refusal.New(cmp.Or(refusal.CodeOf(err), refusal.InvalidRequest), "%v (the old configuration stays in force)", err)
+		return refusal.New(cmp.Or(refusal.CodeOf(err), refusal.InvalidRequest),
+			"%v (the old configuration stays in force)", err)
 	}
 	s.options.Log.Info("reloaded", "catalog", s.config.Load().Version)
 	return s.applyRules(context.Background())
@@ -59,8 +60,10 @@ func (s *Server) Status(ctx context.Context) (*zanjir.Status, error) {
 		return nil, err
 	}
 	status := &zanjir.Status{
-		Version: s.options.Version, Console: s.consoleAddress(), PID: os.Getpid(), StartedAt: s.started.UTC().Truncate(time.Millisecond),
-		Store: s.store.String(), Catalog: c.Version, Services: len(c.Services()), Streams: s.authority.Streams(), HistoryFrom: began,
+		Version: s.options.Version, Console: s.consoleAddress(), PID: os.Getpid(),
+		StartedAt: s.started.UTC().Truncate(time.Millisecond),
+		Store:     s.store.String(), Catalog: c.Version, Services: len(c.Services()), Streams: s.authority.Streams(),
+		HistoryFrom: began,
 	}
 	if warning := s.ca.Load().Warning(); warning != "" {
 		status.Warnings = append(status.Warnings, warning)

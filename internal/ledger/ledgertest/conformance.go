@@ -200,7 +200,8 @@ func tasksAreListed(f *fixture) {
 	a := f.openTask(&task.Opened{Principal: "svc:a", Resume: "nightly", Labels: []string{"k=v", "ü=\x00"}})
 	b := f.openTask(&task.Opened{Principal: "svc:b", Resume: "nightly\x00"})
 	c := f.openTask(&task.Opened{Principal: "svc:a"})
-	f.must(f.ledger.Append(f.ctx, c, func(w *ledger.Writer) error { return w.Add(&task.Revoked{Ending: task.Ending{Grant: task.Root}}) }))
+	f.must(f.ledger.Append(f.ctx, c,
+		func(w *ledger.Writer) error { return w.Add(&task.Revoked{Ending: task.Ending{Grant: task.Root}}) }))
 	f.restart()
 	for _, test := range []struct {
 		filter ledger.TaskFilter
@@ -292,7 +293,8 @@ func logCoversEveryHead(f *fixture) {
 			mark, err := f.store.Mark(f.ctx, id)
 			f.must(err)
 			proof, err := tlog.ProveRecord(c.Tree.N, mark.Index, f.log.Hashes(f.ctx))
-			f.must(errors.Join(err, tlog.CheckRecord(proof, c.Tree.N, c.Tree.Hash, mark.Index, tlog.RecordHash(f.load(id).Head.Leaf(id)))))
+			f.must(errors.Join(err,
+				tlog.CheckRecord(proof, c.Tree.N, c.Tree.Hash, mark.Index, tlog.RecordHash(f.load(id).Head.Leaf(id)))))
 		}
 		if round > 0 {
 			proof, err := tlog.ProveTree(c.Tree.N, older.N, f.log.Hashes(f.ctx))

@@ -31,8 +31,9 @@ func tombstones(f *fixture) {
 	f.must(err)
 
 	restored := task.NewID()
+	summary := task.Summary{ID: restored, Principal: "svc:test", Opened: 1, Expires: 2, Pruned: true}
 	batch := &ledger.Batch{
-		Tombstones: []ledger.Tombstone{{Summary: task.Summary{ID: restored, Principal: "svc:test", Opened: 1, Expires: 2, Pruned: true}, Head: task.Head{Seq: 9, Hash: task.Hash{1}}}},
+		Tombstones: []ledger.Tombstone{{Summary: summary, Head: task.Head{Seq: 9, Hash: task.Hash{1}}}},
 		Marks:      map[task.ID]ledger.Mark{restored: {Index: 7, Seq: 9}},
 	}
 	marks := map[task.ID]ledger.Mark{restored: batch.Marks[restored]}

@@ -74,10 +74,12 @@ func compact(l *link) error {
 	// A crash here leaves either the journal's rows or the segments, never both.
 	return t.commit(func(b *pgx.Batch) {
 		b.Queue(`UPDATE compactions SET from_time = $1 WHERE to_time > $1 AND from_time > $1`, int64(from))
-		b.Queue(`INSERT INTO compactions (from_time, to_time) SELECT $1::bigint, greatest($2::bigint, max(to_time)) FROM compactions`, int64(from), int64(to))
+		b.Queue(`INSERT INTO compactions (from_time, to_time) SELECT $1::bigint, greatest($2::bigint, max(to_time))
+			FROM compactions`, int64(from), int64(to))
 		segments.queue(b, `INSERT INTO segments (`+runColumns+`)
 			SELECT * FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bytea[])`)
 		postings.queue(b, `INSERT INTO postings (task, last_seq, from_time, to_time, key, compaction)
-			SELECT *, (SELECT max(id) FROM compactions) FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bytea[])`)
+			SELECT *, (SELECT max(id) FROM compactions)
+			FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bytea[])`)
 	})
 }

@@ -42,7 +42,8 @@ func byTask(leaves []ledger.Leaf) map[task.ID]task.Head {
 
 // Heads implements ledger.Store.
 func (s *Store) Heads(ctx context.Context, ids []task.ID) (map[task.ID]task.Head, error) {
-	found, err := query(ctx, s, scanLeaf, `SELECT task, seq, hash, 0 FROM heads WHERE task = ANY($1)`, append(texts(ids), string(task.SystemID)))
+	found, err := query(ctx, s, scanLeaf, `SELECT task, seq, hash, 0 FROM heads WHERE task = ANY($1)`,
+		append(texts(ids), string(task.SystemID)))
 	heads := byTask(found)
 	s.noteSystemSeq(heads[task.SystemID].Seq)
 	if !slices.Contains(ids, task.SystemID) {
@@ -54,7 +55,8 @@ func (s *Store) Heads(ctx context.Context, ids []task.ID) (map[task.ID]task.Head
 const (
 	runColumns = `task, first_seq, last_seq, from_time, to_time, data`
 	// asOneRun joins a task's rows in the journal, and says that they are not packed.
-	asOneRun = `task, min(first_seq), max(last_seq), min(from_time), max(to_time), string_agg(data, '' ORDER BY last_seq), false`
+	asOneRun = `task, min(first_seq), max(last_seq), min(from_time), max(to_time),
+		string_agg(data, '' ORDER BY last_seq), false`
 )
 
 func runFields(r *ledger.Run) []any {
@@ -73,11 +75,14 @@ func (s *Store) Runs(ctx context.Context, id task.ID, after task.Ref) iter.Seq2[
 
 // runs is Runs for those that overlap a span of time. The last segments and the
 // journal come from one statement, so that no compaction can fall between them.
-func (s *Store) runs(ctx context.Context, id task.ID, after task.Ref, since, until task.Time) iter.Seq2[ledger.Run, error] {
+func (s *Store) runs(
+	ctx context.Context, id task.ID, after task.Ref, since, until task.Time,
+) iter.Seq2[ledger.Run, error] {
 	const page, wanted = 8, `task = $1 AND last_seq > $2 AND to_time >= $3`
 	return func(yield func(ledger.Run, error) bool) {
 		for after, more := min(after, 1<<62), true; more; {
-			runs, err := query(ctx, s, scanRun, `WITH page AS (SELECT `+runColumns+`, true FROM segments WHERE `+wanted+` ORDER BY last_seq LIMIT $4::bigint)
+			runs, err := query(ctx, s, scanRun,
+				`WITH page AS (SELECT `+runColumns+`, true FROM segments WHERE `+wanted+` ORDER BY last_seq LIMIT $4::bigint)
 				SELECT * FROM page UNION ALL
 				SELECT `+asOneRun+` FROM journal WHERE `+wanted+` AND (SELECT count(*) FROM page) < $4 GROUP BY task
 				ORDER BY last_seq`, string(id), after, int64(since), page)
@@ -143,13 +148,15 @@ func (s *Store) Records(ctx context.Context, from, to string) (map[string][]byte
 
 // Unsealed implements ledger.Store.
 func (s *Store) Unsealed(ctx context.Context) ([]ledger.Leaf, error) {
-	return query(ctx, s, scanLeaf, `SELECT task, h.seq, hash, coalesce(m.seq, 0) FROM heads h LEFT JOIN marks m USING (task)
+	return query(ctx, s, scanLeaf,
+		`SELECT task, h.seq, hash, coalesce(m.seq, 0) FROM heads h LEFT JOIN marks m USING (task)
 		WHERE moved AND h.seq > coalesce(m.seq, 0)`)
 }
 
 // Mark implements ledger.Store.
 func (s *Store) Mark(ctx context.Context, id task.ID) (ledger.Mark, error) {
-	marks, err := query(ctx, s, pgx.RowToStructByPos[ledger.Mark], `SELECT leaf, seq FROM marks WHERE task = $1`, string(id))
+	marks, err := query(ctx, s, pgx.RowToStructByPos[ledger.Mark], `SELECT leaf, seq FROM marks WHERE task = $1`,
+		string(id))
 	if len(marks) == 0 {
 		return ledger.Mark{}, err
 	}
@@ -159,5 +166,6 @@ func (s *Store) Mark(ctx context.Context, id task.ID) (ledger.Mark, error) {
 // Seals implements ledger.Store.
 func (s *Store) Seals(ctx context.Context, leaf int64, limit int) ([]ledger.Seal, error) {
 	return query(ctx, s, pgx.RowToStructByPos[ledger.Seal],
-		`SELECT first_leaf, next_leaf - first_leaf, data FROM seals WHERE next_leaf > $1 ORDER BY next_leaf LIMIT $2`, leaf, limit)
+		`SELECT first_leaf, next_leaf - first_leaf, data FROM seals WHERE next_leaf > $1
+			ORDER BY next_leaf LIMIT $2`, leaf, limit)
 }

@@ -40,7 +40,8 @@ func (w *write) Lock(ctx context.Context, ids []task.ID) (map[task.ID]task.Head,
 	var system task.Ref
 	err := w.send(func(b *pgx.Batch) {
 		// A row that had to be waited for comes back as its holder left it.
-		b.Queue(`SELECT task, seq, hash, 0 FROM heads WHERE task = ANY($1) ORDER BY task FOR UPDATE`, texts(ids)).Query(func(rows pgx.Rows) (err error) {
+		b.Queue(`SELECT task, seq, hash, 0 FROM heads WHERE task = ANY($1) ORDER BY task FOR UPDATE`,
+			texts(ids)).Query(func(rows pgx.Rows) (err error) {
 			found, err = pgx.CollectRows(rows, scanLeaf)
 			return err
 		})
@@ -98,7 +99,8 @@ func queueTasks(q *pgx.Batch, tasks []task.Summary) {
 		labels, _ := json.Marshal(t.Labels)
 		q.Queue(`INSERT INTO tasks (`+taskColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
 			ON CONFLICT (id) DO UPDATE SET ended = excluded.ended, how = excluded.how, pruned = excluded.pruned`,
-			string(t.ID), []byte(t.Principal), []byte(t.Resume), labels, int64(t.Opened), int64(t.Expires), int64(t.Ended), string(t.How), t.Pruned)
+			string(t.ID), []byte(t.Principal), []byte(t.Resume), labels,
+			int64(t.Opened), int64(t.Expires), int64(t.Ended), string(t.How), t.Pruned)
 	}
 }
 
@@ -125,7 +127,8 @@ func queueRecords(q *pgx.Batch, records map[string][]byte) {
 		if value := records[key]; value == nil {
 			q.Queue(`DELETE FROM records WHERE key = $1`, []byte(key))
 		} else {
-			q.Queue(`INSERT INTO records VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET value = excluded.value`, []byte(key), value)
+			q.Queue(`INSERT INTO records VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET value = excluded.value`,
+				[]byte(key), value)
 		}
 	}
 }
@@ -145,5 +148,6 @@ func queueLog(q *pgx.Batch, b *ledger.Batch) {
 		ON CONFLICT (task) DO UPDATE SET seq = excluded.seq, leaf = excluded.leaf`)
 	// A head that is locked is about to move again or, if not, is settled by the next seal.
 	q.Queue(`UPDATE heads SET moved = false WHERE task = ANY(ARRAY(
-		SELECT task FROM heads h WHERE moved AND seq = (SELECT seq FROM marks m WHERE m.task = h.task) FOR UPDATE SKIP LOCKED))`)
+		SELECT task FROM heads h WHERE moved AND seq = (SELECT seq FROM marks m WHERE m.task = h.task)
+		FOR UPDATE SKIP LOCKED))`)
 }

@@ -16,14 +16,19 @@ import (
 var checks = []string{
 	`SELECT integrity_check FROM pragma_integrity_check WHERE integrity_check <> 'ok' LIMIT 5`,
 	`SELECT 'the index row for "' || key || '" does not match its segments' FROM postings WHERE NOT json_valid(offsets)
-		OR (json_array_length(offsets), from_time, to_time) IS NOT (SELECT count(DISTINCT s.id), min(s.from_time), max(s.to_time) ` + listed + `) LIMIT 5`,
+		OR (json_array_length(offsets), from_time, to_time)
+		IS NOT (SELECT count(DISTINCT s.id), min(s.from_time), max(s.to_time) ` + listed + `) LIMIT 5`,
 	`SELECT 'segment ' || id || ' is of ' || task || ', which has no head that reaches it' FROM segments s
 		WHERE last_seq > coalesce((SELECT seq FROM heads h WHERE h.task = s.task), 0) LIMIT 5`,
-	`SELECT 'the head of ' || task || ' is not where its segments end' FROM heads h WHERE length(hash) <> iif(seq > 0, 32, 0)
+	`SELECT 'the head of ' || task || ' is not where its segments end' FROM heads h
+		WHERE length(hash) <> iif(seq > 0, 32, 0)
 		OR seq <> coalesce((SELECT max(last_seq) FROM segments s WHERE s.task = h.task), 0)
 		AND NOT EXISTS (SELECT 1 FROM tasks WHERE id = h.task AND pruned) LIMIT 5`,
-	`SELECT 'the counter of segments is behind them' WHERE (SELECT max(id) FROM segments) > coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'segments'), 0)`,
-	`SELECT 'the list of formats has a gap' FROM (SELECT count(DISTINCT version_id) n, min(version_id) low, max(version_id) high FROM goose_db_version) WHERE (low, n) <> (0, high + 1)`,
+	`SELECT 'the counter of segments is behind them'
+		WHERE (SELECT max(id) FROM segments) > coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'segments'), 0)`,
+	`SELECT 'the list of formats has a gap'
+		FROM (SELECT count(DISTINCT version_id) n, min(version_id) low, max(version_id) high FROM goose_db_version)
+		WHERE (low, n) <> (0, high + 1)`,
 }
 
 // Check implements ledger.Store.

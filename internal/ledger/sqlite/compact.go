@@ -70,7 +70,8 @@ func (s *Store) compact(ctx context.Context, g *generation) error {
 	// A crash here leaves either the journal's rows or the segments, never both.
 	err = s.transact(func(sc *script) {
 		for _, seg := range segments {
-			last = sc.exec(`INSERT INTO segments (task, first_seq, last_seq, from_time, to_time, data) VALUES (?, ?, ?, ?, ?, ?)`,
+			last = sc.exec(`INSERT INTO segments (task, first_seq, last_seq, from_time, to_time, data)
+				VALUES (?, ?, ?, ?, ?, ?)`,
 				seg.Task, seg.First, seg.Last, seg.From, seg.To, seg.Data)
 		}
 		for key, p := range postings {

@@ -38,7 +38,8 @@ func (s *Store) Find(ctx context.Context, f ledger.RunFilter) iter.Seq2[ledger.R
 			var runs []ledger.Run
 			runs, err = query(ctx, s, scanRun, `SELECT task, first_seq, last_seq, s.from_time, s.to_time, data
 				FROM postings p, json_each(p.offsets) o CROSS JOIN segments s ON s.id = p.first_segment + o.value
-				WHERE p.rowid = ? AND p.first_segment = ? AND s.to_time >= ? AND s.from_time < ?`, compactions[i].posting, compactions[i].firstSegment, f.Since, f.Until)
+				WHERE p.rowid = ? AND p.first_segment = ? AND s.to_time >= ? AND s.from_time < ?`,
+				compactions[i].posting, compactions[i].firstSegment, f.Since, f.Until)
 			pending = append(pending, runs...)
 		}
 		if err != nil {
@@ -55,7 +56,8 @@ func (s *Store) findRecent(f ledger.RunFilter) (runs []ledger.Run, lastSegment i
 	for _, g := range s.memory.generations() {
 		for id, t := range g.tails {
 			_, reached := t.Targets[f.Target]
-			if id != task.SystemID && t.Overlaps(f.Since, f.Until) && (f.Target == "" || reached) && (f.Principal == "" || f.Principal == t.principal) {
+			if id != task.SystemID && t.Overlaps(f.Since, f.Until) && (f.Target == "" || reached) &&
+				(f.Principal == "" || f.Principal == t.principal) {
 				runs = append(runs, t.run(id))
 			}
 		}

@@ -73,8 +73,9 @@ func open(ctx context.Context, path string) (_ *Store, err error) {
 	if s.reader, err = sql.Open("sqlite", address(path, "mode=ro")); err != nil {
 		return nil, err
 	}
-	if s.writer, err = sql.Open("sqlite", address(path, "_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)"+
-		"&_pragma=journal_size_limit(16777216)&_pragma=secure_delete(FAST)&_txlock=immediate")); err != nil {
+	if s.writer, err = sql.Open("sqlite",
+		address(path, "_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)"+
+			"&_pragma=journal_size_limit(16777216)&_pragma=secure_delete(FAST)&_txlock=immediate")); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -106,12 +107,14 @@ func open(ctx context.Context, path string) (_ *Store, err error) {
 }
 
 func address(path, options string) string {
-	u := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: options + "&_pragma=busy_timeout(5000)"}
+	u := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
+		RawQuery: options + "&_pragma=busy_timeout(5000)"}
 	return u.String()
 }
 
 func damaged(cause error) error {
-	return fmt.Errorf("the database is damaged, and was left as it is: restore a backup, or move it aside to start anew (%w)", cause)
+	return fmt.Errorf("the database is damaged, and was left as it is: restore a backup, "+
+		"or move it aside to start anew (%w)", cause)
 }
 
 // inspect reads an existing database without writing to it, or creates the file.
@@ -136,7 +139,8 @@ func (s *Store) inspect(ctx context.Context, latest int64) error {
 	if err := s.reader.QueryRowContext(ctx, `SELECT max(version_id) FROM goose_db_version`).Scan(&version); err != nil {
 		return damaged(err)
 	} else if version > latest {
-		return fmt.Errorf("the database has format %d, from a newer zanjir, and was left as it is: this one reads up to format %d, so upgrade it", version, latest)
+		return fmt.Errorf("the database has format %d, from a newer zanjir, and was left as it is: "+
+			"this one reads up to format %d, so upgrade it", version, latest)
 	}
 	parts := []string{"1"}
 	if info.Size() > wholeCheckSize {

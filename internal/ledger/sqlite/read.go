@@ -32,7 +32,9 @@ func (s *Store) Heads(ctx context.Context, ids []task.ID) (map[task.ID]task.Head
 }
 
 // compactedHeads adds to heads those as of the sequences' last segments.
-func (s *Store) compactedHeads(ctx context.Context, ids []task.ID, heads map[task.ID]task.Head) (map[task.ID]task.Head, error) {
+func (s *Store) compactedHeads(
+	ctx context.Context, ids []task.ID, heads map[task.ID]task.Head,
+) (map[task.ID]task.Head, error) {
 	list, _ := json.Marshal(ids)
 	_, err := query(ctx, s, func(rows *sql.Rows, _ *struct{}) error {
 		var id task.ID
@@ -59,7 +61,9 @@ func (s *Store) Runs(ctx context.Context, id task.ID, after task.Ref) iter.Seq2[
 }
 
 // runs is Runs for those that overlap a span of time.
-func (s *Store) runs(ctx context.Context, id task.ID, after task.Ref, since, until task.Time) iter.Seq2[ledger.Run, error] {
+func (s *Store) runs(
+	ctx context.Context, id task.ID, after task.Ref, since, until task.Time,
+) iter.Seq2[ledger.Run, error] {
 	return func(yield func(ledger.Run, error) bool) {
 		var recent []ledger.Run
 		s.mu.RLock()
@@ -74,7 +78,8 @@ func (s *Store) runs(ctx context.Context, id task.ID, after task.Ref, since, unt
 		// Many readers want one entry, so the first page is one segment.
 		for after, page, more := after, 1, len(recent) == 0 || recent[0].First > after+1; more; page = min(4*page, 16) {
 			runs, err := query(ctx, s, scanRun, `SELECT `+runColumns+` FROM segments INDEXED BY segments_by_task
-				WHERE task = ? AND last_seq > ? AND id <= ? AND to_time >= ? ORDER BY last_seq LIMIT `+strconv.Itoa(page), id, after, lastSegment, since)
+				WHERE task = ? AND last_seq > ? AND id <= ? AND to_time >= ?
+				ORDER BY last_seq LIMIT `+strconv.Itoa(page), id, after, lastSegment, since)
 			if err != nil {
 				yield(ledger.Run{}, err)
 				return
@@ -116,7 +121,8 @@ func (s *Store) Tasks(ctx context.Context, f ledger.TaskFilter) ([]task.Summary,
 	where(f.Before != 0, `(opened, id) < (?, ?)`, f.Before, f.BeforeID)
 	return query(ctx, s, func(rows *sql.Rows, t *task.Summary) error {
 		var labels []byte
-		if err := rows.Scan(&t.ID, &t.Principal, &t.Resume, &labels, &t.Opened, &t.Expires, &t.Ended, &t.How, &t.Pruned); err != nil {
+		if err := rows.Scan(&t.ID, &t.Principal, &t.Resume, &labels, &t.Opened, &t.Expires, &t.Ended, &t.How,
+			&t.Pruned); err != nil {
 			return err
 		}
 		if json.Unmarshal(labels, &t.Labels) != nil {

@@ -37,7 +37,8 @@ func (s *Store) Unsealed(ctx context.Context) ([]ledger.Leaf, error) {
 		return err
 	}, `SELECT task, seq, hash, sealed FROM heads INDEXED BY heads_unsealed WHERE seq > sealed
 		UNION ALL SELECT task, seq, hash, sealed FROM heads WHERE task IN (SELECT value FROM json_each(?))`, string(moved))
-	return slices.DeleteFunc(slices.Collect(maps.Values(leaves)), func(l ledger.Leaf) bool { return l.Head.Seq <= l.After }), err
+	return slices.DeleteFunc(slices.Collect(maps.Values(leaves)),
+		func(l ledger.Leaf) bool { return l.Head.Seq <= l.After }), err
 }
 
 // noteSealed spares Unsealed the tails that have not moved since their marks.
@@ -60,6 +61,8 @@ func (s *Store) Mark(ctx context.Context, id task.ID) (mark ledger.Mark, err err
 
 // Seals implements ledger.Store.
 func (s *Store) Seals(ctx context.Context, leaf int64, limit int) ([]ledger.Seal, error) {
-	return query(ctx, s, func(rows *sql.Rows, seal *ledger.Seal) error { return rows.Scan(&seal.First, &seal.Count, &seal.Data) },
-		`SELECT first_leaf, next_leaf - first_leaf, data FROM seals WHERE next_leaf > ? ORDER BY next_leaf LIMIT ?`, leaf, limit)
+	return query(ctx, s,
+		func(rows *sql.Rows, seal *ledger.Seal) error { return rows.Scan(&seal.First, &seal.Count, &seal.Data) },
+		`SELECT first_leaf, next_leaf - first_leaf, data FROM seals WHERE next_leaf > ?
+			ORDER BY next_leaf LIMIT ?`, leaf, limit)
 }

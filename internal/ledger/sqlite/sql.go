@@ -24,7 +24,9 @@ func (s *Store) prepared(ctx context.Context, db *sql.DB, text string) (*sql.Stm
 
 // query reads all the rows before it returns, so that no caller holds a
 // connection while it waits for another.
-func query[T any](ctx context.Context, s *Store, scan func(*sql.Rows, *T) error, text string, args ...any) ([]T, error) {
+func query[T any](
+	ctx context.Context, s *Store, scan func(*sql.Rows, *T) error, text string, args ...any,
+) ([]T, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

@@ -49,9 +49,9 @@ type checker struct {
 	// trails hold what the log says of each sequence that has not been replayed yet.
 	trails map[task.ID]*trail
 	// unsealed are the heads that were past their leaves.
-	unsealed  map[task.ID]task.Head
-	prunings  *prune.Index
-	witnesses map[ledger.RunFilter][]witness
+	unsealed map[task.ID]task.Head
+	prunings *prune.Index
+	samples  map[ledger.RunFilter][]sample
 }
 
 // Run fails only if it could not look. What it finds is in the report.
@@ -61,7 +61,7 @@ func Run(ctx context.Context, store ledger.Store, o Options) (*zanjir.FsckReport
 		Options: o, ctx: ctx, store: store, ledger: reader, merkle: merkle.New(reader),
 		prunings: prune.IndexAfter(reader, 0), report: zanjir.FsckReport{Problems: []string{}},
 		trails: map[task.ID]*trail{}, unsealed: map[task.ID]task.Head{},
-		witnesses: map[ledger.RunFilter][]witness{},
+		samples: map[ledger.RunFilter][]sample{},
 	}
 	err := backup.CheckComplete(ctx, store)
 	if err == nil {

@@ -68,7 +68,8 @@ func open(text string, ring *notary.Keyring) (attest.Checkpoint, error) {
 	}
 	c, _, err := attest.OpenCheckpoint(text, ring.Public)
 	if err != nil {
-		return c, fmt.Errorf("no key of this ledger signed it: it was edited, is of another ledger, or is by a key that was lost when an older backup was restored (%w)", err)
+		return c, fmt.Errorf("no key of this ledger signed it: it was edited, is of another ledger, "+
+			"or is by a key that was lost when an older backup was restored (%w)", err)
 	}
 	return c, nil
 }

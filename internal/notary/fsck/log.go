@@ -53,7 +53,8 @@ func (c *checker) log() error {
 					c.trails[leaf.Task] = t
 				}
 				if leaf.After != t.last.Seq || leaf.Head.Seq <= leaf.After {
-					misplaced = cmp.Or(misplaced, fmt.Errorf("leaf %d does not follow the leaf of %s before it", leaf.Index, leaf.Task))
+					misplaced = cmp.Or(misplaced,
+						fmt.Errorf("leaf %d does not follow the leaf of %s before it", leaf.Index, leaf.Task))
 				}
 				t.add(leaf.Head)
 				t.mark = ledger.Mark{Index: leaf.Index, Seq: leaf.Head.Seq}
@@ -73,7 +74,8 @@ func (c *checker) log() error {
 // extends checks the log against an earlier state of it. The stored hashes have been found right.
 func (c *checker) extends(earlier tlog.Tree) error {
 	if n := c.cut.Checkpoint.Tree.N; earlier.N > n {
-		return fmt.Errorf("it covers %d leaves, and the log has only %d: history was cut off, as by a restore from an older backup", earlier.N, n)
+		return fmt.Errorf("it covers %d leaves, and the log has only %d: history was cut off, "+
+			"as by a restore from an older backup", earlier.N, n)
 	}
 	root, err := tlog.TreeHash(earlier.N, c.merkle.Hashes(c.ctx))
 	if err == nil && root != earlier.Hash {
@@ -96,5 +98,6 @@ func (c *checker) mark(id task.ID, t *trail) error {
 			break
 		}
 	}
-	return fmt.Errorf("it is marked as sealed through entry %d by leaf %d, which the Merkle log does not bear out", mark.Seq, mark.Index)
+	return fmt.Errorf("it is marked as sealed through entry %d by leaf %d, which the Merkle log does not bear out",
+		mark.Seq, mark.Index)
 }

@@ -49,7 +49,8 @@ func (c *checker) tombstone(listed task.Summary) error {
 	}
 	c.report.Pruned++
 	head, err := c.head(id)
-	if archived := (task.Head{Seq: entry.Entries, Hash: entry.Head}); err != nil || head != archived || sealed.last != archived {
+	archived := task.Head{Seq: entry.Entries, Hash: entry.Head}
+	if err != nil || head != archived || sealed.last != archived {
 		return cmp.Or(err, errors.New("its tombstone does not have the head that was archived and sealed"))
 	} else if listed.Digest() != entry.Summary {
 		return errors.New("its row in the list of tasks is not the one that pruning left")

@@ -63,14 +63,17 @@ func (s *Server) create(settings []string) error {
 	if err := os.WriteFile(filepath.Join(s.dir, "password"), []byte(s.password), 0o644); err != nil {
 		return err
 	}
-	if err := s.run("initdb", "-D", "data", "-U", "zanjir", "--pwfile", "password", "--auth", "scram-sha-256", "--no-sync", "--locale", "C"); err != nil {
+	if err := s.run("initdb", "-D", "data", "-U", "zanjir", "--pwfile", "password", "--auth", "scram-sha-256",
+		"--no-sync", "--locale", "C"); err != nil {
 		return err
 	}
-	text := fmt.Sprintf("listen_addresses = '127.0.0.1'\nport = %d\nunix_socket_directories = ''\n", spare.Addr().(*net.TCPAddr).Port)
+	text := fmt.Sprintf("listen_addresses = '127.0.0.1'\nport = %d\nunix_socket_directories = ''\n",
+		spare.Addr().(*net.TCPAddr).Port)
 	for _, line := range settings {
 		text += line + "\n"
 	}
-	if err := errors.Join(os.WriteFile(filepath.Join(s.dir, "data", "postgresql.auto.conf"), []byte(text), 0o600), spare.Close()); err != nil {
+	if err := errors.Join(os.WriteFile(filepath.Join(s.dir, "data", "postgresql.auto.conf"), []byte(text), 0o600),
+		spare.Close()); err != nil {
 		return err
 	}
 	return s.Resume()
