@@ -81,7 +81,8 @@ func cluster(r *rig) {
 			if a.database != nil {
 				a.databaseCPU = append(a.databaseCPU, (database.cpu()-before)/time.Duration(busy.requests))
 			}
-			a.busy, a.alone = append(a.busy, busy), append(a.alone, take(a, 1, *turn/3))
+			a.busy = append(a.busy, busy)
+			a.alone = append(a.alone, take(a, 1, *turn/3))
 		}
 	}
 	reportArrangements(all)
@@ -113,12 +114,15 @@ func reportArrangements(all []*arrangement) {
 		databaseCPU := ""
 		if a.database == nil {
 			base = a
-		} else if databaseCPU = spread(a.databaseCPU, us, "%.0f"); base != nil {
-			var each []float64
-			for i := range a.busy {
-				each = append(each, a.busy[i].rate/base.busy[i].rate)
+		} else {
+			databaseCPU = spread(a.databaseCPU, us, "%.0f")
+			if base != nil {
+				var each []float64
+				for i := range a.busy {
+					each = append(each, a.busy[i].rate/base.busy[i].rate)
+				}
+				share = spread(each, func(x float64) float64 { return x }, "%.2f")
 			}
-			share = spread(each, func(x float64) float64 { return x }, "%.2f")
 		}
 		row(a.name, spread(a.busy, rate, "%.0f"), share, fmt.Sprintf("%.1f", median(a.busy, p50)),
 			spread(a.busy, p99, "%.1f"),

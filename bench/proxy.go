@@ -71,7 +71,8 @@ func proxies(r *rig) {
 	var flushes []time.Duration
 	for range *rounds {
 		for _, e := range entrants {
-			e.busy, e.alone = append(e.busy, take(e, *connections, *turn)), append(e.alone, take(e, 1, *turn/3))
+			e.busy = append(e.busy, take(e, *connections, *turn))
+			e.alone = append(e.alone, take(e, 1, *turn/3))
 		}
 		flushes = append(flushes, r.flushes()...)
 	}

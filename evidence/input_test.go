@@ -17,6 +17,7 @@ import (
 
 	"github.com/zanjir/zanjir/evidence"
 	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/attest"
 	"github.com/zanjir/zanjir/internal/task/permission"
@@ -107,6 +108,7 @@ func TestSavedAnotherWay(t *testing.T) {
 }
 
 func TestNoByteCanChange(t *testing.T) {
+	testenv.Slow(t)
 	good := honest.signed()
 	want := must.Get(verify(good))
 	for i := range len(good) {
@@ -124,6 +126,7 @@ type endless string
 func (e endless) Read(p []byte) (int, error) { return copy(p, e), nil }
 
 func TestCostIsBounded(t *testing.T) {
+	testenv.Slow(t)
 	good := honest.signed()
 	lines := slices.Collect(strings.Lines(good))
 	from := func(start, more string) error {

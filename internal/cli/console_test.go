@@ -13,9 +13,11 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
 func TestTheDemoLeavesTheConsoleOpen(t *testing.T) {
+	testenv.Slow(t)
 	if t.Parallel(); runtime.GOOS == "windows" {
 		t.Skip("needs to send an interrupt")
 	}

@@ -22,6 +22,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/launch"
 )
 
@@ -95,6 +96,7 @@ type world struct {
 }
 
 func newWorld(t *testing.T, dir string) *world {
+	testenv.Slow(t)
 	w := &world{dir: dir, mux: http.NewServeMux()}
 	w.mux.HandleFunc("/api/", func(rw http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(rw, "hello\nZanjir-Attribution: %s", r.Header.Get("Zanjir-Attribution"))
@@ -175,6 +177,7 @@ func decode[T any](t *testing.T, text string) (v T) {
 
 // TestTranscripts runs testdata/*.txtar, each with a home and a server of its own.
 func TestTranscripts(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata",

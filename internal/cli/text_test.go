@@ -13,10 +13,12 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/e2e/must"
-	"github.com/zanjir/zanjir/internal/text/timespan"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
+	"github.com/zanjir/zanjir/internal/text/instant"
 )
 
 func TestDemo(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := &world{dir: t.TempDir()}
 	// None of the user's own settings may matter, or be touched.
@@ -121,7 +123,7 @@ func TestParseTime(t *testing.T) {
 		"90m": "2026-03-08T10:30:00Z", "7d": "2026-03-01T12:00:00Z", "2026-03-01": "2026-03-01T00:00:00Z",
 		"2026-03-01 09:30": "2026-03-01T09:30:00Z", "2026-03-01T09:30:00.123+01:00": "2026-03-01T08:30:00.123Z",
 	} {
-		if got, err := timespan.ParseTime(text, now); err != nil || got.UTC().Format(time.RFC3339Nano) != want {
+		if got, err := instant.Parse(text, now); err != nil || got.UTC().Format(time.RFC3339Nano) != want {
 			t.Errorf("%s: got %v, %v", text, got, err)
 		}
 	}

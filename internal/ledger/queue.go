@@ -51,7 +51,10 @@ func (q *queue) add(c *change) bool {
 	if c.done != nil {
 		q.due = true
 		q.ready.Signal()
-	} else if q.unawaited++; len(q.changes) == 1 {
+		return true
+	}
+	q.unawaited++
+	if len(q.changes) == 1 {
 		q.asyncDue.Reset(asyncDelay)
 	}
 	return true

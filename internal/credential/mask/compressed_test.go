@@ -19,6 +19,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
 // compressors are named by their encoding and then any variety.
@@ -83,6 +84,7 @@ func streamed(encoding string, body io.Reader) *http.Response {
 }
 
 func TestCleanBodyKeepsItsBytes(t *testing.T) {
+	testenv.Slow(t)
 	eachKind(t, func(t *testing.T, kind, encoding string) {
 		// Every tail of the last could begin the secret.
 		for _, sent := range [][]byte{nil, compress(kind), compress(kind, []byte("sk-live")),
@@ -98,6 +100,7 @@ func TestCleanBodyKeepsItsBytes(t *testing.T) {
 }
 
 func TestASecretIsMaskedWhereverItIs(t *testing.T) {
+	testenv.Slow(t)
 	eachKind(t, func(t *testing.T, kind, encoding string) {
 		// The middle one ends near the end of deflate's window, where output comes in mid-block.
 		for _, pad := range []string{"", strings.Repeat("x", 32<<10-10), string(noise(maxHeld/2 + 1))} {
@@ -117,6 +120,7 @@ func TestASecretIsMaskedWhereverItIs(t *testing.T) {
 }
 
 func TestACutStreamNeverLooksWhole(t *testing.T) {
+	testenv.Slow(t)
 	eachKind(t, func(t *testing.T, kind, encoding string) {
 		sent := compress(kind, noise(100_000))
 		resp := streamed(encoding, bytes.NewReader(sent[:len(sent)/2]))
@@ -153,6 +157,7 @@ func TestFlushedEventsStream(t *testing.T) {
 }
 
 func TestExpandingBodyTakesFlatMemory(t *testing.T) {
+	testenv.Slow(t)
 	const size = 64 << 20
 	zeros := make([]byte, size)
 	for _, encoding := range []string{"gzip", "br", "zstd"} {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/server"
 	"github.com/zanjir/zanjir/internal/server/servertest"
@@ -148,6 +149,7 @@ func (w *promises) load(p *process, round int) *sync.WaitGroup {
 }
 
 func TestNothingSeenOrAcknowledgedIsLostToAKill(t *testing.T) {
+	testenv.Slow(t)
 	random := rand.New(rand.NewPCG(*seed, 0))
 	counts := map[string]int{}
 	// A new home now and then keeps the checks from growing with the square of the kills.

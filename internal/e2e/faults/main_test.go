@@ -19,6 +19,7 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/cli"
 	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/server"
 	"github.com/zanjir/zanjir/internal/server/servertest"
@@ -47,6 +48,7 @@ func got[T any](v T, err error) T {
 }
 
 func newHome(t *testing.T, config string) home.Dir {
+	testenv.Slow(t)
 	dir := t.TempDir()
 	must.Do(t, os.WriteFile(filepath.Join(dir, "zanjir.yaml"), []byte(config), 0o600))
 	return home.Dir(dir)

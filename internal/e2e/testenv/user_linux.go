@@ -22,6 +22,7 @@ func Namespaces(t testing.TB) {
 // that is in a new process of the user nobody.
 func Unprivileged(t *testing.T, body func()) {
 	t.Helper()
+	Slow(t)
 	if os.Geteuid() != 0 {
 		body()
 		return
