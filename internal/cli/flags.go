@@ -12,6 +12,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/cli/render"
+	"github.com/zanjir/zanjir/internal/text/instant"
 	"github.com/zanjir/zanjir/internal/text/timespan"
 )
 
@@ -72,7 +73,7 @@ func spanFlag(cmd *cobra.Command, p *string, name, usage string) {
 // timeFlag adds a flag that takes a time, a date or an age.
 func timeFlag(cmd *cobra.Command, p *time.Time, name, usage string) {
 	cmd.Flags().Var(&parsedFlag{"TIME", "", func(text string) (err error) {
-		*p, err = timespan.ParseTime(text, time.Now())
+		*p, err = instant.Parse(text, time.Now())
 		return err
 	}}, name, usage)
 }

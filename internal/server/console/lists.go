@@ -9,6 +9,7 @@ import (
 	"github.com/zanjir/zanjir/internal/query"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/refusal/problem"
+	"github.com/zanjir/zanjir/internal/text/instant"
 	"github.com/zanjir/zanjir/internal/text/timespan"
 )
 
@@ -29,7 +30,7 @@ func (v *visit) window() (zanjir.Page, error) {
 		if v.Param(name) == "" {
 			continue
 		}
-		read, err := timespan.ParseTime(v.Param(name), v.Now)
+		read, err := instant.Parse(v.Param(name), v.Now)
 		if err != nil {
 			return zanjir.Page{}, refusal.New(refusal.InvalidRequest, "%.60q is not a time: %v", v.Param(name), err)
 		}
