@@ -16,6 +16,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
@@ -62,6 +63,7 @@ func feedFrom(t *testing.T, s *servertest.Server, cursor string) (ids []string) 
 }
 
 func TestAReaderKilledAgainAndAgainEndsWithEveryEntry(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := servertest.New(t, servertest.Upstream(t, nil))
 	ctx, stop := context.WithCancel(t.Context())
