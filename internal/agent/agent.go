@@ -22,6 +22,8 @@ import (
 
 // An Agent is what is known of one program. It keeps no state.
 type Agent interface {
+	// Program is the name by which it is started.
+	Program() string
 	// Identify reads the headers of a model call. It reports false if the call is
 	// not from a version of this agent that is known.
 	Identify(h http.Header) (Identity, bool)
@@ -38,7 +40,22 @@ type Agent interface {
 	// the agent made it for itself, and not as the relay of its sandbox.
 	OwnsConnection(h http.Header) bool
 	// Errand reports whether a request is one that the agent makes for its own sake.
-	Errand(host, path string) Errand
+	Errand(method, host, path string) Errand
+	// Key says how the agent takes a key without asking its user.
+	Key(value string, getenv func(string) string) Key
+}
+
+// A Key is a way to give an agent its model's key, where a variable will not do in a terminal.
+type Key struct {
+	// Variable is where the key would otherwise be.
+	Variable string
+	// Login, if set, is the path of a login file, and Content is that file for this key.
+	Login   string
+	Content []byte
+	// Settings, if set, is the path of the file in which the agent notes that its user has approved
+	// a key. Approve returns that file with the note, or nil if it has the note already.
+	Settings string
+	Approve  func(settings []byte) ([]byte, error)
 }
 
 // An Identity says whose a model call is.

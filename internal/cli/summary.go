@@ -37,14 +37,15 @@ func summarize(ctx context.Context, c *zanjir.Client, g *zanjir.Issued, out *out
 		state = "stays open for --resume " + plain.Shell(task.Resume)
 	}
 	notice("task %s: %d allowed, %d denied; %s", task.ID, task.Allowed, task.Denied, state)
-	if err := noticeUnknownAgent(ctx, c, task); err != nil || task.Denied == 0 {
+	agentRan, err := findAgent(ctx, c, task)
+	if err != nil || task.Denied == 0 {
 		return err
 	}
 	denied, err := c.Actions(ctx, zanjir.ActionQuery{Task: task.ID, Decision: "deny", Page: zanjir.Page{Limit: summaryDenials}})
 	if err != nil {
 		return err
 	}
-	needed, unneeded := splitOptional(denied.Actions)
+	needed, unneeded := splitOptional(denied.Actions, agentRan)
 	lines := denialLines(needed, g.GrantID)
 	for _, line := range lines[:min(len(lines), summaryLines)] {
 		fmt.Fprintln(os.Stderr, "  "+plain.Line(line))
@@ -58,27 +59,28 @@ func summarize(ctx context.Context, c *zanjir.Client, g *zanjir.Issued, out *out
 	return nil
 }
 
-// noticeUnknownAgent says so if model calls were made by a program whose sub-agents cannot be told apart.
-func noticeUnknownAgent(ctx context.Context, c *zanjir.Client, task *zanjir.Task) error {
-	if task.Grants > 1 || task.Allowed == 0 {
-		return nil
+// findAgent reports whether a known agent ran under the root grant, and says so if an unknown one did.
+func findAgent(ctx context.Context, c *zanjir.Client, task *zanjir.Task) (bool, error) {
+	if task.Allowed == 0 {
+		return false, nil
 	}
-	trace, err := c.Trace(ctx, zanjir.TraceQuery{Subject: task.ID})
+	trace, err := c.Trace(ctx, zanjir.TraceQuery{Subject: task.ID, Page: zanjir.Page{Limit: 1}})
 	if err != nil || len(trace.Grants) == 0 {
-		return err
+		return false, err
 	}
 	root := trace.Grants[0]
-	if root.Agent == "" && (root.Usage != zanjir.Usage{} || len(root.Subagents) > 0) {
+	if task.Grants == 1 && root.Agent == "" && (root.Usage != zanjir.Usage{} || len(root.Subagents) > 0) {
 		notice("the agent ran on one grant: sub-agents are told apart only for %s, and their later versions", known.Versions)
 	}
-	return nil
+	return root.Agent != "", nil
 }
 
 // splitOptional sets apart the denials that an agent works without, such as of its telemetry.
 // What a tool call or a sub-agent asked for is never among them.
-func splitOptional(denied []zanjir.Action) (needed, optional []zanjir.Action) {
+func splitOptional(denied []zanjir.Action, agentRan bool) (needed, optional []zanjir.Action) {
+	agentRan = agentRan || slices.ContainsFunc(denied, func(a zanjir.Action) bool { return known.IsAgent(a.Program) })
 	for _, a := range denied {
-		if a.Basis == "token" && a.Needed == "" && known.Optional(a.Target, a.Path) {
+		if agentRan && a.Basis == "token" && known.Optional(a.Method, a.Target, a.Path) {
 			optional = append(optional, a)
 		} else {
 			needed = append(needed, a)

@@ -74,7 +74,7 @@ func (g *Gateway) read(in *inbound) {
 
 // place moves the holder to the sub-agent and the tool call that the request comes from.
 func (g *Gateway) place(in *inbound) {
-	about := &place.Request{ProxyHeader: in.proxyHeader}
+	about := &place.Request{Method: in.r.Method, ProxyHeader: in.proxyHeader}
 	if in.tool != nil {
 		about.Meta = in.tool.message.Meta
 		about.Arguments = in.tool.message.Arguments
@@ -118,7 +118,8 @@ func (g *Gateway) describe(in *inbound) {
 		req.Refusal = cmp.Or(m.Refusal, req.Refusal)
 	}
 	req.Holder = in.holder
-	req.Optional = in.holder.Placement.Basis == task.ByToken && known.Optional(in.call.Target, in.call.Path)
+	placed := in.holder.Placement
+	req.Optional = placed.Basis == task.ByToken && known.IsAgent(placed.Program) && known.Optional(r.Method, in.call.Target, in.call.Path)
 	req.Refusal = cmp.Or(in.doorRefusal, leak(r), checkHopByHop(r.Header), req.Refusal)
 	// A web host's name is resolved only for a request that would otherwise be
 	// allowed, since a lookup alone can carry data out.

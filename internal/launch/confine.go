@@ -101,6 +101,7 @@ func (c *Command) cellOptions() (o confine.Options, err error) {
 		return o, err
 	}
 	o.Read = append(absolute(c.cell.Read), c.files)
+	o.StandIns = c.standInLogins(c.cell.Needs.Placeholders)
 	o.Replace, err = c.systemFiles()
 	return o, err
 }

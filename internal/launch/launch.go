@@ -154,6 +154,7 @@ func (c *Command) Start(ctx context.Context, grant *zanjir.Client, step string) 
 		env.bypassProxyFor(address)
 	}
 	args := replaceToken(c.args, environ(c.Env).get("ZANJIR_TOKEN"), grant.Credential)
+	c.approveKeys(env)
 	if err := c.startWatched(p, args, env); err != nil {
 		return nil, startError(err)
 	}

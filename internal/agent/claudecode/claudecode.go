@@ -3,7 +3,10 @@ package claudecode
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"net/http"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +21,9 @@ const Tested = "2.1.358"
 
 // Agent implements agent.Agent.
 type Agent struct{}
+
+// Program implements agent.Agent.
+func (Agent) Program() string { return "claude" }
 
 // Identify implements agent.Agent.
 func (Agent) Identify(h http.Header) (agent.Identity, bool) {
@@ -123,11 +129,13 @@ var optionalPaths = []string{
 }
 
 // Errand implements agent.Agent.
-func (Agent) Errand(host, path string) agent.Errand {
+func (Agent) Errand(_, host, path string) agent.Errand {
 	under := func(prefix string) bool { return strings.HasPrefix(path, prefix) }
 	switch {
 	case host == "api.anthropic.com" && slices.ContainsFunc(optionalPaths, under),
 		host == "downloads.claude.ai",
+		// It tries SSH first for its plugins, and npm looks for its own updates.
+		host == "github.com:22", host == "registry.npmjs.org" && path == "/npm",
 		host == "registry.npmjs.org" && (under("/@anthropic-ai%2fclaude-code") || under("/@anthropic-ai/claude-code")),
 		host == "raw.githubusercontent.com" && under("/anthropics/claude-code/"),
 		host == "github.com" && under("/anthropics/claude-plugins-official"),
@@ -138,4 +146,38 @@ func (Agent) Errand(host, path string) agent.Errand {
 	default:
 		return agent.NoErrand
 	}
+}
+
+// Key implements agent.Agent. Of a key in its variable it asks whether to use it, and suggests no.
+// Given one in any other way, it does not fetch its organisation's rules.
+func (Agent) Key(value string, getenv func(string) string) agent.Key {
+	return agent.Key{
+		Variable: "ANTHROPIC_API_KEY",
+		Settings: filepath.Join(cmp.Or(getenv("CLAUDE_CONFIG_DIR"), getenv("HOME")), ".claude.json"),
+		Approve:  func(settings []byte) ([]byte, error) { return approve(settings, value) },
+	}
+}
+
+// approve records the answer yes. Claude Code knows a key by its last 20 characters.
+func approve(settings []byte, key string) ([]byte, error) {
+	const member = "customApiKeyResponses"
+	key = key[max(0, len(key)-20):]
+	all := map[string]json.RawMessage{}
+	if len(settings) > 0 {
+		if err := json.Unmarshal(settings, &all); err != nil || all == nil {
+			return nil, cmp.Or(err, errors.New("the settings are no object"))
+		}
+	}
+	var responses struct {
+		Approved []string `json:"approved"`
+		Rejected []string `json:"rejected"`
+	}
+	_ = json.Unmarshal(all[member], &responses) // It is missing at first.
+	if slices.Contains(responses.Approved, key) {
+		return nil, nil
+	}
+	responses.Approved = append(responses.Approved, key)
+	responses.Rejected = slices.DeleteFunc(append([]string{}, responses.Rejected...), func(other string) bool { return other == key })
+	all[member], _ = json.Marshal(responses)
+	return json.MarshalIndent(all, "", "  ")
 }

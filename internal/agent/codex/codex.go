@@ -3,8 +3,11 @@ package codex
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/json"
 	"net/http"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -17,6 +20,9 @@ const Tested = "0.177.3"
 
 // Agent implements agent.Agent.
 type Agent struct{}
+
+// Program implements agent.Agent.
+func (Agent) Program() string { return "codex" }
 
 // Identify implements agent.Agent.
 func (Agent) Identify(h http.Header) (agent.Identity, bool) {
@@ -99,8 +105,12 @@ var (
 )
 
 // Errand implements agent.Agent.
-func (Agent) Errand(host, path string) agent.Errand {
+func (Agent) Errand(method, host, path string) agent.Errand {
 	under := func(prefix string) bool { return strings.HasPrefix(path, prefix) }
+	// Its background server still listens for the terminal's own tools when the terminal has gone.
+	if strings.HasPrefix(host, "127.0.0.1:") && path == "/mcp" && method != http.MethodPost {
+		return agent.Optional
+	}
 	switch host {
 	case "auth.openai.com":
 		return agent.Needed
@@ -122,4 +132,11 @@ func (Agent) Errand(host, path string) agent.Errand {
 		}
 	}
 	return agent.NoErrand
+}
+
+// Key implements agent.Agent. Only `codex exec` reads the variable.
+func (Agent) Key(value string, getenv func(string) string) agent.Key {
+	folder := cmp.Or(getenv("CODEX_HOME"), filepath.Join(getenv("HOME"), ".codex"))
+	content, _ := json.Marshal(map[string]string{"auth_mode": "apikey", "OPENAI_API_KEY": value})
+	return agent.Key{Variable: "CODEX_API_KEY", Login: filepath.Join(folder, "auth.json"), Content: content}
 }

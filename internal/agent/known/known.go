@@ -52,7 +52,20 @@ func ProcessMark(args, environ []string) (all agent.Mark) {
 	return all
 }
 
+// IsAgent reports whether a program is one of the agents.
+func IsAgent(program string) bool {
+	return slices.ContainsFunc(agents, func(a agent.Agent) bool { return a.Program() == program })
+}
+
 // Optional reports whether a request is one that an agent makes for its own sake, and works without.
-func Optional(host, path string) bool {
-	return slices.ContainsFunc(agents, func(a agent.Agent) bool { return a.Errand(host, path) == agent.Optional })
+func Optional(method, host, path string) bool {
+	return slices.ContainsFunc(agents, func(a agent.Agent) bool { return a.Errand(method, host, path) == agent.Optional })
+}
+
+// Keys returns how each agent takes a key with the given value.
+func Keys(value string, getenv func(string) string) (keys []agent.Key) {
+	for _, a := range agents {
+		keys = append(keys, a.Key(value, getenv))
+	}
+	return keys
 }

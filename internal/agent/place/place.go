@@ -23,6 +23,7 @@ type Request struct {
 
 	// ProxyHeader is that with which its connection came to the proxy, or nil at another door.
 	ProxyHeader http.Header
+	Method      string
 	// URL is where it goes. It is nil for the API, and for an MCP message.
 	URL *url.URL
 	// Tool, Arguments and Meta are those of an MCP message.
@@ -204,7 +205,7 @@ func (t *Tracker) placeInSession(h *host, o origin, r *Request) origin {
 	if found, ok := t.placeByID(h, s, r); ok {
 		return origin{spot: found, age: task.Ageless}
 	}
-	if r.URL != nil && o.own && s.agent.Errand(r.URL.Hostname(), r.URL.EscapedPath()) != agent.NoErrand {
+	if r.URL != nil && o.own && s.agent.Errand(r.Method, r.URL.Hostname(), r.URL.EscapedPath()) != agent.NoErrand {
 		o.age = task.Ageless
 		return o
 	}
@@ -270,7 +271,7 @@ func (t *Tracker) placeUntraced(h *host, r *Request) origin {
 		active = slices.DeleteFunc(active, func(c *call) bool { return !c.Shell && !slices.Contains(found, c) })
 	}
 	others := h.forgottenSince(t.now())
-	if r.URL != nil && s.agent.Errand(r.URL.Hostname(), r.URL.EscapedPath()) != agent.NoErrand {
+	if r.URL != nil && s.agent.Errand(r.Method, r.URL.Hostname(), r.URL.EscapedPath()) != agent.NoErrand {
 		others = append(others, h.grant)
 	}
 	return origin{spot: h.oneOf(active, others).matched(found)}

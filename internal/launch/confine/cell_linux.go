@@ -123,6 +123,11 @@ func (c *Cell) Dial(address string) (net.Conn, error) {
 // Sockets returns a handle by which the sockets in the cell can be looked up.
 func (c *Cell) Sockets() (*os.File, error) { return c.line.ask(order{Sockets: true}) }
 
+// OpenInLayer opens a file in the cell, if writes to it go to a private layer.
+func (c *Cell) OpenInLayer(path string, flags int) (*os.File, error) {
+	return c.line.ask(order{Open: resolve(path), Flags: flags})
+}
+
 // Start starts the command.
 func (c *Cell) Start(path string, args, env []string) error {
 	c.terminal = holdTerminal()

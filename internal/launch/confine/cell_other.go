@@ -37,6 +37,9 @@ func (*Cell) Dial(string) (net.Conn, error) { return nil, errNotLinux }
 // Sockets refuses.
 func (*Cell) Sockets() (*os.File, error) { return nil, errNotLinux }
 
+// OpenInLayer refuses.
+func (*Cell) OpenInLayer(string, int) (*os.File, error) { return nil, errNotLinux }
+
 // Start refuses.
 func (*Cell) Start(string, []string, []string) error { return errNotLinux }
 

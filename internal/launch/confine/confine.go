@@ -55,6 +55,8 @@ type Options struct {
 	Write, Read, Sockets []string
 	// Replace maps a file in the cell to the file outside that takes its place.
 	Replace map[string]string
+	// StandIns maps login files to what the command finds in their place. The real ones stay as they are.
+	StandIns map[string][]byte
 	// Streams are the command's standard input, output and error.
 	Streams [3]*os.File
 }

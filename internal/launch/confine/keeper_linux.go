@@ -168,6 +168,8 @@ func (k *keeper) obey(orders *gob.Decoder) {
 			k.line.answer(fileOf(net.DialTimeout("tcp", o.Dial, 5*time.Second)))
 		case o.Sockets:
 			k.line.answer(lineage.OpenSockets())
+		case o.Open != "":
+			k.line.answer(openInLayer(o.Open, o.Flags))
 		case o.Start != nil:
 			started := make(chan struct{})
 			k.onThread <- func() {

@@ -29,8 +29,11 @@ type (
 	order struct {
 		Listen, ListenPacket, Dial string
 		Sockets                    bool
-		Start                      *command
-		Signal                     syscall.Signal
+		// Open names a file in a layer, to be opened with Flags.
+		Open   string
+		Flags  int
+		Start  *command
+		Signal syscall.Signal
 	}
 	command struct {
 		Path      string

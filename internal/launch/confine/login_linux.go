@@ -22,6 +22,17 @@ var loginFiles = strings.Fields(`.claude/.credentials.json $CLAUDE_CONFIG_DIR/.c
 
 const maxLogin = 1 << 20
 
+// standInForLogins hides each login that has a stand-in, and so keeps it from being copied out.
+func (v *view) standInForLogins() {
+	for path, content := range v.StandIns {
+		path = resolve(path)
+		// A layer shows a file only in a folder that is there, as the agent would make it.
+		if v.at(path).Access == layered && os.MkdirAll(filepath.Dir(path), 0o700) == nil {
+			v.rules[path] = rule{Path: path, Access: hidden, Content: content}
+		}
+	}
+}
+
 // logins returns the login files that lie in a layer.
 func (v *view) logins() (paths []string) {
 	for _, name := range loginFiles {
@@ -158,4 +169,20 @@ func writeLogin(folder, name string, data []byte) error {
 		return err
 	}
 	return root.Rename(temporary, name)
+}
+
+// openInLayer follows no link, which an earlier run may have left there.
+func openInLayer(path string, flags int) (*os.File, error) {
+	if nearest(readMark().Access, path) != layered {
+		return nil, unix.EROFS
+	}
+	how := &unix.OpenHow{Flags: uint64(flags) | unix.O_NONBLOCK | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	if flags&os.O_CREATE != 0 {
+		how.Mode = 0o600
+	}
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, how)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), path), nil
 }

@@ -150,6 +150,7 @@ func (v *view) plan() (p plan, err error) {
 	if err := v.hideCredentials(); err != nil {
 		return p, err
 	}
+	v.standInForLogins()
 	v.openNamed()
 	v.hideSecrets()
 	v.pin()

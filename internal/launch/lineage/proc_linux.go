@@ -97,19 +97,32 @@ func children(pid int) (all []int) {
 	return all
 }
 
+// hasOnlyStreams reports whether a process has no more descriptors than its standard streams.
+// Before Linux 6.2 that cannot be told so cheaply, and it reports false.
+func hasOnlyStreams(pid int) bool {
+	var info unix.Stat_t
+	return unix.Stat(procPath(pid, "fd"), &info) != nil || info.Size > 0 && info.Size <= 3
+}
+
 // holds reports whether a process has a descriptor whose link reads as given.
 func holds(pid int, link string) bool {
-	dir, err := os.Open(procPath(pid, "fd"))
+	dir, err := unix.Open(procPath(pid, "fd"), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return false
 	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(0)
-	buffer := make([]byte, len(link)+1)
-	for _, name := range slices.Backward(names) {
-		if n, err := unix.Readlinkat(int(dir.Fd()), name, buffer); err == nil && string(buffer[:n]) == link {
-			return true
+	defer unix.Close(dir)
+	var entries [4096]byte
+	var target [32]byte
+	for {
+		n, err := unix.Getdents(dir, entries[:])
+		if err != nil || n == 0 {
+			return false
+		}
+		_, _, names := unix.ParseDirent(entries[:n], -1, nil)
+		for _, name := range slices.Backward(names) {
+			if n, err := unix.Readlinkat(dir, name, target[:]); err == nil && string(target[:n]) == link {
+				return true
+			}
 		}
 	}
-	return false
 }

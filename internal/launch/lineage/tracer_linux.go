@@ -97,6 +97,9 @@ func (t *Tracer) holder(link string) int {
 	found := slices.IndexFunc(candidates, has)
 	if found < 0 {
 		candidates = newestFirst()
+		found = slices.IndexFunc(candidates, func(pid int) bool { return !hasOnlyStreams(pid) && has(pid) })
+	}
+	if found < 0 {
 		found = slices.IndexFunc(candidates, has)
 	}
 	if found < 0 {
