@@ -1,8 +1,13 @@
 version: "2"
 linters:
   default: standard
-  enable: [errorlint, misspell, nolintlint, revive, unconvert, usestdlibvars]
+  enable: [errorlint, exhaustive, gochecksumtype, misspell, nolintlint, revive, unconvert, usestdlibvars]
   settings:
+    # A switch on a kind of entry, a code or a verdict lists them all, or has a default.
+    exhaustive:
+      default-signifies-exhaustive: true
+    gochecksumtype:
+      default-signifies-exhaustive: true
     misspell:
       mode: restricted
     usestdlibvars:

@@ -97,11 +97,11 @@ func children(pid int) (all []int) {
 	return all
 }
 
-// hasOnlyStreams reports whether a process has no more descriptors than its standard streams.
-// Before Linux 6.2 that cannot be told so cheaply, and it reports false.
-func hasOnlyStreams(pid int) bool {
+// descriptors counts those that a process has. Before Linux 6.2 that cannot be told so cheaply, and it returns 0.
+func descriptors(pid int) int64 {
 	var info unix.Stat_t
-	return unix.Stat(procPath(pid, "fd"), &info) != nil || info.Size > 0 && info.Size <= 3
+	_ = unix.Stat(procPath(pid, "fd"), &info)
+	return info.Size
 }
 
 // holds reports whether a process has a descriptor whose link reads as given.

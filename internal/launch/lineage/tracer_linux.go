@@ -33,6 +33,8 @@ type Tracer struct {
 
 	mu     sync.Mutex
 	recent []int
+	// counts has the number of descriptors that each process had when it was last looked at.
+	counts map[int]int64
 	// families has the children of each process whose children were read lately.
 	families map[int]map[int]agent.Process
 }
@@ -70,7 +72,8 @@ func socketLink(inode uint32) string { return fmt.Sprintf("socket:[%d]", inode) 
 func New(command int, handle *os.File) *Tracer {
 	keeper, _, _ := stat(command)
 	return &Tracer{
-		command: command, keeper: keeper, sockets: sockets{file: handle}, families: map[int]map[int]agent.Process{},
+		command: command, keeper: keeper, sockets: sockets{file: handle},
+		counts: map[int]int64{}, families: map[int]map[int]agent.Process{},
 	}
 }
 
@@ -87,7 +90,7 @@ func (t *Tracer) Trace(conn net.Conn) *agent.Report {
 	return report
 }
 
-// holder returns the process that has a socket, or 0.
+// holder returns the process that has a socket, or 0. It looks at the likely ones first.
 func (t *Tracer) holder(link string) int {
 	t.mu.Lock()
 	candidates := slices.Clone(t.recent)
@@ -97,7 +100,7 @@ func (t *Tracer) holder(link string) int {
 	found := slices.IndexFunc(candidates, has)
 	if found < 0 {
 		candidates = newestFirst()
-		found = slices.IndexFunc(candidates, func(pid int) bool { return !hasOnlyStreams(pid) && has(pid) })
+		found = slices.IndexFunc(candidates, func(pid int) bool { return t.changed(pid) && has(pid) })
 	}
 	if found < 0 {
 		found = slices.IndexFunc(candidates, has)
@@ -115,6 +118,23 @@ func (t *Tracer) holder(link string) int {
 	others := slices.DeleteFunc(t.recent, func(other int) bool { return other == pid })
 	t.recent = slices.Insert(others[:min(len(others), recentClients-1)], 0, pid)
 	return pid
+}
+
+// maxCounts bounds the processes whose counts are kept.
+const maxCounts = 1 << 14
+
+// changed reports whether a process may have opened something since it was last looked at.
+// To count its descriptors costs far less than to read them.
+func (t *Tracer) changed(pid int) bool {
+	count := descriptors(pid)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	before := t.counts[pid]
+	if len(t.counts) == maxCounts {
+		clear(t.counts)
+	}
+	t.counts[pid] = count
+	return count == 0 || count != before
 }
 
 // describe fills in a report for a process.

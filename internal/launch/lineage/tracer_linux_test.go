@@ -71,7 +71,7 @@ func TestADetachedProcessIsNotRooted(t *testing.T) {
 }
 
 // BenchmarkTrace traces one connection after another, in a run of 200 processes. Its client is
-// either new each time, or the oldest of them and never the one that was looked at last.
+// either new each time, or the oldest of them, as if it had never connected before.
 func BenchmarkTrace(b *testing.B) {
 	const crowd = `for i in $(seq 200); do CODEX_TOOL_CALL_ID=$i sleep 600 & done; `
 	for name, script := range map[string]string{
@@ -84,6 +84,7 @@ func BenchmarkTrace(b *testing.B) {
 				b.StopTimer()
 				conn := must.Get(listener.Accept())
 				tracer.recent = nil
+				delete(tracer.counts, tracer.command)
 				b.StartTimer()
 				if !tracer.Trace(conn).Rooted {
 					b.Fatal("it was not traced")
