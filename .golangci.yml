@@ -3,11 +3,11 @@ linters:
   default: standard
   enable: [errorlint, exhaustive, gochecksumtype, misspell, nolintlint, revive, unconvert, usestdlibvars]
   settings:
-    # A switch on a kind of entry, a code or a verdict lists them all, or has a default.
+    # The switches that are marked //exhaustive:enforce list every code or verdict.
     exhaustive:
-      default-signifies-exhaustive: true
+      explicit-exhaustive-switch: true
     gochecksumtype:
-      default-signifies-exhaustive: true
+      default-signifies-exhaustive: false
     misspell:
       mode: restricted
     usestdlibvars:
@@ -19,6 +19,8 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
+      # The laws name every kind of entry. Elsewhere, a switch picks the kinds that concern it.
+      - {linters: [gochecksumtype], path-except: 'internal/task/(check|apply)\.go'}
       # A wrapped io.EOF is a broken stream, not its end.
       - {linters: [errorlint], source: '[!=]= io\.EOF'}
 formatters:

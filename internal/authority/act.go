@@ -158,6 +158,7 @@ func (a *Authority) decideAndRecord(ctx context.Context, w *ledger.Writer, r *Re
 	if d.Verdict == Denied && d.Denial.Code == refusal.ApprovalPending {
 		d = a.holdForApproval(w, r, action, d.Denial)
 	}
+	//exhaustive:enforce
 	switch d.Verdict {
 	case Allowed:
 		if err := w.Add(action); err != nil {

@@ -134,6 +134,7 @@ func (g *Gateway) decide(ctx context.Context, in *inbound) (authority.Decision, 
 		if err != nil {
 			return d, err
 		}
+		//exhaustive:enforce
 		switch d.Verdict {
 		case authority.Allowed, authority.Denied:
 			return d, nil

@@ -36,6 +36,9 @@ func (s *State) fits(e *Entry) error {
 	return nil
 }
 
+// errNoEntry is for the parts of a state that embed an entry, and so pass for a Body.
+var errNoEntry = errors.New("it is a part of the state, and no entry")
+
 var errNoGrant = errors.New("it names a grant or a step that does not exist")
 
 // owns reports whether both exist, and the step is the grant's.
@@ -104,6 +107,8 @@ func (s *State) reduce(e *Entry) error {
 		s.OtherRefusals += b.Count
 	case *PrincipalSet, *KeyIssued, *SecretChanged, *CatalogLoaded, *TaskPruned, *Rotated, *Blocked, *Unblocked:
 		return s.System.reduce(e)
+	case *Principal, *Block:
+		return errNoEntry
 	}
 	return nil
 }

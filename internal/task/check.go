@@ -46,6 +46,8 @@ func (s *State) Check(e *Entry) error {
 		// These take authority away or only report, and so are lawful at any time.
 	case *PrincipalSet, *KeyIssued, *SecretChanged, *CatalogLoaded, *TaskPruned, *Rotated, *Blocked, *Unblocked:
 		// The system's entries are no part of any task's authority.
+	case *Principal, *Block:
+		return errNoEntry
 	}
 	return nil
 }

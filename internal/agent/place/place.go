@@ -158,9 +158,10 @@ func markedBy(calls []*call, p agent.Process) ([]*call, task.Basis) {
 		if c.Command == "" || c.Command != p.Mark.Command {
 			continue
 		}
-		if c.process == (processID{p.PID, p.Start}) {
+		switch c.process {
+		case processID{p.PID, p.Start}:
 			return []*call{c}, task.Matched
-		} else if c.process == (processID{}) {
+		case processID{}:
 			same = append(same, c)
 		}
 	}
@@ -222,7 +223,7 @@ func (t *Tracker) placeInSession(h *host, o origin, r *Request) origin {
 	if len(remote)+len(others) > 0 {
 		o.spot = h.oneOf(remote, append(others, s.base.grants...))
 	}
-	return origin{spot: o.spot.lately()}
+	return origin{spot: o.lately()}
 }
 
 // placeByID places an MCP message by the open call that it names.

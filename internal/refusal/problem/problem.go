@@ -21,6 +21,7 @@ const ContentType = "application/problem+json"
 
 // statusOf lists every code, and the linter holds it to that.
 func statusOf(code refusal.Code) int {
+	//exhaustive:enforce
 	switch code {
 	case refusal.InvalidRequest, refusal.AmbiguousRequest:
 		return http.StatusBadRequest
@@ -43,6 +44,7 @@ func statusOf(code refusal.Code) int {
 }
 
 func statusOfFault(code refusal.FaultCode) int {
+	//exhaustive:enforce
 	switch code {
 	case refusal.UpstreamFailed:
 		return http.StatusBadGateway
