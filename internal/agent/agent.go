@@ -100,6 +100,9 @@ type Intent struct {
 	SpawnKey, Type string
 }
 
+// UnknownTool is the Intent of a tool of which nothing is known. It may run commands and make requests.
+var UnknownTool = Intent{Shell: true, Remote: true}
+
 // A Mark is what a process or a message shows of the tool call that it serves.
 type Mark struct {
 	// Thread and Call are ids that it carries.

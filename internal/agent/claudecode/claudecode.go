@@ -79,10 +79,20 @@ func (Agent) Intent(call agent.ToolCall) agent.Intent {
 			SpawnKey: strings.TrimSpace(arguments.Get("prompt").Unquote()),
 			Type:     cmp.Or(arguments.Get("subagent_type").Unquote(), "general-purpose"),
 		}
-	default:
-		return agent.Intent{Remote: call.Tool == "WebFetch" || strings.HasPrefix(call.Tool, "mcp__")}
 	}
+	if call.Tool == "WebFetch" || strings.HasPrefix(call.Tool, "mcp__") {
+		return agent.Intent{Remote: true}
+	}
+	if slices.Contains(quietTools, call.Tool) {
+		return agent.Intent{}
+	}
+	return agent.UnknownTool
 }
+
+// quietTools start no command of the model's, and make no request but to the model.
+var quietTools = strings.Fields(`Read Edit MultiEdit Write NotebookEdit Glob Grep ToolSearch WebSearch TodoWrite
+	TaskCreate TaskGet TaskList TaskUpdate TaskOutput TaskStop SendMessage ListAgents AskUserQuestion
+	EnterPlanMode ExitPlanMode ScheduleWakeup ReportFindings`)
 
 // ProcessMark implements agent.Agent. A call's shell runs `… && eval 'COMMAND' … && pwd -P …`.
 func (Agent) ProcessMark(args, _ []string) agent.Mark {

@@ -70,10 +70,20 @@ func (Agent) Intent(call agent.ToolCall) agent.Intent {
 	case "spawn_agent":
 		arguments := jsonwalk.Trim(call.Arguments)
 		return agent.Intent{SpawnKey: arguments.Get("task_name").Unquote(), Type: arguments.Get("agent_type").Unquote()}
-	default:
-		return agent.Intent{Remote: strings.HasPrefix(call.Tool, "mcp__")}
 	}
+	if strings.HasPrefix(call.Tool, "mcp__") {
+		return agent.Intent{Remote: true}
+	}
+	if slices.Contains(quietTools, call.Tool) {
+		return agent.Intent{}
+	}
+	return agent.UnknownTool
 }
+
+// quietTools start no command of the model's, and make no request but to the model.
+var quietTools = strings.Fields(`apply_patch view_image update_plan write_stdin tool_search sleep
+	wait_agent send_message followup_task interrupt_agent close_agent list_agents list_agent_models
+	request_user_input request_user_input_async send_message_to_user_async`)
 
 // ProcessMark implements agent.Agent.
 func (Agent) ProcessMark(_, environ []string) (m agent.Mark) {

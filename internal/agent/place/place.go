@@ -206,14 +206,14 @@ func (t *Tracker) placeInSession(h *host, o origin, r *Request) origin {
 	if found, ok := t.placeByID(h, s, r); ok {
 		return origin{spot: found, age: task.Ageless}
 	}
-	if r.URL != nil && o.own && s.agent.Errand(r.Method, r.URL.Hostname(), r.URL.EscapedPath()) != agent.NoErrand {
+	remote := t.callsOf(h, func(c *call) bool { return c.session == s && c.Remote && c.open() })
+	if o.own && s.errand(r, remote) {
 		o.age = task.Ageless
 		return o
 	}
 	if o.basis == task.Unplaced {
 		return o
 	}
-	remote := t.callsOf(h, func(c *call) bool { return c.session == s && c.Remote && c.open() })
 	others := h.forgottenSince(t.now())
 	found := agreeing(remote, r)
 	if len(found) > 0 {
@@ -226,12 +226,18 @@ func (t *Tracker) placeInSession(h *host, o origin, r *Request) origin {
 	return origin{spot: o.lately()}
 }
 
+// errand reports whether a request is one that the agent makes for its own sake, and no call has asked for.
+func (s *session) errand(r *Request, calls []*call) bool {
+	return r.URL != nil && s.agent.Errand(r.Method, r.URL.Hostname(), r.URL.EscapedPath()) != agent.NoErrand &&
+		!slices.ContainsFunc(calls, func(c *call) bool { return slices.Contains(c.content.urls, hashURL(r.URL)) })
+}
+
 // placeByID places an MCP message by the open call that it names.
 func (t *Tracker) placeByID(h *host, s *session, r *Request) (spot, bool) {
 	if r.Meta == nil {
 		return spot{}, false
 	}
-	open := t.callsOf(h, func(c *call) bool { return c.session == s && c.open() && (c.Script || !c.Shell) })
+	open := t.callsOf(h, func(c *call) bool { return c.session == s && c.open() && c.Remote })
 	named := claimedBy(open, s.agent.MessageMark(r.Meta))
 	found := h.oneOf(named, nil)
 	if len(found.grants) == 1 {
@@ -272,7 +278,7 @@ func (t *Tracker) placeUntraced(h *host, r *Request) origin {
 		active = slices.DeleteFunc(active, func(c *call) bool { return !c.Shell && !slices.Contains(found, c) })
 	}
 	others := h.forgottenSince(t.now())
-	if r.URL != nil && s.agent.Errand(r.Method, r.URL.Hostname(), r.URL.EscapedPath()) != agent.NoErrand {
+	if s.errand(r, active) {
 		others = append(others, h.grant)
 	}
 	return origin{spot: h.oneOf(active, others).matched(found)}

@@ -259,3 +259,18 @@ func TestWhereNoProcessCanBeTracedEveryOpenShellCallCounts(t *testing.T) {
 	f.ask(f.claude, as("n"), answerOf(), "1")
 	f.expect(f.get(nil, "closed"), "allow matched", wide)
 }
+
+func TestAToolThatIsNotKnownMayRunCommandsAndMakeRequests(t *testing.T) {
+	f := start(t, rules)
+	f.subagent("n", "narrow", use("1", "Skill", object{"skill": "deploy"}))
+	f.expect(f.get(f.claude, "closed"), "scope_not_granted unplaced", f.root.GrantID)
+	f.expect(f.get(f.shell("the command of a skill"), "closed"), "scope_not_granted unplaced", f.root.GrantID)
+}
+
+func TestAFetchCannotPassForAnErrandOfTheAgents(t *testing.T) {
+	f := start(t, rules)
+	const errand = "/s/anthropic/api/event_logging/v2/batch"
+	narrow := f.subagent("n", "narrow", use("1", "WebFetch", object{"url": "https://api.anthropic.com/api/hello"}))
+	f.expect(f.send(f.claude, "POST", errand, nil, nil), "no_route token", f.root.GrantID)
+	f.expect(f.send(f.claude, "GET", "/s/anthropic/api/hello", nil, nil), "scope_not_granted matched", narrow)
+}

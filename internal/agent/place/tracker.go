@@ -54,6 +54,8 @@ type host struct {
 	// forgotten has the end of the latest call of each grant that was dropped for room.
 	forgotten map[task.Ref]time.Time
 	clock     clock
+	// gone says that its token is no longer good.
+	gone bool
 }
 
 type processID struct {

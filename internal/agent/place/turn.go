@@ -88,11 +88,12 @@ func (t *Tracker) Forget(good func(token task.Hash) bool) bool {
 			continue
 		}
 		delete(t.hosts, token)
-		t.calls = slices.DeleteFunc(t.calls, func(c *call) bool { return c.host == h })
+		h.gone = true
 		for _, s := range h.sessions {
 			t.conversations -= len(s.threads)
 		}
 	}
+	t.calls = slices.DeleteFunc(t.calls, func(c *call) bool { return c.host.gone })
 	return len(t.hosts) > 0
 }
 
