@@ -4,9 +4,13 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 const module = "github.com/zanjir/zanjir"
@@ -111,5 +115,35 @@ func TestInternalHoldsOnlyTheFamilies(t *testing.T) {
 func TestTheClientNeedsOnlyTheStandardLibrary(t *testing.T) {
 	if got := strings.TrimSpace(goList(t, "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".")); got != module {
 		t.Errorf("it needs:\n%s", got)
+	}
+}
+
+var (
+	guardPattern = regexp.MustCompile("`([\\w/]+\\.go)`(?:: `(\\w+)`)?")
+	testPattern  = regexp.MustCompile("`(Test\\w+)`")
+)
+
+func TestTheArchitecturePageNamesWhatIsThere(t *testing.T) {
+	read := func(name string) string { return string(must.Get(os.ReadFile(name))) }
+	page := read("docs/architecture.md")
+	for _, guard := range guardPattern.FindAllStringSubmatch(page, -1) {
+		name := guard[1]
+		if _, err := os.Stat(name); err != nil {
+			name = "internal/" + name
+		}
+		if !regexp.MustCompile(`(?m)^func (\(.*?\) )?` + guard[2]).MatchString(read(name)) {
+			t.Errorf("%s has no function %s", name, guard[2])
+		}
+	}
+	var tests strings.Builder
+	for folder := range strings.Lines(goList(t, "-f", "{{.Dir}}", "./...")) {
+		for _, name := range must.Get(filepath.Glob(filepath.Join(strings.TrimSpace(folder), "*_test.go"))) {
+			tests.WriteString(read(name))
+		}
+	}
+	for _, test := range testPattern.FindAllStringSubmatch(page, -1) {
+		if !strings.Contains(tests.String(), "func "+test[1]+"(") {
+			t.Errorf("there is no %s", test[1])
+		}
 	}
 }

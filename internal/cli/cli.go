@@ -1,4 +1,4 @@
-// Package cli is the zanjir command: it parses, calls the Go client, and prints.
+// Package cli is the zanjir command. Most commands call the Go client and print.
 //
 // Data goes to standard output and everything else to standard error. Text from
 // the server is printed only through printf, notice, printJSON and package

@@ -124,9 +124,10 @@ func (a *Authenticator) PlaceTurn(ctx context.Context, h *Holder, r *place.Reque
 	h.complete(ctx, r)
 	tracker, ok := a.trackers.Load(h.Task)
 	if !ok {
-		if tracker, ok = a.trackers.LoadOrStore(h.Task, place.NewTracker(time.Now)); !ok {
-			a.dropWhenIdle(h.Task, tracker.(*place.Tracker))
-		}
+		tracker, ok = a.trackers.LoadOrStore(h.Task, place.NewTracker(time.Now))
+	}
+	if !ok {
+		a.dropWhenIdle(h.Task, tracker.(*place.Tracker))
 	}
 	turn := tracker.(*place.Tracker).Turn(r, header, body)
 	h.move(turn.Placement)
