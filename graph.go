@@ -159,6 +159,8 @@ type Action struct {
 	Tool        string           `json:"tool,omitempty" doc:"If its step is a tool call: the tool's name."`
 	CallID      string           `json:"call_id,omitempty" doc:"If its step is a tool call: the id that the model gave it."`
 	ModelAction string           `json:"model_action,omitempty" doc:"If its step is a tool call: the model call that asked for it."`
+	Node        string           `json:"node,omitempty" doc:"The node that decided."`
+	Client      string           `json:"client,omitempty" doc:"The address that called that node."`
 	Outcome     *Outcome         `json:"outcome,omitempty" doc:"Missing while the request runs, or if a crash lost it."`
 }
 
@@ -169,6 +171,8 @@ type Outcome struct {
 	Received uint64 `json:"received"`
 	MS       uint64 `json:"ms"`
 	Error    string `json:"error,omitempty" doc:"Why it ended early, such as revoked or upstream_failed."`
+	Local    string `json:"local,omitempty" doc:"The gateway's end of the connection upstream."`
+	Remote   string `json:"remote,omitempty" doc:"Its other end, which may be the onward proxy."`
 	Masked   bool   `json:"masked,omitempty" doc:"The upstream echoed the credential, and it was masked."`
 	Usage
 }

@@ -92,7 +92,7 @@ type Trace struct {
 
 // A WhyQuery asks how a target was reached.
 type WhyQuery struct {
-	Target     string `query:"target" doc:"A host (on any port, unless one is given), *.HOST, a URL, an action's id or a Zanjir-Attribution header."`
+	Target     string `query:"target" doc:"A host (on any port, unless one is given), *.HOST, a URL, an IP address, an action's id or a Zanjir-Attribution header."`
 	Credential string `query:"credential" doc:"Only the actions that used the credential of this name. It may stand alone."`
 	Latest     bool   `query:"latest" doc:"List the chains by task, latest task first. The limit then counts tasks."`
 	Page

@@ -21,7 +21,8 @@ import (
 
 // readBlockSubject gives a block its subject, in the one form that requests are matched by.
 // A block that could never match would pass for protection, so what is unknown is refused.
-func (a *Authority) readBlockSubject(ctx context.Context, c identity.Caller, r zanjir.BlockRequest, b *task.Blocked) (err error) {
+func (a *Authority) readBlockSubject(ctx context.Context, c identity.Caller, r zanjir.BlockRequest,
+	b *task.Blocked) (err error) {
 	subject := strings.TrimSpace(r.Subject)
 	credential := strings.TrimPrefix(strings.TrimSpace(r.Credential), "secret:")
 	if (subject == "") == (credential == "") || token.In(subject+" "+credential) {
@@ -67,7 +68,8 @@ func (a *Authority) readBlockSubject(ctx context.Context, c identity.Caller, r z
 }
 
 // controller returns the principal of a task in which the caller may end a grant.
-func (a *Authority) controller(ctx context.Context, c identity.Caller, id task.ID, ref task.Ref) (principal string, _ error) {
+func (a *Authority) controller(ctx context.Context, c identity.Caller, id task.ID,
+	ref task.Ref) (principal string, _ error) {
 	refused := ledger.NoTask(id)
 	err := a.ledger.ReadCurrent(ctx, id, func(s *task.State) {
 		if s.Task != nil {
@@ -82,7 +84,8 @@ func knownCredential(name string, known []string) error {
 	if slices.Contains(known, name) {
 		return nil
 	}
-	return refusal.New(refusal.NotFound, "there is no credential %.60q: the nearest is %s", name, permission.Nearest(name, known))
+	return refusal.New(refusal.NotFound, "there is no credential %.60q: the nearest is %s", name,
+		permission.Nearest(name, known))
 }
 
 func (a *Authority) isServiceTarget(text string) bool {
@@ -110,13 +113,15 @@ func (a *Authority) blockedHosts(text string) (string, error) {
 	host, port := task.SplitTarget(name)
 	canonical, err := catalog.Target("https", name)
 	if err != nil {
-		return refuse("is not a host, a task, a grant or a principal", "a host like example.com, example.com:8443 or *.example.com")
+		return refuse("is not a host, a task, a grant or a principal",
+			"a host like example.com, example.com:8443 or *.example.com")
 	}
 	if !wild && port == "" && !strings.ContainsAny(host, ".[") && host != "localhost" {
 		if service, ok := a.config().Service(host); ok {
 			return refuse("is a service", "its host, "+service.Target)
 		}
-		return refuse("is not a whole id or a full name", "the id of a task or a grant, or "+host+". with a final dot if it is a host")
+		return refuse("is not a whole id or a full name",
+			"the id of a task or a grant, or "+host+". with a final dot if it is a host")
 	}
 	if _, kept := task.SplitTarget(canonical); port != "" && port != ":" && kept == "" {
 		canonical += ":443" // It was given, so the block is not for every port.

@@ -38,7 +38,8 @@ streams are cut. Agents are told the reason. Unlike "zanjir revoke", it ends not
 		}),
 	}
 	textFlag(cmd, &r.Credential, "credential", "block the credential of this `NAME`, wherever it is sent")
-	cmd.Flags().StringVar(&r.Reason, "reason", "", "`TEXT` for the record and the agents (required, except with --dry-run)")
+	cmd.Flags().StringVar(&r.Reason, "reason", "",
+		"`TEXT` for the record and the agents (required, except with --dry-run)")
 	spanFlag(cmd, &r.TTL, "for", "lift it after this long, such as 2h")
 	cmd.Flags().BoolVar(&r.Writes, "writes", false, "let reads pass")
 	cmd.Flags().BoolVar(&r.DryRun, "dry-run", false, "say what would be held back, and block nothing")

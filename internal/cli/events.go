@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +26,10 @@ type eventReader struct {
 	following          bool
 	out                *output
 	cursor             string
+	// receiver and tracer are for --otlp.
+	otlp     string
+	receiver *export.Receiver
+	tracer   export.Tracer
 }
 
 func eventsCommand() *cobra.Command {
@@ -36,27 +41,38 @@ func eventsCommand() *cobra.Command {
 
 With --cursor-file, the next run goes on where this one ended. The cursor is
 saved after its events are written, so a reader that is killed loses nothing,
-and may repeat some events under the same ids.`,
-		Example: `  zanjir events --cursor-file siem.cursor --follow --format ocsf >> zanjir.jsonl`,
-		Args:    takes(),
-		RunE:    withClient(existingHome, r.run),
+and may repeat some events under the same ids.
+
+With --otlp, send each task as a trace instead, with the headers in
+OTEL_EXPORTER_OTLP_HEADERS. A span is sent when it ends.`,
+		Example: `  zanjir events --cursor-file siem.cursor --follow --format ocsf >> zanjir.jsonl
+  zanjir events --cursor-file traces.cursor --follow --otlp http://localhost:4318`,
+		Args: takes(),
+		RunE: withClient(existingHome, r.run),
 	}
 	textFlag(cmd, &r.cursorFile, "cursor-file", "keep the place in the feed in this `FILE`")
 	cmd.Flags().BoolVarP(&r.following, "follow", "f", false, "keep printing, and wait for a server that is away")
 	choiceFlag(cmd, &r.format, "format", "how to write each event", "jsonl", "ocsf")
 	r.out = jsonFlag(cmd)
-	cmd.MarkFlagsMutuallyExclusive("json", "format")
+	textFlag(cmd, &r.otlp, "otlp", "send tasks as traces to the OTLP/HTTP receiver at this `URL`")
+	cmd.MarkFlagsMutuallyExclusive("json", "format", "otlp")
 	return cmd
 }
 
-func (r *eventReader) run(ctx context.Context, c *zanjir.Client, _ []string) error {
+func (r *eventReader) run(ctx context.Context, c *zanjir.Client, _ []string) (err error) {
+	if r.otlp != "" {
+		if r.receiver, err = export.NewReceiver(r.otlp, os.Getenv("OTEL_EXPORTER_OTLP_HEADERS")); err != nil {
+			return usageError{err}
+		}
+	}
 	if err := r.resume(); err != nil {
 		return err
 	}
 	for away := false; ; {
 		page, err := c.Events(ctx, zanjir.EventQuery{Cursor: r.cursor, Limit: 1000})
 		if refused, ok := errors.AsType[*zanjir.Error](err); err != nil && (!r.following || ok && refused.Status < 500) {
-			if ok && r.cursorFile != "" && (refused.Code == string(refusal.InvalidRequest) || refused.Code == string(refusal.Conflict)) {
+			if ok && r.cursorFile != "" &&
+				(refused.Code == string(refusal.InvalidRequest) || refused.Code == string(refusal.Conflict)) {
 				notice("the cursor is in %s: to begin again, name a new file or delete that one", r.cursorFile)
 			}
 			return err
@@ -69,7 +85,7 @@ func (r *eventReader) run(ctx context.Context, c *zanjir.Client, _ []string) err
 			continue
 		}
 		away = false
-		if err := r.print(page); err != nil || !page.More && !r.following {
+		if err := r.deliver(ctx, page); err != nil || !page.More && !r.following {
 			return err
 		} else if !page.More {
 			time.Sleep(followInterval)
@@ -91,10 +107,16 @@ func (r *eventReader) resume() error {
 	if r.cursorFile == "" {
 		return nil
 	}
-	text, err := readShort(r.cursorFile)
+	read := readShort
+	if r.receiver != nil {
+		read = readWhole
+	}
+	text, err := read(r.cursorFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		// A place that cannot be written must fail before the first page is printed.
 		err = r.save()
+	} else if err == nil && r.receiver != nil {
+		err = r.resumeTraces(text)
 	} else if err == nil {
 		r.cursor = strings.TrimSpace(text)
 		err = endLastLine()
@@ -121,15 +143,28 @@ func endLastLine() error {
 	return err
 }
 
-func (r *eventReader) print(page *zanjir.Events) error {
-	var text bytes.Buffer
-	if err := r.render(&text, page); err != nil {
-		return err
-	} else if _, err := text.WriteTo(os.Stdout); err != nil || page.Next == r.cursor {
+// deliver prints or sends a page, and then moves the cursor past it.
+func (r *eventReader) deliver(ctx context.Context, page *zanjir.Events) (err error) {
+	sent := false
+	if r.receiver != nil {
+		sent, err = r.trace(ctx, page)
+	} else {
+		err = r.print(page)
+	}
+	if err != nil || page.Next == r.cursor && !sent {
 		return err
 	}
 	r.cursor = page.Next
 	return r.save()
+}
+
+func (r *eventReader) print(page *zanjir.Events) error {
+	var text bytes.Buffer
+	if err := r.render(&text, page); err != nil {
+		return err
+	}
+	_, err := text.WriteTo(os.Stdout)
+	return err
 }
 
 func (r *eventReader) render(w io.Writer, page *zanjir.Events) (err error) {
@@ -160,7 +195,15 @@ func (r *eventReader) save() error {
 			return err
 		}
 	}
-	if err := home.WriteFile(r.cursorFile, []byte(r.cursor+"\n")); err != nil {
+	place := []byte(r.cursor + "\n")
+	if r.receiver != nil {
+		open, err := json.Marshal(&r.tracer)
+		if err != nil {
+			return err
+		}
+		place = append(place, open...)
+	}
+	if err := home.WriteFile(r.cursorFile, place); err != nil {
 		return fmt.Errorf("cannot save the cursor in %s: %w", r.cursorFile, err)
 	}
 	return nil

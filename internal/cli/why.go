@@ -21,15 +21,18 @@ import (
 func whyCommand() *cobra.Command {
 	var q zanjir.WhyQuery
 	cmd := &cobra.Command{
-		Use:   "why HOST|URL|ACTION|-",
+		Use:   "why HOST|URL|ADDRESS|ACTION|-",
 		Short: "Look backward: how did it get there?",
-		Long: `Show the chains of delegation that reached a host or a URL, that used a credential,
-or that led to one action, from the principal down to the step that sent the request.
+		Long: `Show the chains of delegation that reached a host (on any port), a domain, a URL
+or an IP address, that used a credential, or that led to one action, from the
+principal down to the step that sent the request.
 
 With -, read a request's headers from standard input, as its receiver logged
 them, and follow the Zanjir-Attribution among them.`,
 		Example: `  zanjir why external.example.gov --since 24h
   zanjir why https://external.example.gov/v1/calendars/team
+  zanjir why '*.example.gov'
+  zanjir why 203.0.113.7 --since '2026-03-01 14:00' --until '2026-03-01 14:10'
   zanjir why --credential office-token
   zanjir why act_…
   zanjir why - < headers.txt`,

@@ -24,6 +24,7 @@ type Config struct {
 	Version      string
 	Network      Network
 	ApprovalWait time.Duration
+	Alerts       []*Alert
 	// Webhook is nil if there is none.
 	Webhook   *Webhook
 	Witnesses []Witness

@@ -65,6 +65,7 @@ func loadWith(home string, drafts map[string][]byte) (*Config, error) {
 		c.ApprovalWait = d.span(wait, defaultApprovalWait)
 	}
 	c.Webhook = d.webhook(root.get("approval_webhook"))
+	c.Alerts = d.alerts(root.get("alerts"))
 	c.Witnesses = d.witnesses(root.get("witnesses"))
 	d.network(&c.Network, root.get("network"))
 	c.Limits = d.limits(root.get("limits"))
@@ -111,7 +112,7 @@ func files(home string) ([]string, error) {
 
 // merge adds a document to root. Each service, profile and setting is given once.
 func (d *decoder) merge(root, document *node) {
-	d.keys(document, "services", "profiles", "network", "limits", "approval_wait", "approval_webhook", "oidc",
+	d.keys(document, "services", "profiles", "network", "limits", "approval_wait", "approval_webhook", "alerts", "oidc",
 		"witnesses")
 	add := func(to *node, p pair) {
 		if first := to.pair(p.key.text); first != nil {
@@ -123,7 +124,7 @@ func (d *decoder) merge(root, document *node) {
 		if section.value.shape == nothing {
 			continue
 		}
-		if section.key.text == "approval_wait" || section.key.text == "witnesses" {
+		if slices.Contains([]string{"approval_wait", "alerts", "witnesses"}, section.key.text) {
 			add(root, section)
 			continue
 		}

@@ -124,6 +124,7 @@ func splice(client *bufferedConn, e *egress, call catalog.Call, p *authority.Per
 		return
 	}
 	defer upstream.Close()
+	noteAddresses(&o, upstream)
 	defer context.AfterFunc(p.Context(), func() {
 		_ = client.SetDeadline(longAgo)
 		_ = upstream.Close()

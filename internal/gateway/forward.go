@@ -134,7 +134,7 @@ func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
-	resp, err := x.transport.RoundTrip(out)
+	resp, err := x.transport.RoundTrip(notingAddresses(&x.outcome, out))
 	if err != nil {
 		return nil, err
 	}

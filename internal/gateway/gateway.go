@@ -52,6 +52,7 @@ type Options struct {
 // A Gateway is an http.Handler for all of the server's listen address.
 type Gateway struct {
 	Options
+	node        string
 	lastEgress  atomic.Pointer[egress]
 	intercepted *intercepted
 	largeBodies turns
@@ -63,7 +64,7 @@ type Gateway struct {
 
 // New returns a Gateway that enforces the configuration in force.
 func New(o Options) *Gateway {
-	g := &Gateway{Options: o}
+	g := &Gateway{Options: o, node: NodeName(o.Listeners[0])}
 	g.draining, g.drain = context.WithCancel(context.Background())
 	g.lastEgress.Store(newEgress(o.Config(), o.Listeners))
 	g.intercepted = newIntercepted(NewServer(http.HandlerFunc(g.serveIntercepted), o.Log))

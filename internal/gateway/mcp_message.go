@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -89,7 +88,7 @@ const maxMark = 200
 // and one that is unfit for that is ignored, so that no mark changes a decision.
 func (t *toolRequest) claim(req *authority.Request) {
 	m := t.message
-	req.Action.TraceID = cmp.Or(traceID(m.Meta("traceparent")), req.Action.TraceID)
+	noteTrace(&req.Action, m.Meta("traceparent"))
 	nameStep(req, m.Meta(mcp.OwnPrefix+"step"))
 	for _, mark := range [][2]string{
 		{"tool use ", m.Meta("claudecode/toolUseId")},

@@ -98,7 +98,9 @@ func (g *Gateway) describe(in *inbound) {
 	req := authority.Describe(in.egress.config, r.Method, in.call)
 	in.request = req
 	req.StepID = in.step
-	req.Action.TraceID = traceID(r.Header.Get("Traceparent"))
+	req.Action.Node = g.node
+	req.Action.Client = r.RemoteAddr
+	noteTrace(&req.Action, r.Header.Get("Traceparent"))
 	nameStep(req, r.Header.Get(stepHeader))
 	r.Header.Del("Proxy-Authorization")
 	dropOwnHeaders(r.Header)
@@ -212,12 +214,12 @@ func carriesOwnCredential(h http.Header, service *catalog.Service) bool {
 	return h.Get("Authorization") != "" || service != nil && h.Get("X-Api-Key") != ""
 }
 
-var traceparent = regexp.MustCompile(`^[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}($|-)`)
+var traceparent = regexp.MustCompile(`^[0-9a-f]{2}-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}($|-)`)
 
-// traceID returns the trace's id in a W3C traceparent, or "" if that is not well formed.
-func traceID(value string) string {
+// noteTrace records the ids in a W3C traceparent, if that is well formed.
+func noteTrace(a *task.Action, value string) {
 	if match := traceparent.FindStringSubmatch(value); match != nil {
-		return match[1]
+		a.TraceID = match[1]
+		a.SpanID = match[2]
 	}
-	return ""
 }

@@ -41,6 +41,7 @@ func (r *Reader) readActionQuery(ctx context.Context, c identity.Caller, q zanji
 	if s.filter, err = by.read(); err != nil {
 		return nil, err
 	}
+	s.filter.since = s.page.since
 	var ok bool
 	s.task, _, ok = task.Parse(task.TaskPrefix, q.Task)
 	if !ok && q.Task != "" {
@@ -174,6 +175,11 @@ func (s *actionSearch) answer(ctx context.Context, hits []hit) (*zanjir.Actions,
 func (r *Reader) notes(f *filter, empty bool) (notes []string) {
 	if f.at.hasQuery {
 		notes = append(notes, "the URL's query was not compared: queries are not recorded")
+	}
+	if f.at.address {
+		notes = append(notes,
+			"the address was compared with targets, callers and both ends of each finished connection upstream, "+
+				"as this gateway saw them: behind NAT or a proxy, ask by the host and the time instead")
 	}
 	if !empty {
 		return notes

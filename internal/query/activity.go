@@ -148,7 +148,9 @@ func (s *survey) readSpan(ctx context.Context, since, until task.Time) (from tas
 		}
 		runs = append(runs, run)
 	}
-	slices.SortFunc(runs, func(a, b ledger.Run) int { return cmp.Or(cmp.Compare(b.To, a.To), cmp.Compare(b.First, a.First)) })
+	slices.SortFunc(runs, func(a, b ledger.Run) int {
+		return cmp.Or(cmp.Compare(b.To, a.To), cmp.Compare(b.First, a.First))
+	})
 	for _, run := range runs {
 		unread := cmp.Or(s.unread[run.Task], run.Last+1)
 		if run.First >= unread {

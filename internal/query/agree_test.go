@@ -77,7 +77,7 @@ func newTraffic(t *testing.T, r *rand.Rand) *traffic {
 		a := agents[r.IntN(len(agents))]
 		switch n := r.IntN(100); {
 		case i == 200:
-			// A restart folds the journal, so answers come from both kinds of storage.
+			// A restart compacts the journal, so answers come from both kinds of storage.
 			w.Restart()
 			for name, c := range w.clients {
 				w.clients[name] = w.Owner.As(c.Credential)

@@ -41,7 +41,8 @@ func (r *Reader) Approvals(ctx context.Context, c identity.Caller, q zanjir.Appr
 	slices.SortFunc(all, func(a, b found) int { return a.compare(b.position) })
 	answer := &zanjir.Approvals{Approvals: []zanjir.Approval{}}
 	if len(all) > p.limit {
-		all, answer.Next = all[:p.limit], all[p.limit-1].String()
+		all = all[:p.limit]
+		answer.Next = all[p.limit-1].String()
 	}
 	for _, f := range all {
 		answer.Approvals = append(answer.Approvals, f.view.ShowApproval(f.view.Approval(f.seq)))

@@ -28,7 +28,9 @@ func (r *Reader) blocks(ctx context.Context) (all task.Blocks, _ error) {
 }
 
 func (r *Reader) showBlocks(c identity.Caller, blocks []*task.Block) []zanjir.Block {
-	slices.SortFunc(blocks, func(a, b *task.Block) int { return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(blocks, func(a, b *task.Block) int {
+		return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(a.ID, b.ID))
+	})
 	shown := []zanjir.Block{}
 	for _, b := range slices.Compact(blocks) {
 		if b.InForce(r.ledger.Now()) && (b.Principal == "" || c.Reads(b.Principal)) {
@@ -38,8 +40,10 @@ func (r *Reader) showBlocks(c identity.Caller, blocks []*task.Block) []zanjir.Bl
 	return shown
 }
 
-// BlocksOn lists the blocks that would cover a write to a place, with a credential, or by a principal. Any may be empty.
-func (r *Reader) BlocksOn(ctx context.Context, c identity.Caller, target, credential, principal string) ([]zanjir.Block, error) {
+// BlocksOn lists the blocks that would cover a write to a place, with a credential, or by a
+// principal. Any may be empty.
+func (r *Reader) BlocksOn(ctx context.Context, c identity.Caller, target, credential,
+	principal string) ([]zanjir.Block, error) {
 	all, err := r.blocks(ctx)
 	at, _ := readPlace(target)
 	attempt := &task.Attempt{Target: at.target, Credential: credential, Principal: principal, Writes: true}
@@ -78,7 +82,9 @@ func (r *Reader) Preview(ctx context.Context, c identity.Caller, b *zanjir.Block
 	alone.Add(&task.Block{Blocked: task.Blocked{Subject: b.Subject, Credential: b.Credential, Writes: b.Writes}})
 	_, only, _, inTask := task.ParseAny(b.Subject, task.TaskPrefix, task.GrantPrefix)
 	open := page{since: r.ledger.Now(), until: task.Forever, limit: previewTasks}
-	summaries, next, err := r.summaries(ctx, c, b.Principal, open, func(t task.Summary) bool { return !inTask || t.ID == only })
+	summaries, next, err := r.summaries(ctx, c, b.Principal, open, func(t task.Summary) bool {
+		return !inTask || t.ID == only
+	})
 	if err != nil {
 		return err
 	}
@@ -94,7 +100,10 @@ func (r *Reader) Preview(ctx context.Context, c identity.Caller, b *zanjir.Block
 		held := zanjir.HeldTask{ID: string(s.ID), Principal: s.Task.Principal, Purpose: s.Task.Purpose}
 		for _, t := range s.Tallies.Rows {
 			like := t.Like
-			action := &task.Action{Grant: s.Step(like.Step).Grant, Target: like.Target, Credential: like.Credential, Writes: like.Writes}
+			action := &task.Action{
+				Grant: s.Step(like.Step).Grant, Target: like.Target, Credential: like.Credential,
+				Writes: like.Writes,
+			}
 			if like.Allowed() && alone.Check(s.Attempt(action), 0) != nil {
 				held.Actions += t.Count
 			}

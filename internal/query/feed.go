@@ -30,8 +30,8 @@ type bookmark struct {
 	seq    task.Ref
 	// check is part of that leaf's hash, and tells this log from another.
 	check uint64
-	// began is how far the system's entries went when the reader began. What
-	// had been pruned by then was never the reader's to lose.
+	// began is how far the system's entries went when the reader began. A task that
+	// was pruned before then is skipped. One that is pruned later, unread, is an error.
 	began task.Ref
 }
 
@@ -110,7 +110,8 @@ func (f *feed) begin(ctx context.Context, cursor string) error {
 		}
 		break
 	}
-	return refusal.New(refusal.Conflict, "the cursor is not of this history: it is another server's, or from after a backup that was restored. %s", startOver)
+	return refusal.New(refusal.Conflict,
+		"the cursor is not of this history: it is another server's, or from after a backup that was restored. %s", startOver)
 }
 
 const startOver = "Begin again without a cursor, and what is kept comes again under the same ids"
@@ -125,7 +126,9 @@ func (f *feed) plan(ctx context.Context) (more bool, err error) {
 		}
 		if err == nil && after == leaf.Head.Seq {
 			continue
-		} else if seen++; err != nil || f.size == f.limit || seen > maxLeaves {
+		}
+		seen++
+		if err != nil || f.size == f.limit || seen > maxLeaves {
 			return true, err
 		}
 		s, known := f.stretches[leaf.Task]
@@ -174,7 +177,8 @@ func (f *feed) admit(ctx context.Context, id task.ID, after task.Ref) (*stretch,
 }
 
 func prunedUnread(id task.ID) error {
-	return refusal.New(refusal.Conflict, "the cursor leads into pruned history: task %s was pruned before it was read, and is in the archive. %s", id, startOver)
+	return refusal.New(refusal.Conflict,
+		"the cursor leads into pruned history: task %s was pruned before it was read, and is in the archive. %s", id, startOver)
 }
 
 // awaitSeal waits until the log covers what has been committed. Forcing a seal

@@ -24,6 +24,9 @@ type filter struct {
 	at place
 	// targets are those on record at the place, once they have been looked up.
 	targets []string
+	// connected holds the actions since a time whose connections had the place's address.
+	connected map[task.ID]map[task.Ref]bool
+	since     task.Time
 }
 
 func (f Filter) read() (*filter, error) {
@@ -56,7 +59,8 @@ func (f *filter) coversScope(scope string) bool {
 
 func (f *filter) coversCredential(recorded string) bool {
 	return f.Credential == "" || f.Credential == recorded ||
-		strings.Contains(recorded, f.Credential) && slices.Contains(slices.Collect(task.CredentialNames(recorded)), f.Credential)
+		strings.Contains(recorded, f.Credential) &&
+			slices.Contains(slices.Collect(task.CredentialNames(recorded)), f.Credential)
 }
 
 // mayMatch reports whether the filter matches the entries of a tally, as far as the tally can tell.
@@ -67,19 +71,19 @@ func (f *filter) mayMatch(l task.Like) bool {
 	if l.Spawn() {
 		return !f.onlyActions()
 	}
-	return f.at.covers(l.Target) && f.coversScope(l.Scope) &&
+	return (f.at.address || f.at.covers(l.Target)) && f.coversScope(l.Scope) &&
 		f.coversCredential(l.Credential) &&
 		(f.Effect == "" || f.Effect == view.Effect(l.Writes))
 }
 
 // matches reports whether an entry is an action or a refused spawn that the filter selects.
-func (f *filter) matches(e *task.Entry) bool {
+func (f *filter) matches(id task.ID, e *task.Entry) bool {
 	like, counted := task.LikeOf(e.Body)
 	if !counted || !f.mayMatch(like) {
 		return false
 	}
 	a, isAction := e.Body.(*task.Action)
-	return !isAction || f.at.holds(a.Path)
+	return !isAction || f.reaches(id, e.Seq, a)
 }
 
 // scan visits the run's matching entries within a page's span, until visit returns false.
@@ -92,14 +96,17 @@ func (f *filter) scan(run ledger.Run, p page, visit func(*task.Entry) bool) erro
 		if time >= p.until {
 			break
 		}
-		if time < p.since || kind != task.KindAction && kind != task.KindSpawnRefused || !f.at.covers(raw.Target()) {
+		if time < p.since || kind != task.KindAction && kind != task.KindSpawnRefused {
+			continue
+		}
+		if !f.at.address && !f.at.covers(raw.Target()) {
 			continue
 		}
 		e, err := raw.Decode()
 		if err != nil {
 			return err
 		}
-		if f.matches(e) && !visit(e) {
+		if f.matches(run.Task, e) && !visit(e) {
 			break
 		}
 	}
@@ -110,7 +117,7 @@ func (f *filter) scan(run ledger.Run, p page, visit func(*task.Entry) bool) erro
 // It reads the entries only where the counts that the state keeps will not do.
 func (r *Reader) tallies(ctx context.Context, s *task.State, p page, f *filter) ([]task.Tally, error) {
 	var rows []task.Tally
-	exact := !s.Tallies.Partial && f.at.path == ""
+	exact := !s.Tallies.Partial && f.at.path == "" && !f.at.address
 	for _, row := range s.Tallies.Rows {
 		if f.mayMatch(row.Like) && row.Last >= p.since && row.First < p.until {
 			rows = append(rows, row)
@@ -119,6 +126,9 @@ func (r *Reader) tallies(ctx context.Context, s *task.State, p page, f *filter) 
 	}
 	if exact {
 		return rows, nil
+	}
+	if err := r.noteConnections(ctx, f, s.ID); err != nil {
+		return nil, r.ledger.Unavailable(err)
 	}
 	counted := task.Tallies{Room: math.MaxInt}
 	for run, err := range r.ledger.Find(ctx, ledger.RunFilter{Task: s.ID, Since: p.since, Until: p.until}) {

@@ -141,6 +141,8 @@ func (c hostCounter) list() []zanjir.Host {
 	for _, h := range c {
 		all = append(all, h.Host)
 	}
-	slices.SortFunc(all, func(a, b zanjir.Host) int { return cmp.Or(b.First.Compare(a.First), cmp.Compare(a.Target, b.Target)) })
+	slices.SortFunc(all, func(a, b zanjir.Host) int {
+		return cmp.Or(b.First.Compare(a.First), cmp.Compare(a.Target, b.Target))
+	})
 	return all
 }

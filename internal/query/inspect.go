@@ -19,7 +19,8 @@ import (
 func (r *Reader) Inspect(ctx context.Context, c identity.Caller, subject string) (*View, *task.Step, error) {
 	prefix, id, ref, ok := task.ParseAny(subject, task.TaskPrefix, task.GrantPrefix, task.StepPrefix)
 	if !ok {
-		return nil, nil, refusal.New(refusal.NotFound, "%.60q is not the id of a task, grant or step: check that it is whole", subject)
+		return nil, nil, refusal.New(refusal.NotFound,
+			"%.60q is not the id of a task, grant or step: check that it is whole", subject)
 	}
 	r.ledger.Flush()
 	s, err := r.Load(ctx, c, id)
@@ -207,7 +208,8 @@ type Named struct {
 	Step zanjir.Step
 }
 
-// Named finds, in the latest tasks, the grants whose actor or sub-agent has a name, and the tool calls with it as their id.
+// Named finds, in the latest tasks, the grants whose actor or sub-agent has a name, and the tool
+// calls with it as their id.
 func (r *Reader) Named(ctx context.Context, c identity.Caller, name string) (found []Named, _ error) {
 	latest := page{until: task.Forever, limit: namedTasks}
 	summaries, _, err := r.summaries(ctx, c, "", latest, func(t task.Summary) bool { return !t.Pruned })

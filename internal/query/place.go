@@ -18,6 +18,8 @@ type place struct {
 	target, path string
 	// anyPort says that no port was given, and subdomains that the place is a whole domain.
 	anyPort, subdomains bool
+	// address says that the place is a bare IP address. See address.go.
+	address bool
 	// hasQuery says that the URL had a query, which cannot be compared.
 	hasQuery bool
 }
@@ -93,6 +95,8 @@ func parsePlace(text string) (place, bool) {
 		scheme = "http"
 	}
 	at := place{path: strings.TrimSuffix(u.Path, "/"), anyPort: u.Port() == "", hasQuery: u.RawQuery != ""}
+	_, notIP := netip.ParseAddr(u.Hostname())
+	at.address = notIP == nil && whole != text && at.path == ""
 	var host string
 	host, at.subdomains = strings.CutPrefix(u.Host, "*.")
 	at.target, err = catalog.Target(scheme, host)

@@ -37,12 +37,14 @@ func (r *Reader) prunedHosts(ctx context.Context, principal, prefix string, p pa
 }
 
 // pruned returns what pruned tasks did that a filter may match, and says what is not known of them.
-func (r *Reader) pruned(ctx context.Context, principal string, f *filter, p page) (found []zanjir.PrunedHost, notes []string, err error) {
+func (r *Reader) pruned(ctx context.Context, principal string, f *filter, p page) (found []zanjir.PrunedHost,
+	notes []string, err error) {
 	if found, err = r.prunedHosts(ctx, principal, f.at.prefix(), p); err != nil {
 		return nil, nil, err
 	}
 	found = slices.DeleteFunc(found, func(h zanjir.PrunedHost) bool {
-		return h.Target == view.OtherHosts || !f.at.covers(h.Target) || f.Credential != "" && !slices.Contains(h.Credentials, f.Credential)
+		return h.Target == view.OtherHosts || !f.at.covers(h.Target) || f.Credential != "" &&
+			!slices.Contains(h.Credentials, f.Credential)
 	})
 	if len(found) > 0 {
 		notes = append(notes, "pruned tasks may match too. Only their totals by host are kept, for their whole life: "+
@@ -50,8 +52,9 @@ func (r *Reader) pruned(ctx context.Context, principal string, f *filter, p page
 	}
 	cut, err := r.prunedHosts(ctx, principal, view.OtherHosts+"/", p)
 	if len(cut) > 0 {
-		notes = append(notes, fmt.Sprintf("%d of the pruned tasks, such as %s, had more than the %d hosts that are kept: search the archive too",
-			len(cut), cut[0].TaskID, view.MostPrunedHosts))
+		notes = append(notes,
+			fmt.Sprintf("%d of the pruned tasks, such as %s, had more than the %d hosts that are kept: search the archive too",
+				len(cut), cut[0].TaskID, view.MostPrunedHosts))
 	}
 	return found, notes, err
 }

@@ -28,13 +28,16 @@ func (r *Reader) runs(ctx context.Context, within ledger.RunFilter, f *filter) i
 		runs := r.ledger.Find(ctx, within)
 		return func(yield func(foundRun, error) bool) {
 			for run, err := range runs {
+				if err == nil {
+					err = r.noteConnections(ctx, f, run.Task)
+				}
 				if !yield(foundRun{run, f}, err) {
 					return
 				}
 			}
 		}
 	}
-	if within.Task != "" || f.at.anywhere() {
+	if within.Task != "" || f.at.anywhere() || f.at.address {
 		return find("", f)
 	}
 	targets, err := r.targetsAt(ctx, f)

@@ -58,7 +58,8 @@ func (r *Reader) Scopes(service string) (*zanjir.Scopes, error) {
 		}
 	}
 	if answer.Scopes == nil {
-		return nil, refusal.New(refusal.NotFound, "there is no service %.60q with scopes; the nearest is %s", service, permission.Nearest(service, services))
+		return nil, refusal.New(refusal.NotFound, "there is no service %.60q with scopes; the nearest is %s", service,
+			permission.Nearest(service, services))
 	}
 	return answer, nil
 }

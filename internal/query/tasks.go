@@ -27,7 +27,8 @@ func (r *Reader) Tasks(ctx context.Context, c identity.Caller, q zanjir.TaskQuer
 		return nil, refusal.New(refusal.InvalidRequest, "the label %.60q is not KEY=VALUE", q.Labels[i])
 	}
 	if q.State != "" && !slices.Contains(TaskStates, q.State) {
-		return nil, refusal.New(refusal.InvalidRequest, "a task is %s, and not %.40q", strings.Join(TaskStates, " or "), q.State)
+		return nil, refusal.New(refusal.InvalidRequest, "a task is %s, and not %.40q",
+			strings.Join(TaskStates, " or "), q.State)
 	}
 	now := r.ledger.Now()
 	if q.State == "open" {
@@ -70,7 +71,8 @@ func (r *Reader) loadListed(ctx context.Context, t *task.Summary) (*task.State, 
 }
 
 // summaries returns a page of the matching tasks that were open in its span.
-func (r *Reader) summaries(ctx context.Context, c identity.Caller, principal string, p page, match func(task.Summary) bool) (found []task.Summary, next string, err error) {
+func (r *Reader) summaries(ctx context.Context, c identity.Caller, principal string, p page,
+	match func(task.Summary) bool) (found []task.Summary, next string, err error) {
 	f := ledger.TaskFilter{OpenAfter: p.since, Before: p.until}
 	if f.Principal, err = r.whose(ctx, c, principal); err != nil {
 		return nil, "", err

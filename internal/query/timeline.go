@@ -59,10 +59,16 @@ type rewind struct {
 
 // Timeline returns the latest moments. Whatever the filter, the revocations that bear on it are among them.
 func (r *Reader) Timeline(ctx context.Context, v *View, q TimelineQuery) (*Timeline, error) {
-	w := &rewind{View: v, under: v.Step(max(q.Under, task.Root)), below: v.below(q.Under), outcomes: map[task.Ref]*task.Outcome{}}
+	w := &rewind{
+		View: v, under: v.Step(max(q.Under, task.Root)), below: v.below(q.Under),
+		outcomes: map[task.Ref]*task.Outcome{},
+	}
 	var err error
 	if w.filter, err = q.read(); err != nil {
 		return nil, err
+	}
+	if err := r.noteConnections(ctx, w.filter, v.ID); err != nil {
+		return nil, r.ledger.Unavailable(err)
 	}
 	first, last := w.span()
 	low := task.Ref(0)
@@ -86,7 +92,8 @@ func (r *Reader) Timeline(ctx context.Context, v *View, q TimelineQuery) (*Timel
 		high = min(high, q.Before-1)
 	}
 	var found []*task.Entry
-	for size, ahead := task.Ref(firstWindow), task.Ref(firstWindow); high > low && len(found) <= timelinePage && size < timelineReach; size, ahead = 2*size, 0 {
+	ahead := task.Ref(firstWindow)
+	for size := task.Ref(firstWindow); high > low && len(found) <= timelinePage && size < timelineReach; size *= 2 {
 		from := high - min(size, high-low)
 		more, err := w.read(ctx, r.ledger, from, high, ahead)
 		if err != nil {
@@ -95,10 +102,12 @@ func (r *Reader) Timeline(ctx context.Context, v *View, q TimelineQuery) (*Timel
 		slices.Reverse(more)
 		found = append(found, more...)
 		high = from
+		ahead = 0
 	}
 	t := &Timeline{}
 	if len(found) > timelinePage {
-		found, t.Older = found[:timelinePage], found[timelinePage-1].Seq
+		found = found[:timelinePage]
+		t.Older = found[timelinePage-1].Seq
 	} else if high > low {
 		t.Older = high + 1
 	}
@@ -143,9 +152,9 @@ func (w *rewind) span() (first, last task.Time) {
 func (w *rewind) matches(e *task.Entry) bool {
 	switch b := e.Body.(type) {
 	case *task.Action:
-		return w.filter.matches(e) && w.below(b.Step)
+		return w.filter.matches(w.ID, e) && w.below(b.Step)
 	case *task.SpawnRefused:
-		return w.filter.matches(e) && w.below(b.Step)
+		return w.filter.matches(w.ID, e) && w.below(b.Step)
 	case *task.Unlisted:
 		return w.filter.Decision != "allow" && w.below(b.Grant) // Any of them may have matched.
 	case *task.Opened, *task.Granted:
@@ -158,7 +167,8 @@ func (w *rewind) matches(e *task.Entry) bool {
 }
 
 // read returns the matches in (from, to], and notes the outcomes there and a little ahead.
-func (w *rewind) read(ctx context.Context, l *ledger.Ledger, from, to, ahead task.Ref) (found []*task.Entry, err error) {
+func (w *rewind) read(ctx context.Context, l *ledger.Ledger, from, to, ahead task.Ref) (found []*task.Entry,
+	err error) {
 	for raw, err := range l.Entries(ctx, w.ID, from) {
 		if err != nil {
 			return nil, err

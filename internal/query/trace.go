@@ -21,7 +21,10 @@ func (r *Reader) Trace(ctx context.Context, c identity.Caller, q zanjir.TraceQue
 	if err != nil {
 		return nil, err
 	}
-	t := &zanjir.Trace{Tasks: []zanjir.Task{}, Grants: []zanjir.Grant{}, Steps: []zanjir.Step{}, Targets: []zanjir.Target{}}
+	t := &zanjir.Trace{
+		Tasks: []zanjir.Task{}, Grants: []zanjir.Grant{}, Steps: []zanjir.Step{},
+		Targets: []zanjir.Target{},
+	}
 	subject := strings.TrimSpace(q.Subject)
 	if prefix, id, ref, ok := task.ParseAny(subject, task.TaskPrefix, task.GrantPrefix, task.StepPrefix); ok {
 		s, err := r.Load(ctx, c, id)
@@ -34,7 +37,8 @@ func (r *Reader) Trace(ctx context.Context, c identity.Caller, q zanjir.TraceQue
 		return t, r.traceBelow(ctx, t, s, ref, p, q.Reach)
 	}
 	if !strings.Contains(subject, ":") {
-		return nil, refusal.New(refusal.InvalidRequest, "%.60q is not a principal (KIND:NAME) or the id of a task, grant or step: for a host or an action, use `zanjir why`", subject)
+		return nil, refusal.New(refusal.InvalidRequest,
+			"%.60q is not a principal (KIND:NAME) or the id of a task, grant or step: for a host or an action, use `zanjir why`", subject)
 	}
 	found, next, err := r.summaries(ctx, c, subject, p, func(task.Summary) bool { return true })
 	if err != nil {
@@ -56,7 +60,8 @@ func (r *Reader) Trace(ctx context.Context, c identity.Caller, q zanjir.TraceQue
 }
 
 // traceBelow adds the steps from top down, with the path that leads to top.
-func (r *Reader) traceBelow(ctx context.Context, t *zanjir.Trace, s *task.State, top task.Ref, p page, reach bool) error {
+func (r *Reader) traceBelow(ctx context.Context, t *zanjir.Trace, s *task.State, top task.Ref, p page,
+	reach bool) error {
 	tallies, err := r.tallies(ctx, s, p, &filter{})
 	if err != nil {
 		return err

@@ -55,7 +55,10 @@ func (r *Reader) Usage(ctx context.Context, v *View, g *task.Grant) (*Usage, err
 		inScope[p.Scope]++
 	}
 	for _, scope := range slices.Sorted(maps.Keys(wanted)) {
-		u.Wanted = append(u.Wanted, Use{Permission: scope, Count: wanted[scope], Partial: v.Tallies.Partial, Exceeded: inScope[scope] > 0})
+		u.Wanted = append(u.Wanted, Use{
+			Permission: scope, Count: wanted[scope], Partial: v.Tallies.Partial,
+			Exceeded: inScope[scope] > 0,
+		})
 	}
 	var shared []int
 	for i, p := range held {

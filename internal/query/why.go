@@ -73,6 +73,7 @@ func (r *Reader) readWhyQuery(ctx context.Context, c identity.Caller, q zanjir.W
 	if s.filter, err = by.read(); err != nil {
 		return nil, err
 	}
+	s.filter.since = s.page.since
 	r.ledger.Flush()
 	s.principal, err = r.whose(ctx, c, "")
 	return s, err
@@ -100,7 +101,10 @@ func (r *Reader) whyAction(ctx context.Context, c identity.Caller, id task.ID, r
 
 // chain is given the tallies of one step, earliest first.
 func (v *View) chain(tallies []task.Tally) zanjir.Chain {
-	c := zanjir.Chain{Principal: v.Task.Principal, Login: v.ShowLogin(), TaskID: string(v.ID), Purpose: v.Task.Purpose, First: tallies[0].First.Shown()}
+	c := zanjir.Chain{
+		Principal: v.Task.Principal, Login: v.ShowLogin(), TaskID: string(v.ID),
+		Purpose: v.Task.Purpose, First: tallies[0].First.Shown(),
+	}
 	c.Grants, c.Steps = v.Path(tallies[0].Like.Step)
 	var last task.Time
 	for _, t := range tallies {
@@ -131,7 +135,8 @@ type search struct {
 	last   position
 }
 
-// A lead is a chain or, without a view, a task whose chains come no earlier.
+// A lead is a chain that is yet to be listed. One with no view stands for a task that
+// is not loaded yet, and none of that task's chains is earlier than its position.
 type lead struct {
 	position
 	view    *View

@@ -47,8 +47,8 @@ func (s *Server) Environment() *zanjir.Environment {
 			env.HiddenFiles = append(env.HiddenFiles, files...)
 		}
 	}
-	if hook := s.config.Load().Webhook; hook != nil {
-		variables, files := hook.Secret.Sources()
+	for _, secret := range s.config.Load().WebhookSecrets() {
+		variables, files := secret.Sources()
 		env.Hidden = append(env.Hidden, variables...)
 		env.HiddenFiles = append(env.HiddenFiles, files...)
 	}

@@ -80,6 +80,7 @@ func (s *Server) accept(listener net.Listener, h http.Handler) *http.Server {
 }
 
 func (s *Server) serve(console http.Handler, cleanup *closers) error {
+	s.watch(cleanup)
 	// This listener outlasts the drain, so that a probe can watch it.
 	cleanup.add(s.accept(s.consoleListener, console).Close)
 

@@ -37,6 +37,11 @@ type Action struct {
 	Agent string `json:"agent,omitempty"`
 	// Writes says that the request may change something, by the catalog that classified it.
 	Writes bool `json:"writes,omitempty"`
+	// Node is the one that decided, and Client is the address that called it.
+	Node   string `json:"node,omitempty"`
+	Client string `json:"client,omitempty"`
+	// SpanID goes with TraceID. Both are as the caller claimed them.
+	SpanID string `json:"span_id,omitempty"`
 }
 
 // A Basis says how an action was placed on its grant and step.
@@ -90,6 +95,9 @@ func (a *Action) fields(c *codec) {
 	c.number(18, &a.Reader)
 	c.text(19, &a.Agent)
 	c.flag(20, &a.Writes)
+	c.text(21, &a.Node)
+	c.text(22, &a.Client)
+	c.text(23, &a.SpanID)
 }
 
 // Outcome says how an allowed action ended.
@@ -107,6 +115,9 @@ type Outcome struct {
 	// QueryDigest and BodyDigest are of what was sent, under the salt in the request's receipt.
 	QueryDigest Hash `json:"query_digest,omitzero"`
 	BodyDigest  Hash `json:"body_digest,omitzero"`
+	// Local and Remote are the two ends of the connection upstream, or to the onward proxy.
+	Local  string `json:"local,omitempty"`
+	Remote string `json:"remote,omitempty"`
 }
 
 // Usage counts the tokens of model calls, as their answers gave them.
@@ -139,4 +150,6 @@ func (o *Outcome) fields(c *codec) {
 	c.flag(11, &o.Partial)
 	c.hash(12, &o.QueryDigest)
 	c.hash(13, &o.BodyDigest)
+	c.text(14, &o.Local)
+	c.text(15, &o.Remote)
 }

@@ -87,7 +87,8 @@ func (b *Block) Refusal() *refusal.Error {
 	if b.Expires != 0 {
 		end = b.Expires.String()
 	}
-	return refusal.New(refusal.Blocked, "%s blocked %s for %s, as %s, until %s: %s", b.By, what, b.Key(), b.ID, end, b.Reason)
+	return refusal.New(refusal.Blocked, "%s blocked %s for %s, as %s, until %s: %s", b.By, what, b.Key(), b.ID,
+		end, b.Reason)
 }
 
 // Blocks holds blocks by their Key. No list in it is ever changed in place, so a shallow copy is a whole one.

@@ -58,11 +58,14 @@ func LikeOf(body Body) (Like, bool) {
 	return Like{}, false
 }
 
-// IsWrite reports whether the action changes something. An entry from before
-// effects were recorded is judged by its method and its scope's name.
+// IsWrite reports whether the action may change something. An entry that names no node is from
+// before effects were recorded, and is judged by its method and its scope's name.
 func (a *Action) IsWrite() bool {
+	if a.Writes || a.Node != "" && a.Scope != "" {
+		return a.Writes
+	}
 	safe := a.Method == "GET" || a.Method == "HEAD" || a.Method == "OPTIONS"
-	return a.Writes || !safe && a.Reader == 0 && !strings.HasSuffix(a.Scope, ".read")
+	return !safe && !strings.HasSuffix(a.Scope, ".read")
 }
 
 // Add counts an action or a refused spawn, and ignores any other entry.

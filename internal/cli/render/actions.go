@@ -58,7 +58,11 @@ func Action(w io.Writer, a zanjir.Action) error {
 	row("or from", strings.Join(a.Among, ", "))
 	if o := a.Outcome; o != nil {
 		row("tokens", view.Tokens(o.Usage))
+		row("local", o.Local)
+		row("remote", o.Remote)
 	}
+	row("client", a.Client)
+	row("node", a.Node)
 	return t.Flush()
 }
 

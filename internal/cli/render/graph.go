@@ -87,7 +87,8 @@ func FromChains(chains []zanjir.Chain, all bool) *Graph {
 func (g *Graph) AddPruned(hosts []zanjir.PrunedHost) {
 	for _, h := range hosts {
 		n := fromTask(zanjir.Task{ID: h.TaskID, Principal: h.Principal, Pruned: true})
-		n.note("%s: %s, %s, %d denied  %s", h.Target, Count(h.Reads, "read"), Count(h.Writes, "write"), h.Denied, span(h.First, h.Last))
+		n.note("%s: %s, %s, %d denied  %s", h.Target, Count(h.Reads, "read"), Count(h.Writes, "write"), h.Denied,
+			span(h.First, h.Last))
 		if len(h.Credentials) > 0 {
 			n.note("credential %s", strings.Join(h.Credentials, ", "))
 		}
@@ -145,7 +146,8 @@ func fromSteps(group collapse.Group) *node {
 		if len(group) > 1 {
 			first = "the first was "
 		}
-		n.notes = []string{fmt.Sprintf("%sasked for by the model call %s, as %s", first, step.ModelAction, cmp.Or(step.CallID, "-"))}
+		n.notes = []string{fmt.Sprintf("%sasked for by the model call %s, as %s", first, step.ModelAction,
+			cmp.Or(step.CallID, "-"))}
 	}
 	return n
 }
@@ -169,7 +171,8 @@ func (b builder) fromDeeds(all []collapse.Deeds) (nodes []*node) {
 		others[d.Target.Target] = true
 	}
 	if reads > 0 {
-		title := fmt.Sprintf("allowed ×%d  reads of %s, with no credential (--all lists each)", reads, Count(len(others), "more host"))
+		title := fmt.Sprintf("allowed ×%d  reads of %s, with no credential (--all lists each)", reads,
+			Count(len(others), "more host"))
 		nodes = append(nodes, &node{title: title, colour: "green", time: last})
 	}
 	return nodes

@@ -1,7 +1,8 @@
-// Package alert announces each new approval, signed as Standard Webhooks has it.
+// Package alert tells people, by webhooks signed as Standard Webhooks has it, of
+// each new approval and of what the rules under alerts look for.
 //
-// An announcement is a courtesy, and the ledger is the record: a receiver that is
-// slow or down delays no request, and loses nothing that the API does not list.
+// The ledger is the record, and this package only reads it or is told of it. So
+// a receiver that is slow or down delays no request.
 package alert
 
 import (
@@ -18,116 +19,59 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/credential"
 )
 
-const (
-	// maxUnderWay bounds what a receiver that is down can make the server hold.
-	maxUnderWay = 256
-	timeout     = 10 * time.Second
-)
+// timeout bounds one attempt.
+const timeout = 10 * time.Second
 
 // pauses come before each attempt.
 var pauses = []time.Duration{0, time.Second, 5 * time.Second, 30 * time.Second, 2 * time.Minute}
 
-// Options are the parts that an Announcer is made of.
+// Options are what webhooks are sent with.
 type Options struct {
 	Config    func() *config.Config
 	Secrets   *credential.Resolver
 	Transport func() http.RoundTripper
-	Log       *slog.Logger
+	// Console is where browsers reach the console.
+	Console string
+	Log     *slog.Logger
 }
 
-// An Announcer is safe for concurrent use.
-type Announcer struct {
-	Options
-	ctx      context.Context
-	cancel   context.CancelFunc
-	underWay chan struct{}
-
-	mu         sync.Mutex
-	deliveries sync.WaitGroup
+// message returns the body of a webhook.
+func message(kind string, at time.Time, text string, data any) ([]byte, error) {
+	return json.Marshal(map[string]any{"type": kind, "timestamp": at, "text": text, "data": data})
 }
 
-// New returns an Announcer that sends to the webhook of the catalog in force.
-func New(o Options) *Announcer {
-	ctx, cancel := context.WithCancel(context.Background())
-	return &Announcer{Options: o, ctx: ctx, cancel: cancel, underWay: make(chan struct{}, maxUnderWay)}
-}
-
-// Announce does not block.
-func (a *Announcer) Announce(approval zanjir.Approval) {
-	hook := a.Config().Webhook
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if hook == nil || a.ctx.Err() != nil {
-		return
-	}
-	failed := func(cause any) { a.Log.Warn("an approval was not announced", "approval", approval.ID, "cause", cause) }
-	select {
-	case a.underWay <- struct{}{}:
-		a.deliveries.Go(func() {
-			defer func() { <-a.underWay }()
-			if err := a.deliver(hook, approval); err != nil {
-				failed(err)
-			}
-		})
-	default:
-		failed("too many announcements are waiting for approval_webhook")
-	}
-}
-
-// Close abandons the announcements that are under way.
-func (a *Announcer) Close() {
-	a.mu.Lock()
-	a.cancel()
-	a.mu.Unlock()
-	a.deliveries.Wait()
-}
-
-func (a *Announcer) deliver(hook *config.Webhook, approval zanjir.Approval) error {
-	body, err := json.Marshal(map[string]any{"type": "approval.requested", "timestamp": approval.AskedAt, "data": approval})
-	if err != nil {
-		return err
-	}
-	for _, pause := range pauses {
-		select {
-		case <-a.ctx.Done():
-			return errors.Join(err, a.ctx.Err())
-		case <-time.After(pause):
-		}
-		if err = a.send(hook, approval.ID, body); err == nil {
-			break
-		}
-		a.Log.Info("approval_webhook failed", "approval", approval.ID, "cause", err)
-	}
-	return err
-}
-
-func (a *Announcer) send(hook *config.Webhook, id string, body []byte) error {
-	ctx, cancel := context.WithTimeout(a.ctx, timeout)
+func (s *Options) send(ctx context.Context, hook *config.Webhook, id string, body []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	key, err := a.key(ctx, hook)
+	address, err := s.address(ctx, hook)
 	if err != nil {
 		return err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, hook.URL, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
 	now := strconv.FormatInt(time.Now().Unix(), 10)
-	mac := hmac.New(sha256.New, key)
-	fmt.Fprintf(mac, "%s.%s.%s", id, now, body)
-	req.Header = http.Header{
-		"Content-Type": {"application/json"}, "Webhook-Id": {id}, "Webhook-Timestamp": {now},
-		"Webhook-Signature": {"v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))},
+	req.Header = http.Header{"Content-Type": {"application/json"}, "Webhook-Id": {id}, "Webhook-Timestamp": {now}}
+	if hook.Secret != nil {
+		key, err := s.key(ctx, hook.Secret)
+		if err != nil {
+			return err
+		}
+		mac := hmac.New(sha256.New, key)
+		fmt.Fprintf(mac, "%s.%s.%s", id, now, body)
+		req.Header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
 	}
-	client := http.Client{Transport: a.Transport(), CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := http.Client{
+		Transport:     s.Transport(),
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	resp, err := client.Do(req)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return failed.Err // The URL may itself be a secret.
@@ -139,15 +83,27 @@ func (a *Announcer) send(hook *config.Webhook, id string, body []byte) error {
 	return err
 }
 
-func (a *Announcer) key(ctx context.Context, hook *config.Webhook) ([]byte, error) {
-	secret, err := a.Secrets.SigningKey(ctx, hook.Secret)
+func (s *Options) address(ctx context.Context, hook *config.Webhook) (string, error) {
+	if hook.URLSource == nil {
+		return hook.URL, nil
+	}
+	address, err := s.Secrets.SigningKey(ctx, hook.URLSource)
+	address = strings.TrimSpace(address)
+	if err == nil && !config.IsWebhookURL(address) {
+		err = fmt.Errorf("%s does not hold a URL", hook.URLSource.Name())
+	}
+	return address, err
+}
+
+func (s *Options) key(ctx context.Context, source *credential.Spec) ([]byte, error) {
+	secret, err := s.Secrets.SigningKey(ctx, source)
 	encoded, ok := strings.CutPrefix(strings.TrimSpace(secret), "whsec_")
 	if err != nil || !ok {
 		return []byte(encoded), err
 	}
 	key, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil {
-		return nil, fmt.Errorf("%s begins whsec_, but what follows is not base64", hook.Secret.Name())
+		return nil, fmt.Errorf("%s begins whsec_, but what follows is not base64", source.Name())
 	}
 	return key, nil
 }

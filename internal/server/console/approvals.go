@@ -15,7 +15,8 @@ func (c *Console) approvals(v *visit) (err error) {
 		*visit
 		*zanjir.Approvals
 	}{visit: v}
-	if p.Approvals, err = c.Query.Approvals(v.r.Context(), v.Caller, zanjir.ApprovalQuery{Page: zanjir.Page{Cursor: v.Param("cursor")}}); err != nil {
+	if p.Approvals, err = c.Query.Approvals(v.r.Context(), v.Caller,
+		zanjir.ApprovalQuery{Page: zanjir.Page{Cursor: v.Param("cursor")}}); err != nil {
 		return err
 	}
 	return v.show("approvals", p)
@@ -49,7 +50,8 @@ func (c *Console) answer(v *visit) error {
 		answer.Approve = true
 		answer.ForGrant = v.Param("permission")
 		if answer.ForGrant == "" {
-			err = refusal.New(refusal.InvalidRequest, "name the permission to approve for the grant, or approve this request once")
+			err = refusal.New(refusal.InvalidRequest,
+				"name the permission to approve for the grant, or approve this request once")
 		}
 	default:
 		err = refusal.New(refusal.InvalidRequest, "the form holds no answer: press one of its buttons")

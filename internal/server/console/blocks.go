@@ -37,7 +37,10 @@ func (c *Console) blocks(v *visit) error {
 }
 
 func (v *visit) blockRequest() zanjir.BlockRequest {
-	return zanjir.BlockRequest{Subject: v.Param("subject"), Credential: v.Param("credential"), Writes: v.Param("writes") != ""}
+	return zanjir.BlockRequest{
+		Subject: v.Param("subject"), Credential: v.Param("credential"),
+		Writes: v.Param("writes") != "",
+	}
 }
 
 // askBlock shows what a dry run says, above the form that makes the block.

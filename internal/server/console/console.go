@@ -152,14 +152,17 @@ func (c *Console) admit(v *visit) error {
 	// Only a name that someone else controls can be pointed at this server.
 	host := (&url.URL{Host: v.r.Host}).Hostname()
 	if _, err := netip.ParseAddr(host); err != nil && host != "localhost" && !strings.EqualFold(host, c.URL.Hostname()) {
-		return refusal.New(refusal.Forbidden, "this console does not answer to the name %.100q: give its address to `zanjir serve --console-url`", host)
+		return refusal.New(refusal.Forbidden,
+			"this console does not answer to the name %.100q: give its address to `zanjir serve --console-url`", host)
 	}
 	if c.origins.Check(v.r) != nil {
-		return refusal.New(refusal.Forbidden, "this form was sent from another site, so nothing was done: open the console itself and try again")
+		return refusal.New(refusal.Forbidden,
+			"this form was sent from another site, so nothing was done: open the console itself and try again")
 	}
 	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxForm)
 	if v.r.ParseForm() != nil {
-		return refusal.New(refusal.InvalidRequest, "the address or the form is malformed, or longer than %d MiB: check that the link is whole", maxForm>>20)
+		return refusal.New(refusal.InvalidRequest,
+			"the address or the form is malformed, or longer than %d MiB: check that the link is whole", maxForm>>20)
 	}
 	return nil
 }

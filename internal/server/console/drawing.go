@@ -97,7 +97,8 @@ func draw(v *visit, g *query.Graph, q query.GraphQuery) *drawing {
 	}
 	targets := map[string]*target{}
 	for _, e := range g.Targets {
-		t := &target{Edge: e, Link: v.With("target", e.Target, "before", "", "hosts", ""), Chosen: e.Matched && q.Target != ""}
+		t := &target{Edge: e, Link: v.With("target", e.Target, "before", "", "hosts", "")}
+		t.Chosen = e.Matched && q.Target != ""
 		if t.Chosen {
 			t.Link = v.With("target", "", "before", "")
 		}
@@ -111,7 +112,10 @@ func draw(v *visit, g *query.Graph, q query.GraphQuery) *drawing {
 
 // place gives a node and its descendants their rows, from the top down.
 func (d *drawing) place(v *visit, n *query.Node, chosen string, targets map[string]*target, depth int) *row {
-	r := &row{Node: n, Flat: depth >= mostIndents, Lines: linesOf(n), Reached: first(n.Edges, 3), Link: v.With("at", n.Step.ID, "before", "")}
+	r := &row{
+		Node: n, Flat: depth >= mostIndents, Lines: linesOf(n), Reached: first(n.Edges, 3),
+		Link: v.With("at", n.Step.ID, "before", ""),
+	}
 	switch {
 	case n.Group != "":
 		r.Link = v.With("open", n.Group, "like", "1", "page", "", "hosts", "")
@@ -149,7 +153,8 @@ func linesOf(n *query.Node) (lines []line) {
 		lines = append(lines, line{"write", "wrote", count(n.Writes, "time") + ", to " + some(written(n.Edges))})
 	}
 	if n.Unplaced > 0 {
-		lines = append(lines, line{"write", "unplaced", count(n.Unplaced, "request") + " of this grant or one of its sub-agents"})
+		lines = append(lines, line{"write", "unplaced",
+			count(n.Unplaced, "request") + " of this grant or one of its sub-agents"})
 	}
 	return slices.DeleteFunc(lines, func(l line) bool { return l.Text == "" })
 }

@@ -76,11 +76,13 @@ func (c *Console) finishSignIn(v *visit) error {
 	if err != nil {
 		return err
 	} else if s.Secret == "" || subtle.ConstantTimeCompare([]byte(v.Param("state")), []byte(s.State())) == 0 {
-		return refusal.New(refusal.Unauthenticated, "this sign-in was not begun in this browser, or is more than %.0f minutes old: start again", identity.LinkLife.Minutes())
+		return refusal.New(refusal.Unauthenticated,
+			"this sign-in was not begun in this browser, or is more than %.0f minutes old: start again", identity.LinkLife.Minutes())
 	}
 	http.SetCookie(v.w, c.pending("", -1))
 	if v.Param("code") == "" {
-		return refusal.New(refusal.Unauthenticated, "%s did not sign you in: %.300s", s.Provider.Issuer, cmp.Or(v.Param("error_description"), v.Param("error"), "it gave no reason"))
+		return refusal.New(refusal.Unauthenticated, "%s did not sign you in: %.300s", s.Provider.Issuer,
+			cmp.Or(v.Param("error_description"), v.Param("error"), "it gave no reason"))
 	}
 	login, err := c.Identity.Verifier.Finish(v.r.Context(), s, v.Param("code"))
 	if err != nil {

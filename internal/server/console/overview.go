@@ -21,7 +21,8 @@ type span struct {
 	length      time.Duration
 }
 
-var spans = []span{{"15m", "15 minutes", 15 * time.Minute}, {"1h", "hour", time.Hour}, {"24h", "24 hours", 24 * time.Hour}, {"7d", "7 days", 7 * 24 * time.Hour}}
+var spans = []span{{"15m", "15 minutes", 15 * time.Minute}, {"1h", "hour", time.Hour},
+	{"24h", "24 hours", 24 * time.Hour}, {"7d", "7 days", 7 * 24 * time.Hour}}
 
 func (c *Console) overview(v *visit) (err error) {
 	v.Title = "Overview"
@@ -52,7 +53,8 @@ func (c *Console) overview(v *visit) (err error) {
 	if p.Activity, err = c.Query.Activity(ctx, v.Caller, p.Span.length); err != nil {
 		return err
 	}
-	if p.Tasks, err = c.Query.Tasks(ctx, v.Caller, zanjir.TaskQuery{State: "open", Page: zanjir.Page{Limit: listed}}); err != nil {
+	if p.Tasks, err = c.Query.Tasks(ctx, v.Caller,
+		zanjir.TaskQuery{State: "open", Page: zanjir.Page{Limit: listed}}); err != nil {
 		return err
 	}
 	if p.Open, err = c.Query.CountOpen(ctx, v.Caller, mostCounted); err != nil {

@@ -26,7 +26,8 @@ type revokePage struct {
 func (c *Console) askRevoke(v *visit) error { return c.preview(v, nil) }
 
 func (c *Console) revoke(v *visit) error {
-	ended, err := c.Authority.Revoke(v.r.Context(), v.Caller, zanjir.RevokeRequest{Subject: v.r.PathValue("subject"), Reason: v.Param("reason")})
+	ended, err := c.Authority.Revoke(v.r.Context(), v.Caller,
+		zanjir.RevokeRequest{Subject: v.r.PathValue("subject"), Reason: v.Param("reason")})
 	if err == nil {
 		return v.redirect(pageOf(ended.Subject))
 	}
@@ -44,7 +45,10 @@ func (c *Console) preview(v *visit, failed *zanjir.Error) error {
 	if err != nil {
 		return err
 	}
-	p := revokePage{visit: v, Kind: "principal", Name: would.Subject, Principal: would.Subject, Would: would, Problem: failed}
+	p := revokePage{
+		visit: v, Kind: "principal", Name: would.Subject, Principal: would.Subject, Would: would,
+		Problem: failed,
+	}
 	_, id, _, inTask := task.ParseAny(would.Subject, task.TaskPrefix, task.GrantPrefix)
 	if inTask {
 		view, top, err := c.Query.Inspect(ctx, v.Caller, would.Subject)
@@ -60,7 +64,8 @@ func (c *Console) preview(v *visit, failed *zanjir.Error) error {
 		}
 		p.Stopped, p.Left = view.Split(top.Ref)
 	}
-	if p.Tasks, err = c.Query.Tasks(ctx, v.Caller, zanjir.TaskQuery{Principal: p.Principal, State: "open", Page: zanjir.Page{Limit: listed}}); err != nil {
+	if p.Tasks, err = c.Query.Tasks(ctx, v.Caller,
+		zanjir.TaskQuery{Principal: p.Principal, State: "open", Page: zanjir.Page{Limit: listed}}); err != nil {
 		return err
 	}
 	p.Tasks.Tasks = slices.DeleteFunc(p.Tasks.Tasks, func(t zanjir.Task) bool { return t.ID == string(id) })

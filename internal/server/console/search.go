@@ -2,8 +2,10 @@ package console
 
 import (
 	"cmp"
+	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -121,6 +123,8 @@ type visitsPage struct {
 	Target, Credential, Host string
 	Began                    time.Time
 	Near                     []zanjir.Host
+	// Blockable are the hosts to offer a block of.
+	Blockable []string
 	// HasPath says that only a part of the host was searched, and Word that the text may not be meant as a host.
 	HasPath, Word bool
 }
@@ -128,6 +132,25 @@ type visitsPage struct {
 // Within returns the address of a task's page, with the search as its filter.
 func (p *visitsPage) Within(id string, more ...string) string {
 	return link(pageOf(id), url.Values{"target": {p.Target}, "credential": {p.Credential}}, more...)
+}
+
+// blockable returns the host that was searched for. A block matches targets, so for an address it
+// returns those reached.
+func (p *visitsPage) blockable() (hosts []string) {
+	name, _ := task.SplitTarget(p.Host)
+	if _, err := netip.ParseAddr(strings.Trim(name, "[]")); err != nil || len(p.Tasks) == 0 {
+		return []string{p.Host}
+	}
+	for _, t := range p.Tasks {
+		for _, path := range t.Paths {
+			for _, d := range path.Deeds {
+				if host, _ := task.SplitTarget(d.Target.Target); host != "" && !slices.Contains(hosts, host) {
+					hosts = append(hosts, host)
+				}
+			}
+		}
+	}
+	return first(hosts, 3)
 }
 
 // visits shows who reached a place, or used a credential.
@@ -149,6 +172,7 @@ func (c *Console) visits(v *visit, q zanjir.WhyQuery) (err error) {
 	if v.Blocks, err = c.Query.BlocksOn(ctx, v.Caller, q.Target, q.Credential, ""); err != nil {
 		return err
 	}
+	p.Blockable = p.blockable()
 	v.Live = len(p.Tasks) > 0
 	if v.Live || len(p.Pruned) > 0 || q.Target == "" || v.Mistake != nil {
 		return v.show("visits", p)

@@ -74,7 +74,10 @@ func (c *Console) task(v *visit) error {
 		}
 	}
 
-	q := query.GraphQuery{Filter: filter, Like: v.Param("like") != "", Page: v.number("page"), TargetPage: v.number("hosts")}
+	q := query.GraphQuery{
+		Filter: filter, Like: v.Param("like") != "", Page: v.number("page"),
+		TargetPage: v.number("hosts"),
+	}
 	if v.Param("at") != "" {
 		q.Chosen = p.Step.ID
 	}

@@ -50,8 +50,7 @@ func (s *Server) AppendCodingRun(subagents, commands int) (run CodingRun) {
 		usual := task.Usage{InputTokens: 1000, OutputTokens: 10}
 		subagent := func(parent task.Ref, kind, name string, allow ...string) task.Ref {
 			step, _ := toolCall(parent, "Agent", usual)
-			_, token := id.NewToken()
-			terms := task.Terms{Actor: kind, Allow: allow, Expires: w.State.Grant(task.Root).Expires, Token: token}
+			terms := task.Terms{Actor: kind, Allow: allow, Expires: w.State.Grant(task.Root).Expires}
 			return add(&task.Granted{Terms: terms, Parent: parent, Step: step, AgentID: name, AgentType: kind, Host: task.Root})
 		}
 		for i := range commands {

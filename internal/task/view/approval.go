@@ -21,9 +21,12 @@ func (v *View) ShowApproval(a *task.Approval) zanjir.Approval {
 	q := a.Asked
 	g := v.Grant(q.Grant)
 	out := zanjir.Approval{
-		ID: v.ID.Name(task.ApprovalPrefix, a.Ref), State: v.ApprovalState(a), Principal: v.Task.Principal, TaskID: string(v.ID), Purpose: v.Task.Purpose,
-		GrantID: v.ID.Name(task.GrantPrefix, g.Ref), Actor: g.Actor, Scope: q.Scope, Target: q.Target, Method: q.Method, Path: q.Path,
-		Fields: Fields(q.Fields), Needed: g.Needed(q.Scope, q.Fields), AskedAt: a.Time.Shown(), ExpiresAt: a.Expires().Shown(),
+		ID: v.ID.Name(task.ApprovalPrefix, a.Ref), State: v.ApprovalState(a), Principal: v.Task.Principal,
+		TaskID: string(v.ID), Purpose: v.Task.Purpose,
+		GrantID: v.ID.Name(task.GrantPrefix, g.Ref), Actor: g.Actor, Scope: q.Scope, Target: q.Target,
+		Method: q.Method, Path: q.Path,
+		Fields: Fields(q.Fields), Needed: g.Needed(q.Scope, q.Fields), AskedAt: a.Time.Shown(),
+		ExpiresAt: a.Expires().Shown(),
 	}
 	out.Grants, out.Steps = v.Path(q.Step)
 	if a.Answer != nil {

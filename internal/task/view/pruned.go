@@ -23,7 +23,10 @@ const OtherHosts = "*"
 func PrunedHosts(s *task.State) []zanjir.PrunedHost {
 	byTarget := map[string]*zanjir.PrunedHost{}
 	of := func(target string) *zanjir.PrunedHost {
-		return &zanjir.PrunedHost{TaskID: string(s.ID), Principal: s.Task.Principal, Host: zanjir.Host{Target: target, Tasks: 1}}
+		return &zanjir.PrunedHost{
+			TaskID: string(s.ID), Principal: s.Task.Principal,
+			Host: zanjir.Host{Target: target, Tasks: 1},
+		}
 	}
 	for _, t := range s.Tallies.Rows {
 		if t.Like.Target == "" {

@@ -169,7 +169,8 @@ func Action(id task.ID, principal, actor string, call task.ToolCall, e *task.Ent
 		Scope: a.Scope, Target: a.Target, Decision: Decision(a.Allowed()), Reason: string(a.Reason), Needed: a.Needed,
 		Method: a.Method, Path: a.Path, Fields: Fields(a.Fields), Credential: a.Credential, Catalog: a.Catalog, TraceID: a.TraceID,
 		ApprovalID: id.Name(task.ApprovalPrefix, a.Approval), Basis: a.Basis.String(), Among: among, Program: a.Program,
-		Effect: Effect(a.IsWrite()), Tool: call.Tool, CallID: call.CallID, ModelAction: id.Name(task.ActionPrefix, call.ModelAction),
+		Effect: Effect(a.IsWrite()), Node: a.Node, Client: a.Client,
+		Tool: call.Tool, CallID: call.CallID, ModelAction: id.Name(task.ActionPrefix, call.ModelAction),
 	}
 }
 
@@ -177,7 +178,7 @@ func Action(id task.ID, principal, actor string, call task.ToolCall, e *task.Ent
 func Outcome(o *task.Outcome) *zanjir.Outcome {
 	return &zanjir.Outcome{
 		Status: int(o.Status), Sent: o.Sent, Received: o.Received, MS: o.MS, Error: o.Error, Masked: o.Masked,
-		Usage: zanjir.Usage(o.Usage),
+		Usage: zanjir.Usage(o.Usage), Local: o.Local, Remote: o.Remote,
 	}
 }
 
