@@ -64,7 +64,8 @@ func (c *Client) RotateKey(ctx context.Context, name string, r KeyRotation) (*Pr
 	return call[Principal](ctx, c, "POST", principalPath(name)+"/rotate", r)
 }
 
-// EnablePrincipal lets a revoked principal open tasks again. Its revoked tasks stay revoked.
+// EnablePrincipal lets a revoked principal open tasks again. Its revoked tasks and its keys stay
+// ended, so the answer has a new key, unless the principal has none or is the owner and not the caller.
 func (c *Client) EnablePrincipal(ctx context.Context, name string) (*Principal, error) {
 	return call[Principal](ctx, c, "POST", principalPath(name)+"/enable", nil)
 }

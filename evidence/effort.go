@@ -86,6 +86,12 @@ func (f *effort) add(s *task.State, e *task.Entry, size int64) {
 			}
 		}
 		return
+	case *task.ClockRead:
+		if b.Reading < s.Clock() {
+			// Setting the clock back visits every grant, proof and action that a rate remembers.
+			f.work += int64(len(s.Grants)+len(s.Proofs.Spent)) + int64(s.Allowed)
+		}
+		return
 	case *task.Proved:
 		// One of the usual size takes the place of one that has been forgotten.
 		if len(s.Proofs.Spent) < f.proofs && size <= 64 {

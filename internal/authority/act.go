@@ -93,6 +93,10 @@ func (r *Request) Inspected(why *refusal.Error) {
 // Permit only once the allow is on disk. An error is a fault, never a denial.
 func (a *Authority) Act(ctx context.Context, r *Request) (Decision, error) {
 	began := time.Now()
+	if err := a.ledger.CheckClock(); err != nil {
+		a.hooks.Decided(0, err)
+		return Decision{}, err
+	}
 	r.prepare()
 	d, err := a.lockAndDecide(ctx, r)
 	if err != nil && d.Permit != nil {

@@ -18,8 +18,10 @@ import (
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-// Hooks are told what the authority does. None may block.
+// Hooks are told what the authority does. None of the functions may block.
 type Hooks struct {
+	// OwnerKey is given each new key of the owner.
+	OwnerKey OwnerKeyFile
 	// Asked is told of each new approval, once it is on disk.
 	Asked func(zanjir.Approval)
 	// Decided is told of each action: with nil for an allow, and else with the denial or the fault.

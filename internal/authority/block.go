@@ -162,6 +162,7 @@ func (a *Authority) Block(ctx context.Context, c identity.Caller, r zanjir.Block
 		all := system.State.System.Blocks
 		if i := slices.IndexFunc(all[b.Key()], func(old *task.Block) bool { return repeats(old.Blocked, b.Blocked) }); i >= 0 {
 			stored = all[b.Key()][i]
+			system.Confirm()
 			return nil
 		}
 		if err := admitBlock(c, all, system.Now); err != nil {

@@ -26,7 +26,7 @@ func (a *Authority) Try(ctx context.Context, c identity.Caller, r *Request) (d D
 		return a.tryCeiling(ctx, c, r)
 	}
 	err = a.ledger.ReadCurrent(ctx, c.Holder.Task, func(s *task.State) {
-		now := max(a.ledger.Now(), s.Time)
+		now := s.Now(a.ledger.Now())
 		from, why := senderOf(s, *c.Holder, r.StepID, now)
 		d = denied(why)
 		if why == nil {
@@ -102,7 +102,7 @@ func (a *Authority) Admit(ctx context.Context, h identity.Holder, service string
 	var why *refusal.Error
 	err = a.ledger.ReadCurrent(ctx, h.Task, func(s *task.State) {
 		var from sender
-		from, why = senderOf(s, h, "", max(a.ledger.Now(), s.Time))
+		from, why = senderOf(s, h, "", s.Now(a.ledger.Now()))
 		if why == nil {
 			why = a.blocked(a.serviceAttempt(s, from.grant, service), a.ledger.Now())
 			held = slices.Concat(from.grant.Allow().InScopes(all), from.grant.Ask().InScopes(all))

@@ -20,21 +20,20 @@ func (a *Authority) addEnding(w *ledger.Writer, entry task.Body) error {
 	return nil
 }
 
-// end counts the live grants from g down into result and, unless that is a dry
-// run or there are none, adds the entry that ends them.
+// end counts the live grants from g down into result and, unless that is a dry run, adds the entry
+// that ends them. It does so even if they have all expired, since the clock may be wrong.
 func (a *Authority) end(w *ledger.Writer, g *task.Grant, entry task.Body, result *zanjir.Ended) error {
-	ended := 0
-	g.EachLive(w.Now, func(*task.Grant) { ended++ })
-	result.Grants += ended
+	live, finished := 0, 0
+	g.EachLive(w.Now, func(*task.Grant) { live++ })
 	if entry.Kind() == task.KindRevoked {
 		// A sub-agent that has finished may be given more work, or have left a process behind.
-		g.EachUnbarred(func(*task.Grant) { ended++ })
+		g.EachUnbarred(func(*task.Grant) { finished++ })
 	}
-	if ended == 0 {
-		return nil
+	result.Grants += live
+	if live+finished > 0 {
+		result.Tasks = append(result.Tasks, string(w.State.ID))
 	}
-	result.Tasks = append(result.Tasks, string(w.State.ID))
-	if result.DryRun {
+	if result.DryRun || !g.Unended() && finished == 0 {
 		return nil
 	}
 	return a.addEnding(w, entry)
@@ -58,17 +57,26 @@ func controlled(s *task.State, c identity.Caller, ref task.Ref) (*task.Grant, er
 	return g, nil
 }
 
-// within runs change on a grant that the caller controls.
+// within runs change on a grant that the caller controls. Success is
+// answered only after a commit, even if change adds nothing.
 func (a *Authority) within(ctx context.Context, c identity.Caller, id task.ID, ref task.Ref, change func(*ledger.Writer, *task.Grant) error) error {
 	if c.Holder != nil && c.Holder.Task != id {
 		return refusal.New(refusal.Forbidden, "a token reaches nothing outside its own task")
 	}
-	return c.ExplainPruned(a.ledger.Append(ctx, id, func(w *ledger.Writer) error {
+	write := a.ledger.AppendUrgent
+	if c.Holder != nil {
+		write = a.ledger.Append // A task's own holders wait their turn.
+	}
+	return c.ExplainPruned(write(ctx, id, func(w *ledger.Writer) error {
 		g, err := controlled(w.State, c, ref)
 		if err != nil {
 			return err
 		}
-		return change(w, g)
+		if err := change(w, g); err != nil {
+			return err
+		}
+		w.Confirm()
+		return nil
 	}))
 }
 
@@ -92,10 +100,14 @@ func (a *Authority) CloseSubject(ctx context.Context, c identity.Caller, prefix 
 	result := &zanjir.Ended{Subject: subject}
 	return result, a.within(ctx, c, id, ref, func(w *ledger.Writer, g *task.Grant) error {
 		suspend := prefix == task.GrantPrefix && ref == task.Root && w.State.Task.Resume != ""
-		if g.Status(w.Now) != task.StatusLive || suspend && w.State.Suspended {
+		if !g.Unended() || suspend && w.State.Suspended {
 			return nil
 		}
-		if err := stillHolds(w, c); err != nil {
+		expired := g.Status(w.Now) == task.StatusExpired
+		if expired && suspend {
+			return nil
+		}
+		if err := stillHolds(w, c); err != nil && (!expired || refusal.CodeOf(err) != refusal.Expired) {
 			return err
 		}
 		if suspend {

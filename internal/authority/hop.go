@@ -43,7 +43,7 @@ func (p *Permit) closeHop() {
 	}
 	a := p.authority
 	_ = a.ledger.Append(context.Background(), p.Holder.Task, func(w *ledger.Writer) error {
-		if w.State.Grant(p.hop).Status(w.Now) != task.StatusLive {
+		if !w.State.Grant(p.hop).Unended() {
 			return nil
 		}
 		return a.addEnding(w, &task.Closed{Ending: task.Ending{Grant: p.hop, By: byGateway, Reason: "the call ended"}})

@@ -2,7 +2,6 @@ package authority
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/zanjir/zanjir"
@@ -12,6 +11,7 @@ import (
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/text/timespan"
 )
 
 // Enrol records a provider's principal as it stands at a login.
@@ -73,25 +73,30 @@ func exceeds(root *task.Grant, ceiling []string) bool {
 // ApplyRules revokes the open tasks whose logins could no longer open them under
 // the catalog in force, as lowering any ceiling does. It returns their ids.
 func (a *Authority) ApplyRules(ctx context.Context) ([]string, error) {
-	var ended zanjir.Ended
-	err := a.ledger.Transact(ctx, func(tx *ledger.Tx, system *ledger.Writer) error {
-		principals := system.State.System.Principals
-		if !slices.ContainsFunc(slices.Collect(maps.Values(principals)), func(p *task.Principal) bool { return p.Provider != "" }) {
-			return nil
-		}
-		var ids []task.ID
-		for t, err := range a.ledger.Tasks(ctx, ledger.TaskFilter{OpenAfter: system.Now}) {
-			if err != nil {
-				return err
-			} else if p := principals[t.Principal]; p != nil && p.Provider != "" {
-				ids = append(ids, t.ID)
+	enrolled := map[string]bool{}
+	// Once this has had the system's lock, every task that the old rules allowed is in the list.
+	err := a.ledger.Transact(ctx, func(_ *ledger.Tx, system *ledger.Writer) error {
+		for name, p := range system.State.System.Principals {
+			if p.Provider != "" {
+				enrolled[name] = true
 			}
 		}
-		ending := task.Ending{Grant: task.Root, By: "the server", Reason: "the rules under oidc no longer give its login what it holds"}
-		return a.revokeAmong(tx, ids, ending, &ended, func(s *task.State) bool {
+		return nil
+	})
+	if err != nil || len(enrolled) == 0 {
+		return nil, err
+	}
+	now := a.ledger.Now()
+	match := taskMatch{
+		// This runs at each start, so it does not load every task that ever expired.
+		listed: func(t task.Summary) bool { return enrolled[t.Principal] && now.Sub(t.Expires) < timespan.Day },
+		loaded: func(s *task.State) bool {
 			ceiling, err := a.earned(s.Task)
 			return err != nil || exceeds(s.Grant(task.Root), ceiling)
-		})
-	})
+		},
+	}
+	const reason = "the rules under oidc no longer give its login what it holds"
+	var ended zanjir.Ended
+	err = a.revokeTasks(ctx, match, task.Ending{Grant: task.Root, By: byServer, Reason: reason}, &ended)
 	return ended.Tasks, err
 }

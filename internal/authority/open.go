@@ -8,10 +8,12 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/permission"
 	"github.com/zanjir/zanjir/internal/text/timespan"
 )
 
@@ -21,6 +23,9 @@ const maxLabels = 64
 func (a *Authority) Open(ctx context.Context, c identity.Caller, r zanjir.TaskRequest) (*zanjir.Issued, error) {
 	if c.Holder != nil {
 		return nil, refusal.New(refusal.Forbidden, "a grant cannot open a task: delegate with `zanjir spawn` or POST /v1/grants")
+	}
+	if err := a.ledger.CheckClock(); err != nil {
+		return nil, err
 	}
 	cat := a.config()
 	d, err := expand(cat, r.Terms)
@@ -49,7 +54,7 @@ func (a *Authority) Open(ctx context.Context, c identity.Caller, r zanjir.TaskRe
 		if o.Resume != "" {
 			for earlier, err := range a.ledger.Tasks(ctx, ledger.TaskFilter{Principal: p.Name, Resume: o.Resume}) {
 				if err == nil {
-					answer, err = a.resume(tx, earlier, system.Now, d, o)
+					answer, err = a.resume(tx, earlier, d, o)
 				}
 				return err
 			}
@@ -89,12 +94,15 @@ func opening(d draft, r zanjir.TaskRequest) (*task.Opened, error) {
 	var badPurpose, badResume error
 	o.Purpose, badPurpose = require("purpose", r.Purpose, maxProse)
 	o.Resume, badResume = accept("resume", r.Resume, maxName)
+	if o.Resume != "" {
+		o.Wildcards = slices.Compact(slices.Sorted(slices.Values(d.wildcards)))
+	}
 	return o, errors.Join(badPurpose, badResume)
 }
 
-func (a *Authority) resume(tx *ledger.Tx, earlier task.Summary, now task.Time, d draft, o *task.Opened) (*zanjir.Issued, error) {
+func (a *Authority) resume(tx *ledger.Tx, earlier task.Summary, d draft, o *task.Opened) (*zanjir.Issued, error) {
 	// The summary outlives pruning, so an ended task's name is never reused.
-	if status := earlier.Status(now); status != task.StatusLive {
+	if status := earlier.Status(a.ledger.Now()); status != task.StatusLive {
 		return nil, refusal.New(refusal.Code(status), "the task with the resume name %q, %s, is %s: choose a new name", earlier.Resume, earlier.ID, status)
 	}
 	w, err := tx.Task(earlier.ID)
@@ -102,8 +110,7 @@ func (a *Authority) resume(tx *ledger.Tx, earlier task.Summary, now task.Time, d
 		return nil, err
 	}
 	root := w.State.Grant(task.Root)
-	wider := !d.allow.Within(root.Allow()) || !d.ask.Within(slices.Concat(root.Allow(), root.Ask()))
-	if wider || root.Narrows(d.allow, d.ask) || len(d.Budget) > 0 && !sameItems(d.Budget, w.State.Task.Budget) {
+	if !d.asksFor(w.State, a.config()) || len(d.Budget) > 0 && !sameItems(d.Budget, w.State.Task.Budget) {
 		return nil, refusal.New(refusal.Conflict, "%s has the resume name %q with other permissions or budgets: ask for those that `zanjir trace %[1]s` shows, or choose a new name", earlier.ID, earlier.Resume)
 	}
 	// Two logins of one principal may have different ceilings.
@@ -118,6 +125,33 @@ func (a *Authority) resume(tx *ledger.Tx, earlier task.Summary, now task.Time, d
 		return nil, err
 	}
 	return issued(w.State, task.Root, token), nil
+}
+
+// asksFor reports whether a draft asks for what a task holds. The same wildcard may stand for other
+// scopes than it did, so those that it has gained, and those that the catalog has lost, are not compared.
+func (d *draft) asksFor(s *task.State, c *config.Config) bool {
+	root := s.Grant(task.Root)
+	var repeated permission.Set
+	for _, scope := range s.Task.Wildcards {
+		if slices.Contains(d.wildcards, scope) {
+			repeated = append(repeated, permission.Permission{Scope: scope})
+		}
+	}
+	held := slices.Concat(root.Allow(), root.Ask())
+	gained := func(p permission.Permission) bool {
+		return repeated.Covers(p) && len(held.InScopes(p.Scope)) == 0
+	}
+	lost := func(p permission.Permission) bool {
+		_, err := permission.Expand([]string{p.Scope}, c)
+		return err != nil
+	}
+	without := func(s permission.Set, drop func(permission.Permission) bool) permission.Set {
+		return slices.DeleteFunc(slices.Clone(s), drop)
+	}
+	allow := without(d.allow, gained)
+	all := slices.Concat(allow, without(d.ask, gained))
+	return allow.Within(root.Allow()) && all.Within(held) &&
+		without(root.Allow(), lost).Within(allow) && without(root.Ask(), lost).Within(all)
 }
 
 func sameItems(a, b []string) bool {

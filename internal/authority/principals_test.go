@@ -67,9 +67,33 @@ func TestThereIsAlwaysAnAdmin(t *testing.T) {
 
 	stolen := w.principal("user:stolen", "admin")
 	must.Get(w.revoke(w.Owner, "user:stolen"))
-	must.Get(w.revoke(w.Owner, owner))
-	w.want("revoked", errOf(w.open(w.Owner, allow())))
+	leaked := w.Owner
+	must.Get(w.revoke(leaked, owner))
+	w.want("unauthenticated", errOf(leaked.EnablePrincipal(t.Context(), owner)))
 	w.want("revoked", errOf(stolen.EnablePrincipal(t.Context(), "user:stolen")))
-	must.Get(w.Owner.EnablePrincipal(t.Context(), owner))
-	w.Open()
+
+	w.want("revoked", errOf(w.open(w.ownerByFile(), allow())))
+	enabled := must.Get(w.ownerByFile().EnablePrincipal(t.Context(), owner))
+	equal(t, "owner.key", w.ownerByFile().Credential, enabled.Key)
+	must.Get(w.open(w.ownerByFile(), allow()))
+	w.want("unauthenticated", errOf(leaked.Self(t.Context())))
+}
+
+func (w *world) ownerByFile() *zanjir.Client {
+	return w.Owner.As(strings.TrimSpace(string(must.Get(os.ReadFile(w.Home.OwnerKey())))))
+}
+
+func TestRevokingTheLastAdminFallsBackOnTheOwner(t *testing.T) {
+	w := newWorld(t)
+	owner := must.Get(w.Owner.Self(t.Context())).Principal
+	last := w.principal("user:last", "admin")
+	must.Get(last.SetPrincipal(t.Context(), owner, zanjir.PrincipalChange{Role: "member"}))
+	must.Get(w.revoke(last, "user:last"))
+	w.want("revoked", errOf(last.EnablePrincipal(t.Context(), "user:last")))
+	w.want("unauthenticated", errOf(w.Owner.EnablePrincipal(t.Context(), "user:last")))
+	last = last.As(must.Get(w.ownerByFile().EnablePrincipal(t.Context(), "user:last")).Key)
+	equal(t, "the owner's role afterwards", must.Get(w.ownerByFile().Self(t.Context())).Role, "member")
+
+	must.Get(w.revoke(last, owner))
+	equal(t, "the owner's key, as another admin gets it", must.Get(last.EnablePrincipal(t.Context(), owner)).Key, "")
 }

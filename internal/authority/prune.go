@@ -29,12 +29,13 @@ func (a *Admin) Prune(ctx context.Context, c identity.Caller, r zanjir.PruneRequ
 		for size := uint64(0); len(ids) < len(rest) && size < pruneSize; {
 			t := rest[len(ids)]
 			ids = append(ids, task.ID(t.ID))
-			size = size + min(t.Entries, pruneSize) + 100
+			size += min(t.Entries, pruneSize) + 100
 			// It is loaded here, where nobody waits for it.
 			_ = a.ledger.ReadCached(ctx, task.ID(t.ID), func(*task.State) {})
 		}
 		// A crash leaves each of these whole, or as a tombstone with its entry in the system's sequence.
-		if err := a.ledger.Transact(ctx, func(tx *ledger.Tx, _ *ledger.Writer) error {
+		if err := a.ledger.Transact(ctx, func(tx *ledger.Tx, system *ledger.Writer) error {
+			system.Confirm()
 			if err := tx.Lock(ids...); err != nil {
 				return err
 			}

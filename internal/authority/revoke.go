@@ -2,6 +2,7 @@ package authority
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/zanjir/zanjir"
@@ -9,6 +10,7 @@ import (
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 // Revoke ends a task, a grant or a principal. Once it returns nil, nothing
@@ -54,52 +56,102 @@ func (a *Authority) revokePrincipal(ctx context.Context, c identity.Caller, reas
 	if err := c.Require(identity.Responder); err != nil {
 		return err
 	}
-	return a.ledger.Transact(ctx, func(tx *ledger.Tx, system *ledger.Writer) error {
+	if err := a.disable(ctx, c, reason, result); err != nil {
+		return err
+	}
+	ending := task.Ending{Grant: task.Root, By: c.Name(), Reason: reason}
+	return a.revokeTasks(ctx, taskMatch{principal: result.Subject}, ending, result)
+}
+
+// disable keeps a principal from opening tasks and ends its keys. If it is the owner, or
+// leaves no admin, the owner gets a new key in the same commit, with which to enable one.
+func (a *Authority) disable(ctx context.Context, c identity.Caller, reason string, result *zanjir.Ended) error {
+	return a.hooks.OwnerKey.Transact(ctx, func(system *ledger.Writer, offer func(string) error) error {
 		p, err := principal(system, result.Subject)
 		if err != nil {
 			return err
 		}
 		result.Subject = p.Name
-		if !result.DryRun && !p.Disabled {
-			set := p.PrincipalSet
-			set.Disabled = true
-			set.By = c.Name()
-			set.Reason = reason
-			if err := system.Add(&set); err != nil {
+		if result.DryRun {
+			return nil
+		}
+		system.Confirm()
+		if !p.Disabled {
+			if err := system.Add(disabled(p, c.Name(), reason)); err != nil {
 				return err
 			}
 		}
-		ending := task.Ending{Grant: task.Root, By: c.Name(), Reason: reason}
-		return a.revokeTasks(ctx, tx, p.Name, ending, result, func(*task.State) bool { return true })
+		owner := system.State.System.Owner
+		if p.Name != owner && (p.Disabled || p.Role != string(identity.Admin) || identity.HasAdmin(system.State.System)) {
+			return nil
+		}
+		key := token.NewKey()
+		_ = offer(key) // The old key ends even if the new one cannot be saved.
+		return system.Add(&task.KeyIssued{Principal: owner, Key: task.HashOf(key), By: c.Name()})
 	})
 }
 
-// revokeTasks revokes those open tasks of a principal that match.
-func (a *Authority) revokeTasks(ctx context.Context, tx *ledger.Tx, name string, ending task.Ending, result *zanjir.Ended, match func(*task.State) bool) error {
-	var ids []task.ID
-	for t, err := range a.ledger.Tasks(ctx, ledger.TaskFilter{Principal: name, OpenAfter: a.ledger.Now()}) {
-		if err != nil {
-			return err
-		}
-		ids = append(ids, t.ID)
-	}
-	return a.revokeAmong(tx, ids, ending, result, match)
+func disabled(p *task.Principal, by, reason string) *task.PrincipalSet {
+	set := p.PrincipalSet
+	set.Disabled = true
+	set.By = by
+	set.Reason = reason
+	return &set
 }
 
-func (a *Authority) revokeAmong(tx *ledger.Tx, ids []task.ID, ending task.Ending, result *zanjir.Ended, match func(*task.State) bool) error {
-	if err := tx.Lock(ids...); err != nil {
+// A taskMatch selects tasks by each of its parts that is set.
+type taskMatch struct {
+	principal string
+	listed    func(task.Summary) bool
+	loaded    func(*task.State) bool
+}
+
+// revokeTasks revokes the matching tasks that have not ended. Those that seem to have expired are
+// among them, since the clock may be wrong, but come last. It holds no lock between commits, so
+// the caller must first have made sure that no more such tasks can be opened.
+func (a *Authority) revokeTasks(ctx context.Context, m taskMatch, ending task.Ending, result *zanjir.Ended) error {
+	// A caller who hangs up must not leave some of them live.
+	ctx = context.WithoutCancel(ctx)
+	now := a.ledger.Now()
+	var live, expired []task.ID
+	for t, err := range a.ledger.Tasks(ctx, ledger.TaskFilter{Principal: m.principal}) {
+		switch {
+		case err != nil:
+			return err
+		case t.How != "" || t.Pruned || m.listed != nil && !m.listed(t):
+		case now < t.Expires:
+			live = append(live, t.ID)
+		case !result.DryRun:
+			expired = append(expired, t.ID)
+		}
+	}
+	ids := slices.Concat(live, expired)
+	err := a.ledger.AppendEach(ctx, ids, func(w *ledger.Writer) error {
+		if m.loaded != nil && !m.loaded(w.State) {
+			return nil
+		}
+		return a.end(w, w.State.Grant(task.Root), &task.Revoked{Ending: ending}, result)
+	})
+	if err != nil {
 		return err
 	}
+	// The answer lists them newest first, in whichever order they were committed.
+	ended := map[task.ID]bool{}
+	for _, id := range result.Tasks {
+		ended[task.ID(id)] = true
+	}
+	result.Tasks = result.Tasks[:0]
 	for _, id := range ids {
-		w, err := tx.Task(id)
-		if err != nil {
-			return err
-		}
-		if match(w.State) {
-			if err := a.end(w, w.State.Grant(task.Root), &task.Revoked{Ending: ending}, result); err != nil {
-				return err
-			}
+		if ended[id] {
+			result.Tasks = append(result.Tasks, string(id))
 		}
 	}
-	return nil
+	if result.DryRun {
+		return nil
+	}
+	// A task that is listed as ended may have been ended by a commit that no standby has yet.
+	return a.ledger.Transact(ctx, func(_ *ledger.Tx, system *ledger.Writer) error {
+		system.Confirm()
+		return nil
+	})
 }

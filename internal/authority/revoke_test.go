@@ -107,8 +107,9 @@ func TestRevokingAPrincipal(t *testing.T) {
 	agent.URL = w.URL
 	w.want("revoked", errOf(w.open(agent, allow())), "principal enable")
 	w.want("revoked", errOf(agent.Tasks(t.Context(), zanjir.TaskQuery{})))
-	must.Get(w.Owner.EnablePrincipal(t.Context(), "svc:agent"))
-	must.Get(w.open(agent, allow()))
+	enabled := must.Get(w.Owner.EnablePrincipal(t.Context(), "svc:agent"))
+	w.want("unauthenticated", errOf(w.open(agent, allow())))
+	must.Get(w.open(agent.As(enabled.Key), allow()))
 	for _, root := range tasks {
 		w.want("revoked", w.send(root.Token, "GET /mail/send"))
 	}

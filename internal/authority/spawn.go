@@ -13,6 +13,9 @@ import (
 
 // Spawn issues a child of the holder's grant, or records why it did not.
 func (a *Authority) Spawn(ctx context.Context, h identity.Holder, r zanjir.GrantRequest) (*zanjir.Issued, error) {
+	if err := a.ledger.CheckClock(); err != nil {
+		return nil, err
+	}
 	d, err := expand(a.config(), r.Terms)
 	if err != nil {
 		return nil, err

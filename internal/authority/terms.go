@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/zanjir/zanjir"
@@ -22,7 +23,9 @@ const defaultTTL = time.Hour
 type draft struct {
 	task.Terms
 	allow, ask permission.Set
-	ttl        time.Duration
+	// wildcards are the scopes that were asked for with a *.
+	wildcards []string
+	ttl       time.Duration
 	// fullAuthority is the profile's reason, if it has one.
 	fullAuthority string
 	// profileTTL is the profile's own ttl, if it has one.
@@ -89,6 +92,11 @@ func expand(c *config.Config, t zanjir.Terms) (d draft, err error) {
 	}
 	if t.Launcher != "" && d.Launcher.UnmarshalText([]byte(t.Launcher)) != nil {
 		return d, refusal.New(refusal.InvalidRequest, "launcher_sha256 is a SHA-256 hash, as 64 hex digits")
+	}
+	for _, text := range slices.Concat(p.Allow, t.Allow, p.Ask, t.Ask) {
+		if scope, _, _ := strings.Cut(strings.TrimSpace(text), ":"); strings.HasSuffix(scope, "*") {
+			d.wildcards = append(d.wildcards, scope)
+		}
 	}
 	d.hold(d.allow, d.ask)
 	d.profileTTL = p.TTL

@@ -55,6 +55,7 @@ is not in it: keep that key, and the configuration, somewhere else.`,
 
 func restoreCommand() *cobra.Command {
 	var o server.Options
+	var keepLive bool
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Fill an empty database from a backup",
@@ -62,12 +63,16 @@ func restoreCommand() *cobra.Command {
 
 Stop the server first, and move a damaged zanjir.db aside: nothing is ever
 overwritten. The home must hold master.key, or ZANJIR_MASTER_KEY_FILE name it.
-All is then as it was at the backup, so whatever was revoked later is live again.`,
+
+The backup knows nothing of later revocations. So every task is revoked, and so
+is every principal but the owner, who gets a new owner.key. For a move, when
+nothing has happened since the backup, --keep-live leaves all as it was.`,
 		Example: `  zanjir restore zanjir-2026-03-01.backup
-  zanjir restore zanjir-2026-03-01.backup --database postgres://zanjir@db.internal/zanjir`,
+  zanjir restore move.backup --keep-live --database postgres://zanjir@db.internal/zanjir`,
 		Args: takes("FILE"),
 	}
 	databaseFlag(cmd, &o, "restore into the empty PostgreSQL database at this `URL`")
+	cmd.Flags().BoolVar(&keepLive, "keep-live", false, "let the backup's tokens and keys go on working")
 	out := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		backup, err := os.Open(args[0])
@@ -78,11 +83,16 @@ All is then as it was at the backup, so whatever was revoked later is live again
 		if o.Home, err = home.Default(); err != nil {
 			return err
 		}
-		report, err := server.Restore(cmd.Context(), o, backup)
+		report, err := server.Restore(cmd.Context(), o, backup, keepLive)
 		if err != nil {
 			return err
 		}
-		notice("whatever was revoked or rotated after this backup is live again: repeat that before agents can reach the server")
+		if keepLive {
+			notice("whatever was revoked after this backup is live again: repeat that before agents can reach the server")
+		} else {
+			notice("every task and principal is revoked, but for the owner, whose new key is in %s", o.Home.OwnerKey())
+			notice("`zanjir principal enable NAME` lets a principal back in, with a new key")
+		}
 		if _, err := os.Stat(o.Home.OwnerKey()); errors.Is(err, fs.ErrNotExist) {
 			notice("%s is missing: put it back, or make it an empty file and the server will write a new key there", o.Home.OwnerKey())
 		}

@@ -119,11 +119,16 @@ func principalRotate() *cobra.Command {
 func principalEnable() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "enable NAME",
-		Short:   "Let a revoked principal open tasks again",
+		Short:   "Let a revoked principal open tasks again, and print its new key",
 		Example: "  zanjir principal enable svc:reporting-agent",
 		Args:    takes("NAME"),
 	}
 	return answers(cmd, existingHome, func(ctx context.Context, c *zanjir.Client, args []string) (*zanjir.Principal, error) {
 		return c.EnablePrincipal(ctx, args[0])
-	}, printChanged)
+	}, func(p *zanjir.Principal) error {
+		if p.Key == "" {
+			return printPrincipals(*p)
+		}
+		return printKey(p)
+	})
 }

@@ -119,7 +119,10 @@ func CallerNamed(s *task.System, name string) (Caller, *refusal.Error) {
 	if p == nil {
 		return Caller{}, refusal.New(refusal.Unauthenticated, "there is no principal %s", name)
 	}
-	if p.Disabled && !lastAdmin(s, p) {
+	if p.Name == s.Owner && !IsAdmin(p) && !HasAdmin(s) {
+		return Caller{Principal: p.Name, Role: Admin}, nil
+	}
+	if p.Disabled {
 		return Caller{}, Disabled(p)
 	}
 	return Caller{Principal: p.Name, Role: Role(p.Role)}, nil
@@ -128,18 +131,6 @@ func CallerNamed(s *task.System, name string) (Caller, *refusal.Error) {
 // Disabled is the refusal of a revoked principal.
 func Disabled(p *task.Principal) *refusal.Error {
 	return refusal.New(refusal.Revoked, "%s was revoked: an admin can undo that with `zanjir principal enable %[1]s`", p.Name)
-}
-
-// lastAdmin reports whether p is the admin who was revoked last, with no other
-// left. It opens no task, but keeps its role, or nobody could ever enable it.
-// An issuer's principals do not count: they may have no way to sign in.
-func lastAdmin(s *task.System, p *task.Principal) bool {
-	for _, other := range s.Principals {
-		if other != p && other.Provider == "" && Role(other.Role) == Admin && (!other.Disabled || other.Changed > p.Changed) {
-			return false
-		}
-	}
-	return p.Provider == "" && Role(p.Role) == Admin
 }
 
 // Holder authenticates a token. A key is refused like any other stranger. A bound

@@ -142,11 +142,11 @@ func TestRevocationHoldsAgainstTheNextJWT(t *testing.T) {
 	admin := claims{"groups": "admins"}
 	root := must.Get(c.open(c.as(ana, admin), "", "web.read"))
 	// Not even as the last admin standing does it keep its role.
-	for _, name := range []string{must.Get(c.Owner.Self(t.Context())).Principal, "user:ana@acme.example"} {
+	for _, name := range []string{"user:ana@acme.example", must.Get(c.Owner.Self(t.Context())).Principal} {
 		must.Get(c.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: name, Reason: "test"}))
 	}
-	equal(t, "its task", c.state(root), "revoked")
 	c.Restart()
+	equal(t, "its task", c.state(root), "revoked")
 	for _, more := range []claims{admin, onCall, {}} {
 		want(t, "revoked", c.self(ana, more))
 	}

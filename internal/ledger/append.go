@@ -1,26 +1,69 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/zanjir/zanjir/internal/task"
 )
 
 var errClosed = errors.New("the server is stopping")
 
+// timeSlice is how long one task's changes may run in one commit. Its others wait for the
+// next, so that no task delays the rest by much more than one costly change.
+const timeSlice = 5 * time.Millisecond
+
+// eachAtOnce is how many of AppendEach's tasks share a commit.
+const eachAtOnce = 64
+
 // Append runs apply with the task locked and up to date, and returns its error
 // once what it added is on disk. Entries stay even if apply then fails, which is
 // how a refusal is recorded. If the commit fails, so does Append, whatever apply
 // returned. Other tasks wait while apply runs, so it must not block.
 func (l *Ledger) Append(ctx context.Context, id task.ID, apply func(*Writer) error) error {
+	return l.loadAndAwait(ctx, &change{task: id, apply: apply})
+}
+
+// AppendUrgent is Append for a change that must not wait behind its own task's backlog.
+func (l *Ledger) AppendUrgent(ctx context.Context, id task.ID, apply func(*Writer) error) error {
+	return l.loadAndAwait(ctx, &change{task: id, apply: apply, urgent: true})
+}
+
+// AppendEach is AppendUrgent for any number of tasks, a few to a commit, so that other tasks are
+// served meanwhile. It passes over those that were pruned, and goes on past any that fail.
+func (l *Ledger) AppendEach(ctx context.Context, ids []task.ID, apply func(*Writer) error) (first error) {
+	for some := range slices.Chunk(ids, eachAtOnce) {
+		errs := make([]error, len(some))
+		var appending sync.WaitGroup
+		for i, id := range some {
+			appending.Go(func() { errs[i] = l.AppendUrgent(ctx, id, apply) })
+		}
+		appending.Wait()
+		failed := 0
+		for _, err := range errs {
+			if _, pruned := errors.AsType[*PrunedError](err); err != nil && !pruned {
+				first = cmp.Or(first, err)
+				failed++
+			}
+		}
+		if failed == eachAtOnce {
+			break // It is the store that has failed.
+		}
+	}
+	return first
+}
+
+func (l *Ledger) loadAndAwait(ctx context.Context, c *change) error {
 	// A task that is not in memory is loaded here, on its caller's time.
-	if err := l.ReadCached(ctx, id, func(*task.State) {}); err != nil {
+	if err := l.ReadCached(ctx, c.task, func(*task.State) {}); err != nil {
 		return err
 	}
-	return l.await(&change{task: id, apply: apply})
+	return l.await(c)
 }
 
 func (l *Ledger) await(c *change) error {
@@ -55,12 +98,18 @@ func (l *Ledger) commitLoop() {
 		if len(changes) == 0 {
 			return
 		}
-		if err := l.write(context.Background(), func(tx *Tx) error { return applyAll(tx, changes) }); err != nil {
-			for _, c := range changes {
-				c.err = err
+		err := l.write(context.Background(), func(tx *Tx) error { return applyAll(tx, changes) })
+		var done, postponed []*change
+		for _, c := range changes {
+			if c.postponed {
+				postponed = append(postponed, c)
+				continue
 			}
+			c.err = cmp.Or(err, c.err)
+			done = append(done, c)
 		}
-		l.queue.finish(changes)
+		l.queue.putBack(postponed)
+		l.queue.finish(done)
 	}
 }
 
@@ -75,16 +124,26 @@ func applyAll(tx *Tx, changes []*change) error {
 	if err := tx.Lock(slices.Compact(ids)...); err != nil {
 		return err
 	}
+	spent := map[task.ID]time.Duration{}
+	behind := false
 	for _, c := range changes {
 		if c.apply == nil {
+			c.postponed = behind // Flush waits for all that came before it.
 			continue
 		}
+		if spent[c.task] >= timeSlice && !c.urgent {
+			c.postponed = true
+			behind = true
+			continue
+		}
+		began := time.Now()
 		// A task that cannot be read fails its own changes only.
 		var w *Writer
 		w, c.err = tx.Task(c.task)
 		if c.err == nil {
 			c.err = c.apply(w)
 		}
+		spent[c.task] += time.Since(began)
 	}
 	return nil
 }

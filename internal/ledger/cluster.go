@@ -8,7 +8,7 @@ import (
 )
 
 // A Cluster is what a shared store has beyond a Store. No decision rests on
-// any of it but SystemSeq.
+// any of it but SystemSeq and Now.
 type Cluster interface {
 	// Recent returns, in one read, the entries that each sequence has after a
 	// position. A run may lack those that have been compacted, or be missing.
@@ -16,6 +16,8 @@ type Cluster interface {
 	// SystemSeq returns, with no read, a position that the system's sequence has
 	// reached. It counts every commit that returned before this node's last Lock or Heads began.
 	SystemSeq() task.Ref
+	// Now returns, with no read, about the time by the store's own clock.
+	Now() time.Time
 	// Revocations is signalled soon after any node commits a Batch that Revokes, or never.
 	Revocations() <-chan struct{}
 

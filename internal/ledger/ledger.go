@@ -17,8 +17,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/singleflight"
-
-	"github.com/zanjir/zanjir/internal/task"
 )
 
 // Options adjust a Ledger. The zero value is the default.
@@ -74,22 +72,3 @@ func (l *Ledger) Close() error {
 
 // Shared reports whether other processes may write to the store too.
 func (l *Ledger) Shared() bool { return l.store.Shared() }
-
-// Now reads the ledger's clock.
-func (l *Ledger) Now() task.Time { return task.At(l.now()) }
-
-// stamp returns a time for the next entry of s. Stamps of one node are distinct
-// and rising, so that a reader who pages by time misses none, unless the clock
-// is set back by more than a second: a clock that was wrong must not be held to.
-func (l *Ledger) stamp(s *task.State) task.Time {
-	for {
-		now := l.Now()
-		last := task.Time(l.lastStamp.Load())
-		if now <= last && last.Sub(now) < time.Second {
-			now = last + 1
-		}
-		if l.lastStamp.CompareAndSwap(int64(last), int64(now)) {
-			return max(now, s.Time)
-		}
-	}
-}

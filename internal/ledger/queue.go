@@ -18,6 +18,8 @@ type change struct {
 	err   error
 	// done is nil if nobody waits.
 	done chan struct{}
+	// A change is postponed to the next commit once its task has had its timeSlice, unless it is urgent.
+	urgent, postponed bool
 }
 
 // A queue gathers the changes that arrive while the commit before is under way.
@@ -72,6 +74,20 @@ func (q *queue) take() []*change {
 	q.changes = make([]*change, 0, len(changes))
 	q.due = false
 	return changes
+}
+
+// putBack makes changes the first of the next batch.
+func (q *queue) putBack(changes []*change) {
+	if len(changes) == 0 {
+		return
+	}
+	for _, c := range changes {
+		c.postponed = false
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.changes = append(changes, q.changes...)
+	q.due = true
 }
 
 // finish answers the callers of a batch.

@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"time"
 
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
@@ -29,13 +28,10 @@ func (r *Reader) CheckNotPruned(ctx context.Context, id task.ID) error {
 	return err
 }
 
-// clockSkew is how far ahead another node's clock may be.
-const clockSkew = time.Minute
-
 // dropIfPruned drops a locked cachedState whose task was pruned. Pruning does not move
 // the head, so nothing else would show it. Only ended tasks cost a read.
 func (l *Ledger) dropIfPruned(ctx context.Context, r *cachedState) error {
-	if r.state.Task == nil || r.state.Grant(task.Root).Status(l.Now().Add(clockSkew)) == task.StatusLive {
+	if r.state.Task == nil || r.state.Grant(task.Root).Status(l.Now().Add(2*clockSkew)) == task.StatusLive {
 		return nil
 	}
 	err := l.CheckNotPruned(ctx, r.state.ID)

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"time"
 
+	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
@@ -18,6 +20,8 @@ type Tx struct {
 	writers map[task.ID]*Writer
 	batch   Batch
 	failure error
+	// confirm says that the store must commit, even if the batch is empty.
+	confirm bool
 }
 
 // A Writer adds entries to one locked sequence.
@@ -25,7 +29,7 @@ type Writer struct {
 	// State is up to date, and includes what has been added. It must not be
 	// kept or read once the function that was given the Writer has returned.
 	State *task.State
-	// Now is the time that added entries get.
+	// Now is the time by which added entries are judged. They get it too, unless the last entry's is later.
 	Now task.Time
 
 	tx          *Tx
@@ -42,7 +46,16 @@ func (w *Writer) Add(body task.Body) error {
 	if opened, ok := body.(*task.Opened); ok {
 		opened.NewSeed()
 	}
-	e := &task.Entry{Seq: w.State.Head.Seq + 1, Time: w.Now, Body: body}
+	if w.Now <= w.State.Time && w.Now != w.State.Clock() {
+		if err := w.add(&task.ClockRead{Reading: w.Now}); err != nil {
+			return err
+		}
+	}
+	return w.add(body)
+}
+
+func (w *Writer) add(body task.Body) error {
+	e := &task.Entry{Seq: w.State.Head.Seq + 1, Time: max(w.Now, w.State.Time), Body: body}
 	if err := w.State.Check(e); err != nil {
 		return err
 	}
@@ -63,6 +76,10 @@ func (w *Writer) Put(key string, value []byte) { w.tx.Put(key, value) }
 
 // Fail is Tx.Fail, for the commit that holds the Writer's entries.
 func (w *Writer) Fail(err error) { w.tx.Fail(err) }
+
+// Confirm makes the commit reach the store even if nothing was added. An answer that something
+// is done already needs that: what this node read may not have reached a standby yet.
+func (w *Writer) Confirm() { w.tx.confirm = true }
 
 // Transact runs change in a commit of its own, with the system's sequence
 // locked. No two such commits overlap, on any node. If change fails, nothing is
@@ -99,6 +116,8 @@ func (tx *Tx) Lock(ids ...task.ID) error {
 	for _, id := range ids {
 		r := tx.ledger.slot(id)
 		r.mu.Lock()
+		w := &Writer{tx: tx, cachedState: r}
+		tx.writers[id] = w
 		head, ok := heads[id]
 		if !ok {
 			head = task.Genesis(id)
@@ -107,7 +126,8 @@ func (tx *Tx) Lock(ids ...task.ID) error {
 		if err == nil {
 			err = tx.ledger.dropIfPruned(tx.ctx, r)
 		}
-		tx.writers[id] = &Writer{State: r.state, tx: tx, cachedState: r, err: tx.ledger.Unavailable(err)}
+		w.State = r.state
+		w.err = tx.ledger.Unavailable(err)
 	}
 	return nil
 }
@@ -124,6 +144,10 @@ func (tx *Tx) Task(id task.ID) (*Writer, error) {
 		return nil, w.err
 	}
 	w.Now = tx.ledger.stamp(w.State)
+	if w.Now < w.State.Clock() {
+		// The clock has been set back, which the state must know before anything is decided on it.
+		return w, w.add(&task.ClockRead{Reading: w.Now})
+	}
 	return w, nil
 }
 
@@ -162,13 +186,13 @@ func (l *Ledger) write(ctx context.Context, change func(*Tx) error) error {
 	}
 	defer store.Rollback()
 	tx := &Tx{ledger: l, ctx: ctx, store: store, writers: map[task.ID]*Writer{}}
-	tx.Fail(change(tx))
+	tx.Fail(tx.run(change))
 	if err := tx.failure; err != nil {
 		tx.release(false)
 		return err
 	}
 	tx.release(true)
-	if len(tx.batch.Appends) == 0 && tx.batch.Plain() {
+	if len(tx.batch.Appends) == 0 && tx.batch.Plain() && !tx.confirm {
 		return nil
 	}
 	// A crash here leaves all of the batch or none, and no caller has been answered.
@@ -183,12 +207,30 @@ func (l *Ledger) write(ctx context.Context, change func(*Tx) error) error {
 	return nil
 }
 
+// run turns a panic into a failed commit, so that the locks are released and the server goes on.
+func (tx *Tx) run(change func(*Tx) error) (err error) {
+	defer func() {
+		cause := recover()
+		if cause == nil {
+			return
+		}
+		tx.ledger.log.Error("a transaction panicked", "cause", cause, "stack", string(debug.Stack()))
+		for _, w := range tx.writers {
+			w.cachedState.state = nil // An entry may be half applied.
+		}
+		err = refusal.Fail(refusal.Internal, "the server failed, and recorded nothing: see its log")
+	}()
+	return change(tx)
+}
+
 // release moves what was added into the batch, or drops it, and lets readers
 // back in. They need not wait for the disk: all that they may do with a state is
 // to prepare an append, which is decided under the lock.
 func (tx *Tx) release(keep bool) {
 	for id, w := range tx.writers {
 		switch s := w.State; {
+		case s != nil && s.Head.Seq == 0 && id != task.SystemID:
+			w.cachedState.state = nil // No such task was ever opened.
 		case len(w.data) == 0:
 		case !keep:
 			w.cachedState.state = nil

@@ -59,7 +59,7 @@ func describe(out *zanjir.Event, id task.ID, principal string, e *task.Entry) (g
 	}
 	var step, action, approval task.Ref
 	switch b := e.Body.(type) {
-	case *task.Opened, *task.Suspended, *task.Resumed:
+	case *task.Opened, *task.Suspended, *task.Resumed, *task.ClockRead:
 		grant = task.Root
 	case *task.Granted:
 		grant = e.Seq

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/credential/vault"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/ledger"
@@ -79,8 +81,9 @@ func (s *Server) copyTo(ctx context.Context, path string) error {
 }
 
 // Restore checks a backup, and copies it into the empty store of a home whose
-// server is not running. The home must hold the master key.
-func Restore(ctx context.Context, o Options, in io.Reader) (report *zanjir.FsckReport, err error) {
+// server is not running. The home must hold the master key. Unless keepLive
+// is set, no token or key from before works afterwards.
+func Restore(ctx context.Context, o Options, in io.Reader, keepLive bool) (report *zanjir.FsckReport, err error) {
 	unlock, err := o.Home.Lock()
 	if err != nil {
 		return nil, err
@@ -103,8 +106,9 @@ func Restore(ctx context.Context, o Options, in io.Reader) (report *zanjir.FsckR
 		}
 		return nil, fmt.Errorf("the backup cannot be opened: %w", err)
 	}
-	defer from.Close()
-	if records, err := ledger.NewReader(from).Records(ctx, "vault"); err != nil {
+	l := ledger.New(from, ledger.Options{Now: o.Now})
+	defer l.Close()
+	if records, err := l.Records(ctx, "vault"); err != nil {
 		return nil, err
 	} else if _, err := vault.Decrypt(records, o.Home.MasterKey()); err != nil {
 		return nil, err
@@ -112,7 +116,23 @@ func Restore(ctx context.Context, o Options, in io.Reader) (report *zanjir.FsckR
 	if report, err = o.sound(ctx, from); err != nil {
 		return nil, fmt.Errorf("the backup was not restored, since %w", err)
 	}
-	return report, o.fill(ctx, from)
+	// This is done to the copy, so that no crash can leave a restored store in which all is live.
+	key, err := authority.RecordRestore(ctx, l, keepLive)
+	if err != nil {
+		return nil, err
+	}
+	if keepLive {
+		return report, o.fill(ctx, from)
+	}
+	// After a crash or a failure, the next start takes up the offer only if its ledger has the key.
+	keyFile := &ownerKeyFile{home: o.Home, log: slog.New(slog.DiscardHandler)}
+	if err := keyFile.offer(key); err != nil {
+		return nil, err
+	}
+	if err := o.fill(ctx, from); err != nil {
+		return nil, err
+	}
+	return report, os.Rename(keyFile.offered(), o.Home.OwnerKey())
 }
 
 // fill opens the store itself, since a server refuses an empty one in a home that has an owner.

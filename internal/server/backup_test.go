@@ -118,7 +118,7 @@ func TestABackupTakenUnderTrafficCarriesEverything(t *testing.T) {
 
 			r := servertest.New(t, config, destination, func(o *server.Options) {
 				copyKeys(t, s.Home, o.Home)
-				got(server.Restore(ctx, *o, bytes.NewReader(backup)))
+				got(server.Restore(ctx, *o, bytes.NewReader(backup), true))
 			})
 			statuses := fmt.Sprint(r.Get(live.Token, "b/secret"), r.Get(live.Token, "b/secret"), r.Get(busy.Token, "a/x"), r.Get(pruned.Token, "a/x"))
 			if _, err := r.Owner.As(revoked.Token).Self(ctx); statuses != "200 403 200 403" || !strings.HasPrefix(fmt.Sprint(err), "revoked") {
@@ -161,7 +161,7 @@ func TestABadBackupIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 		if copyKeys(t, s.Home, dir); test.key != "" {
 			must.Do(t, os.WriteFile(dir.MasterKey(), []byte(test.key), 0o600))
 		}
-		_, err := server.Restore(t.Context(), server.Options{Home: dir}, bytes.NewReader(test.backup))
+		_, err := server.Restore(t.Context(), server.Options{Home: dir}, bytes.NewReader(test.backup), false)
 		if _, missing := os.Stat(dir.Database()); !strings.Contains(fmt.Sprint(err), test.want) || missing == nil {
 			t.Errorf("%s: got %v, want %q and no database", name, err, test.want)
 		}

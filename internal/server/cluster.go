@@ -64,7 +64,8 @@ func (s *Server) keepReporting(ctx context.Context) {
 func (s *Server) report(ctx context.Context) error {
 	node := zanjir.Node{
 		Name: s.name(), Version: s.options.Version, Catalog: s.config.Load().Version, Streams: s.authority.Streams(),
-		StartedAt: s.started.UTC().Truncate(time.Millisecond), SeenAt: s.ledger.Now().Shown(), State: "serving",
+		StartedAt: s.started.UTC().Truncate(time.Millisecond), State: "serving",
+		SeenAt: s.options.Now().UTC().Truncate(time.Millisecond),
 	}
 	select {
 	case <-s.stopping:

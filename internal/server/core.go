@@ -27,6 +27,7 @@ type core struct {
 	query     *query.Reader
 	identity  *identity.Authenticator
 	gateway   *gateway.Gateway
+	ownerKey  *ownerKeyFile
 	notary    *notary.Notary
 }
 
@@ -63,8 +64,10 @@ func newCore(ctx context.Context, o Options, p coreParts, cleanup *closers) (*co
 	hook := alert.New(alert.Options{Config: p.config.Load, Secrets: secrets, Transport: transport, Log: o.Log})
 	cleanup.addFunc(hook.Close)
 
+	ownerKey := &ownerKeyFile{home: o.Home, ledger: p.ledger, log: o.Log}
 	writer := authority.New(p.ledger, p.config.Load, authority.Hooks{
-		Asked: hook.Announce, Decided: p.meters.Decided, Finished: p.meters.Finished,
+		OwnerKey: ownerKey,
+		Asked:    hook.Announce, Decided: p.meters.Decided, Finished: p.meters.Finished,
 	})
 	cleanup.addFunc(writer.Close)
 
@@ -89,6 +92,6 @@ func newCore(ctx context.Context, o Options, p coreParts, cleanup *closers) (*co
 	cleanup.background(ctx, signer.Witnesses().Run)
 	return &core{
 		authority: writer, admin: authority.NewAdmin(writer, p.vault), query: query.New(p.ledger, p.config.Load),
-		identity: callers, gateway: doors, notary: signer,
+		identity: callers, gateway: doors, ownerKey: ownerKey, notary: signer,
 	}, nil
 }

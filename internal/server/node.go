@@ -29,6 +29,9 @@ func (s *Server) Reload() error {
 func (s *Server) replaceConfig() error {
 	c, err := config.Load(string(s.options.Home))
 	if err == nil {
+		err = s.options.checkRulesPresent(context.Background(), s.ledger, c)
+	}
+	if err == nil {
 		err = s.certificate.renew()
 	}
 	if err != nil {
@@ -82,6 +85,9 @@ func (s *Server) Ready(ctx context.Context) error {
 	default:
 	}
 	if err := s.ledger.ReadCurrent(ctx, task.SystemID, func(*task.State) {}); err != nil {
+		return err
+	}
+	if err := s.ledger.CheckClock(); err != nil {
 		return err
 	}
 	// Without the master key a node adds no stored secret, and follows no new signing key or CA.

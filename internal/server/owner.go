@@ -1,19 +1,18 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"os"
 	"os/user"
 	"regexp"
 	"strings"
+	"sync"
 
-	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/home"
-	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
 )
@@ -33,55 +32,60 @@ func ownerName() string {
 	return "user:" + login
 }
 
-// An ownerKeyFile keeps owner.key in step with the ledger.
+// An ownerKeyFile keeps owner.key in step with the ledger. It implements authority.OwnerKeyFile.
 type ownerKeyFile struct {
 	home   home.Dir
 	ledger *ledger.Ledger
+	log    *slog.Logger
+	// offering lets one key be on offer at a time.
+	offering sync.Mutex
 }
 
 // ensure makes the first admin, and returns its name. An owner.key that is missing later
 // may have been moved away on purpose, so only an empty one asks for a new key.
-func (f ownerKeyFile) ensure(ctx context.Context, a *authority.Admin) (string, error) {
+func (f *ownerKeyFile) ensure(ctx context.Context, a *authority.Admin) (string, error) {
 	if err := f.resolveOffer(ctx); err != nil {
 		return "", err
 	}
-	owner, err := a.EnsureOwner(ctx, ownerName(), sizeOf(f.home.OwnerKey()) == 0, f.offer)
-	// Even a commit that fails may have been stored.
-	unresolved := f.resolveOffer(ctx)
-	return owner, cmp.Or(err, unresolved)
-}
-
-// RotateKey implements api.Node.
-func (s *Server) RotateKey(
-	ctx context.Context, c identity.Caller, name string, r zanjir.KeyRotation,
-) (*zanjir.Principal, error) {
-	s.reloading.Lock()
-	defer s.reloading.Unlock()
-	file := ownerKeyFile{s.options.Home, s.ledger}
-	p, err := s.admin.RotateKey(ctx, c, name, r, func(principal, key string) {
-		if principal != s.owner || sizeOf(s.options.Home.OwnerKey()) < 0 {
-			return
-		} else if err := file.offer(key); err != nil {
-			s.options.Log.Error("owner.key keeps the old key", "cause", err)
-		}
-	})
-	// Even a commit that fails may have been stored.
-	if err := file.resolveOffer(ctx); err != nil {
-		s.options.Log.Error("owner.key may hold the old key until the next start", "cause", err)
+	owner, err := a.EnsureOwner(ctx, ownerName(), sizeOf(f.home.OwnerKey()) == 0)
+	if err != nil {
+		return "", err
 	}
-	return p, err
+	// Transact only logs an offer that it could not take up, but a start must fail.
+	return owner, f.resolveOffer(ctx)
 }
 
-func (f ownerKeyFile) offered() string { return f.home.OwnerKey() + ".new" }
+func (f *ownerKeyFile) Exists() bool { return sizeOf(f.home.OwnerKey()) >= 0 }
+
+func (f *ownerKeyFile) Transact(ctx context.Context, change func(*ledger.Writer, func(string) error) error) error {
+	f.offering.Lock()
+	defer f.offering.Unlock()
+	// An offer that an earlier failure left may hold the only key that works.
+	if err := f.resolveOffer(ctx); err != nil {
+		f.log.Error("owner.key may hold an old key", "cause", err)
+	}
+	err := f.ledger.Transact(ctx, func(_ *ledger.Tx, system *ledger.Writer) error { return change(system, f.offer) })
+	// Even a commit that fails may have been stored.
+	if err := f.resolveOffer(ctx); err != nil {
+		f.log.Error("owner.key may hold the old key until the next start", "cause", err)
+	}
+	return err
+}
+
+func (f *ownerKeyFile) offered() string { return f.home.OwnerKey() + ".new" }
 
 // offer comes before the key's commit. Whichever way that ends, even in
 // a crash, one of the two files holds the key that works.
-func (f ownerKeyFile) offer(key string) error {
-	return home.WriteFile(f.offered(), []byte(key+"\n"))
+func (f *ownerKeyFile) offer(key string) error {
+	err := home.WriteFile(f.offered(), []byte(key+"\n"))
+	if err != nil {
+		f.log.Error("cannot save the owner's new key: for another, make owner.key an empty file and restart", "cause", err)
+	}
+	return err
 }
 
 // resolveOffer takes up an offered key if the ledger has it, and otherwise drops it.
-func (f ownerKeyFile) resolveOffer(ctx context.Context) error {
+func (f *ownerKeyFile) resolveOffer(ctx context.Context) error {
 	key, err := os.ReadFile(f.offered())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

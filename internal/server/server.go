@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,6 +21,7 @@ import (
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/notary"
 	"github.com/zanjir/zanjir/internal/server/metrics"
+	"github.com/zanjir/zanjir/internal/task"
 )
 
 // Options configure a Server.
@@ -105,8 +108,11 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	owner, err := ownerKeyFile{o.Home, storage.ledger}.ensure(ctx, core.admin)
+	owner, err := core.ownerKey.ensure(ctx, core.admin)
 	if err != nil {
+		return nil, err
+	}
+	if err := o.checkRulesPresent(ctx, storage.ledger, inForce.Load()); err != nil {
 		return nil, err
 	}
 	stopping := make(chan struct{})
@@ -145,6 +151,26 @@ func loadConfig(dir home.Dir) (*atomic.Pointer[config.Config], error) {
 	inForce := &atomic.Pointer[config.Config]{}
 	inForce.Store(c)
 	return inForce, nil
+}
+
+// checkRulesPresent refuses a home that has lost its zanjir.yaml, if the ledger knows logins. With no
+// rules under oidc, the node would revoke all their tasks, on every node.
+func (o Options) checkRulesPresent(ctx context.Context, l *ledger.Ledger, c *config.Config) error {
+	path := filepath.Join(string(o.Home), "zanjir.yaml")
+	if len(c.OIDC) > 0 || sizeOf(path) >= 0 {
+		return nil
+	}
+	var provider string
+	err := l.ReadCurrent(ctx, task.SystemID, func(s *task.State) {
+		for _, p := range s.System.Principals {
+			provider = max(provider, p.Provider)
+		}
+	})
+	if err != nil || provider == "" {
+		return err
+	}
+	return fmt.Errorf("%s is missing, and without its rules under oidc.%s this node would revoke their tasks: "+
+		"put the file back, or make it an empty one to go without them", path, provider)
 }
 
 // closers are the steps of Close. Each constructor adds those of its part, and they are taken last first.

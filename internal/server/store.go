@@ -73,7 +73,7 @@ func (o Options) openShared(ctx context.Context) (ledger.Store, error) {
 	records, err := store.Records(ctx, "vault/", "vault0")
 	if err == nil && len(records) == 0 && sizeOf(ownerKey) > 0 {
 		err = fmt.Errorf("%s is empty, but %s is the key to another ledger: "+
-			"bring that one over with `zanjir backup` and `zanjir restore --database`, "+
+			"bring that one over with `zanjir backup` and `zanjir restore --database URL --keep-live`, "+
 			"or start anew in another ZANJIR_HOME", store, ownerKey)
 	}
 	if err != nil {

@@ -22,6 +22,7 @@ import (
 	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/home"
+	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/ledger/postgres/pgtest"
 	"github.com/zanjir/zanjir/internal/server"
 	"github.com/zanjir/zanjir/internal/server/servertest"
@@ -134,7 +135,7 @@ func TestWhatEachReleaseStoredStillOpens(t *testing.T) {
 				must.Do(t, os.WriteFile(o.Home.Database(), file("zanjir.db"), 0o600))
 			},
 			"backup": func(t *testing.T, o *server.Options) {
-				got(server.Restore(t.Context(), *o, bytes.NewReader(file("zanjir.backup"))))
+				got(server.Restore(t.Context(), *o, bytes.NewReader(file("zanjir.backup")), true))
 			},
 		}
 		if onPostgres(dir) {
@@ -148,6 +149,7 @@ func TestWhatEachReleaseStoredStillOpens(t *testing.T) {
 				ago := time.Since(facts.Time.Add(time.Minute))
 				s := servertest.New(t, servertest.Upstream(t, wantsSecret), func(o *server.Options) {
 					o.Now = func() time.Time { return time.Now().Add(-ago) }
+					o.WrapStore = func(s ledger.Store) ledger.Store { return servertest.WithClock(s, -ago) }
 					copyKeys(t, home.Dir(dir), o.Home)
 					fill(t, o)
 				})

@@ -16,11 +16,11 @@ func (s *State) Apply(e *Entry, raw Raw) error {
 	if err := s.fits(e); err != nil {
 		return err
 	}
-	if err := s.reduce(e); err != nil {
+	if err := s.reduce(s.judged(e)); err != nil {
 		return fmt.Errorf("entry %d: %w", e.Seq, err)
 	}
 	s.Head = s.Head.Extend(e.Body.Kind(), raw.SaltedDigest(s.salt(e.Body.Kind())))
-	s.Time = e.Time
+	s.advanceClock(e)
 	return nil
 }
 
@@ -92,6 +92,8 @@ func (s *State) reduce(e *Entry) error {
 		s.closeChildren(e, b.By, "the task's process exited")
 	case *Resumed:
 		s.resume(e, b)
+	case *ClockRead:
+		s.setBack(b.Reading)
 	case *Proved:
 		return s.reduceProved(e, b)
 	case *Asked:
@@ -105,7 +107,7 @@ func (s *State) reduce(e *Entry) error {
 		}
 		g.Unlisted += b.Count
 		s.OtherRefusals += b.Count
-	case *PrincipalSet, *KeyIssued, *SecretChanged, *CatalogLoaded, *TaskPruned, *Rotated, *Blocked, *Unblocked:
+	case *PrincipalSet, *KeyIssued, *SecretChanged, *CatalogLoaded, *TaskPruned, *Rotated, *Restored, *Blocked, *Unblocked:
 		return s.System.reduce(e)
 	case *Principal, *Block:
 		return errNoEntry
@@ -227,8 +229,12 @@ func (s *State) end(end *End) error {
 }
 
 func (s *State) endBelow(top *Grant, end *End) {
-	top.EachLive(end.Time, func(g *Grant) {
-		g.End = end
+	top.EachUnended(func(g *Grant) {
+		if end.Time < g.Expires {
+			g.End = end
+		} else {
+			g.Overdue = end
+		}
 		if g.ForAction != 0 {
 			s.FinishedHops++
 		}

@@ -147,7 +147,7 @@ func (s *State) reduceAsked(e *Entry, q *Asked) error {
 func (s *State) linkApproval(a *Approval) {
 	s.approvals[a.Ref] = a
 	g := s.grants[a.Asked.Grant]
-	if !a.spent(s.Time) {
+	if !a.spent(s.Clock()) {
 		g.approvals = append(g.approvals, a)
 	}
 }

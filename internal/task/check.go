@@ -17,6 +17,7 @@ func (s *State) Check(e *Entry) error {
 	if err := s.fits(e); err != nil {
 		return err
 	}
+	e = s.judged(e)
 	switch b := e.Body.(type) {
 	case *Action:
 		if b.Allowed() {
@@ -32,6 +33,10 @@ func (s *State) Check(e *Entry) error {
 		return s.checkAsked(b, e.Time)
 	case *Answered:
 		return s.checkAnswered(b, e.Time)
+	case *ClockRead:
+		if b.Reading <= 0 || b.Reading > s.Time {
+			return refusal.New(refusal.InvalidRequest, "a clock's reading is recorded only while it is behind")
+		}
 	case *StepDeclared:
 		_, r := s.acting(b.Grant, b.Parent, e.Time)
 		return r.OrNil()
@@ -44,7 +49,7 @@ func (s *State) Check(e *Entry) error {
 		}
 	case *Closed, *Revoked, *SpawnRefused, *Outcome, *Unlisted:
 		// These take authority away or only report, and so are lawful at any time.
-	case *PrincipalSet, *KeyIssued, *SecretChanged, *CatalogLoaded, *TaskPruned, *Rotated, *Blocked, *Unblocked:
+	case *PrincipalSet, *KeyIssued, *SecretChanged, *CatalogLoaded, *TaskPruned, *Rotated, *Restored, *Blocked, *Unblocked:
 		// The system's entries are no part of any task's authority.
 	case *Principal, *Block:
 		return errNoEntry

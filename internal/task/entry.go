@@ -87,6 +87,8 @@ type Opened struct {
 	// stored, but neither hashed nor shown. SeedHash commits to it.
 	Seed     Hash `json:"-"`
 	SeedHash Hash `json:"seed_sha256,omitzero"`
+	// Wildcards are the scopes that a task with a resume name asked for with a *.
+	Wildcards []string `json:"wildcards,omitempty"`
 }
 
 func (o *Opened) fields(c *codec) {
@@ -102,6 +104,7 @@ func (o *Opened) fields(c *codec) {
 	c.text(23, &o.Subject)
 	c.texts(24, &o.Claims)
 	c.hash(25, &o.SeedHash)
+	c.texts(26, &o.Wildcards)
 }
 
 // Granted issues a child of the grant that Step belongs to.

@@ -41,6 +41,8 @@ type Grant struct {
 	// End is set on every grant that a close or revocation found live, so that
 	// a decision need not walk up the chain.
 	End *End
+	// Overdue is set instead if it had expired by then. It counts if the clock proves to have been ahead.
+	Overdue *End
 
 	// Refusals counts those recorded in the second that began at RefusalsSince.
 	Refusals      int
@@ -99,7 +101,29 @@ func StatusAt(end *End, expires, now Time) Status {
 
 // Status says how g stands. No child expires later than its parent, so its own
 // expiry speaks for the chain.
-func (g *Grant) Status(now Time) Status { return StatusAt(g.End, g.Expires, now) }
+func (g *Grant) Status(now Time) Status { return StatusAt(g.Ended(now), g.Expires, now) }
+
+// Ended returns the close or the revocation that ended g before it expired, or nil.
+func (g *Grant) Ended(now Time) *End {
+	if g.End == nil && now < g.Expires {
+		return g.Overdue
+	}
+	return g.End
+}
+
+// Unended reports whether no close or revocation has reached g, which may have expired all the same.
+func (g *Grant) Unended() bool { return g.End == nil && g.Overdue == nil }
+
+// EachUnended calls visit for g and each of its descendants that is Unended.
+func (g *Grant) EachUnended(visit func(*Grant)) {
+	if !g.Unended() {
+		return
+	}
+	visit(g)
+	for _, child := range g.children {
+		child.EachUnended(visit)
+	}
+}
 
 // Allow returns the permissions that g may use outright.
 func (g *Grant) Allow() permission.Set { return g.allow }

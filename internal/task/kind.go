@@ -19,10 +19,12 @@ const (
 	KindAsked         Kind = 12
 	KindAnswered      Kind = 13
 	KindProved        Kind = 14
+	KindClockRead     Kind = 15
 	KindPrincipalSet  Kind = 64
 	KindKeyIssued     Kind = 65
 	KindSecretChanged Kind = 66
 	KindCatalogLoaded Kind = 67
+	KindRestored      Kind = 74
 	KindTaskPruned    Kind = 70
 	KindRotated       Kind = 71
 	KindBlocked       Kind = 72
@@ -47,10 +49,12 @@ var kinds = [256]struct {
 	KindAsked:         {"asked", func() Body { return new(Asked) }},
 	KindAnswered:      {"answered", func() Body { return new(Answered) }},
 	KindProved:        {"proved", func() Body { return new(Proved) }},
+	KindClockRead:     {"clock_read", func() Body { return new(ClockRead) }},
 	KindPrincipalSet:  {"principal_set", func() Body { return new(PrincipalSet) }},
 	KindKeyIssued:     {"key_issued", func() Body { return new(KeyIssued) }},
 	KindSecretChanged: {"secret_changed", func() Body { return new(SecretChanged) }},
 	KindCatalogLoaded: {"catalog_loaded", func() Body { return new(CatalogLoaded) }},
+	KindRestored:      {"restored", func() Body { return new(Restored) }},
 	KindTaskPruned:    {"task_pruned", func() Body { return new(TaskPruned) }},
 	KindRotated:       {"rotated", func() Body { return new(Rotated) }},
 	KindBlocked:       {"blocked", func() Body { return new(Blocked) }},

@@ -36,7 +36,9 @@ func (p *Proved) fields(c *codec) {
 type Proofs struct {
 	// Spent is in order of time.
 	Spent []SpentProof
-	known map[string]struct{}
+	// Forgotten is the time of the last proof that has left Spent.
+	Forgotten Time
+	known     map[string]struct{}
 }
 
 // A SpentProof is a proof's digest, and the time of its entry.
@@ -48,6 +50,13 @@ type SpentProof struct {
 func (p *Proofs) derive() {
 	for _, spent := range p.Spent {
 		p.know(spent.Proof)
+	}
+}
+
+func (p *Proofs) setBack(now Time) {
+	p.Forgotten = min(p.Forgotten, now)
+	for i := range p.Spent {
+		p.Spent[i].Time = min(p.Spent[i].Time, now)
 	}
 }
 
@@ -66,7 +75,7 @@ func (s *State) checkProved(p *Proved, now Time) error {
 	if p.Signed < now.Add(-ProofWindow) || p.Signed > now.Add(ProofWindow) {
 		return refusal.New(refusal.InvalidProof, "the DPoP proof's iat is %s, more than a minute from the server's %s: sign a proof for each request, and check the clock", p.Signed, now)
 	}
-	if _, spent := s.Proofs.known[p.Proof]; spent {
+	if _, spent := s.Proofs.known[p.Proof]; spent || p.Signed <= s.Proofs.Forgotten.Add(ProofWindow) {
 		return refusal.New(refusal.InvalidProof, "the DPoP proof has been used before: sign one with a new jti for each request")
 	}
 	if g.Proofs >= ProofsPerSecond && now.Sub(g.ProofsSince) < time.Second {
@@ -87,11 +96,12 @@ func (s *State) reduceProved(e *Entry, proved *Proved) error {
 		g.ProofsSince = e.Time
 	}
 	g.Proofs++
-	// A proof that was signed a window ahead is good for two. Entry times never go
-	// back, so one that is forgotten here can never be within its window again.
+	// A proof that was signed a window ahead is good for two. One that is forgotten
+	// here is within its window again only if the clock is set back, and Forgotten then refuses it.
 	p := &s.Proofs
 	for len(p.Spent) > 0 && e.Time.Sub(p.Spent[0].Time) > 2*ProofWindow {
 		delete(p.known, p.Spent[0].Proof)
+		p.Forgotten = p.Spent[0].Time
 		p.Spent = p.Spent[1:]
 	}
 	p.Spent = append(p.Spent, SpentProof{proved.Proof, e.Time})

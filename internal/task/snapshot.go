@@ -10,7 +10,7 @@ import (
 )
 
 // reduceVersion goes up when Apply changes what it makes of existing entries.
-const reduceVersion = 1
+const reduceVersion = 2
 
 // snapshotMark begins every snapshot. A snapshot is only a cache of the fold,
 // so one of another shape or version is dropped rather than migrated.

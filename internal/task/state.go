@@ -12,8 +12,8 @@ import (
 type State struct {
 	ID   ID
 	Head Head
-	// Time is that of the last entry.
-	Time Time
+	// Time is that of the last entry. Reading is set while the clock is behind it: see ClockRead.
+	Time, Reading Time
 
 	// Task is the opening entry, or nil before there is one.
 	Task      *Opened
@@ -134,11 +134,12 @@ func Unknown() *refusal.Error {
 
 // Live returns nil if g can act at the given time, or else why it cannot.
 func (s *State) Live(g *Grant, now Time) *refusal.Error {
+	end := g.Ended(now)
 	switch g.Status(now) {
 	case StatusRevoked:
-		return refusal.New(refusal.Revoked, "%s was revoked at %s by %s: %s", s.Subject(g.End.Grant), g.End.Time, g.End.By, g.End.Reason)
+		return refusal.New(refusal.Revoked, "%s was revoked at %s by %s: %s", s.Subject(end.Grant), end.Time, end.By, end.Reason)
 	case StatusClosed:
-		return refusal.New(refusal.Closed, "%s was closed at %s: further work needs a new grant", s.Subject(g.End.Grant), g.End.Time)
+		return refusal.New(refusal.Closed, "%s was closed at %s: further work needs a new grant", s.Subject(end.Grant), end.Time)
 	case StatusExpired:
 		return refusal.New(refusal.Expired, "%s expired at %s: further work needs a new grant, perhaps with a longer ttl", s.Subject(g.Ref), g.Expires)
 	}

@@ -1,5 +1,7 @@
 package task
 
+import "cmp"
+
 // A Summary is what a store lists about a task without reading its entries.
 // It changes only when the task opens or ends.
 type Summary struct {
@@ -19,16 +21,16 @@ type Summary struct {
 func (s *State) Summary() Summary {
 	root := s.grants[Root]
 	sum := Summary{ID: s.ID, Principal: s.Task.Principal, Resume: s.Task.Resume, Labels: s.Task.Labels, Opened: root.Issued, Expires: root.Expires}
-	if root.End != nil {
-		sum.Ended = root.End.Time
-		sum.How = root.End.Status
+	if end := cmp.Or(root.End, root.Overdue); end != nil {
+		sum.Ended = end.Time
+		sum.How = end.Status
 	}
 	return sum
 }
 
-// Status says how the task stands.
+// Status says how the task stands. One that had expired before it was ended stays expired.
 func (s Summary) Status(now Time) Status {
-	if s.How != "" {
+	if s.How != "" && min(s.Ended, now) < s.Expires {
 		return s.How
 	}
 	return StatusAt(nil, s.Expires, now)

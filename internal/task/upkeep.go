@@ -41,6 +41,17 @@ func (r *Rotated) fields(c *codec) {
 // Kind implements Body.
 func (*Rotated) Kind() Kind { return KindRotated }
 
+// Restored says that the ledger was brought back from a backup, and so lacks whatever followed that.
+type Restored struct {
+	// KeptLive says that the backup's tasks and keys were left in force.
+	KeptLive bool `json:"kept_live,omitempty"`
+}
+
+func (r *Restored) fields(c *codec) { c.flag(1, &r.KeptLive) }
+
+// Kind implements Body.
+func (*Restored) Kind() Kind { return KindRestored }
+
 // Digest commits to all of a summary but Pruned. It is stored, so its form is fixed.
 func (s Summary) Digest() Hash {
 	return HashOf(fmt.Sprintf("%+q %+q %+q %+q %d %d %d %+q", s.ID, s.Principal, s.Resume, s.Labels, s.Opened, s.Expires, s.Ended, s.How))

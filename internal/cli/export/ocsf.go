@@ -30,7 +30,7 @@ var (
 		"GET": read, "HEAD": read, "OPTIONS": read, "POST": create, "PUT": update, "PATCH": update, "DELETE": remove,
 		"opened": create, "granted": create, "spawn_refused": create, "step": create, "asked": create, "key_issued": create,
 		"suspended": update, "resumed": update, "answered": update, "principal_set": update, "secret_changed": update,
-		"catalog_loaded": update, "rotated": update, "blocked": create, "unblocked": remove,
+		"catalog_loaded": update, "rotated": update, "restored": update, "blocked": create, "unblocked": remove,
 		"closed": remove, "revoked": remove, "task_pruned": remove,
 	}
 	// httpMethods are those that the schema lists. It has no PATCH.

@@ -184,7 +184,7 @@ func TestStatusListsTheNodes(t *testing.T) {
 
 	// Each node enforces its own catalog, and the record says which.
 	b.WriteConfig(strings.Replace(u.config(), "/items/", "/goods/", 1))
-	b.Advance(time.Minute)
+	b.Misset(30 * time.Second)
 	other := get(b.Owner.Reload(t.Context()))(t).Catalog
 	equal(t, "the answers", act(a.URL, root.Token, item())+", "+act(b.URL, root.Token, item()), "ok, 403 no_route")
 	actions := a.Actions(zanjir.ActionQuery{Task: root.TaskID})

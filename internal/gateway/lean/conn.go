@@ -35,28 +35,28 @@ func newConn(t *Transport, at origin, socket, stream net.Conn) *conn {
 
 func (c *conn) close() { _ = c.socket.Close() }
 
-// exchange takes over c, until the answer's body ends or is closed. retry says
-// that the connection failed before any of an answer came.
-func (c *conn) exchange(r *http.Request) (_ *http.Response, retry bool, _ error) {
+// exchange takes over c, until the answer's body ends or is closed.
+func (c *conn) exchange(r *http.Request) (*http.Response, error) {
 	// AfterFunc closes from another goroutine, which the write would outrun.
 	if cause := context.Cause(r.Context()); cause != nil {
 		c.close()
-		return nil, false, cause
+		return nil, cause
 	}
 	b := &body{conn: c, ctx: r.Context(), stop: context.AfterFunc(r.Context(), c.close)}
 	resp, err := c.ask(r)
 	if err != nil {
 		b.end(false)
-		return nil, c.limit.N == c.owner.MaxResponseHeaderBytes && b.ctx.Err() == nil, cmp.Or(context.Cause(b.ctx), err)
+		return nil, cmp.Or(context.Cause(b.ctx), err)
 	}
 	c.limit.N = math.MaxInt64
 	b.reusable = !resp.Close && !r.Close && resp.StatusCode != http.StatusSwitchingProtocols
 	if resp.Body == http.NoBody {
 		b.end(true)
 	} else {
-		b.from, resp.Body = resp.Body, b
+		b.from = resp.Body
+		resp.Body = b
 	}
-	return resp, false, nil
+	return resp, nil
 }
 
 // ask returns the final answer's head. Informational answers count towards its limit.

@@ -5,6 +5,8 @@
 // Everything else goes to the http.Transport, whose settings hold for both. A
 // connection is used again only if its answer was read whole and nothing has
 // come since, so no request can get bytes that were meant for another.
+//
+// Either way, a request is never sent again once any of it may have been written.
 package lean
 
 import (
@@ -12,6 +14,7 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -20,9 +23,14 @@ import (
 // maxHosts bounds what is remembered about HTTPS hosts.
 const maxHosts = 4096
 
+// maxIdle ends a connection before common servers do, at 5 s, since a request
+// that crosses the server's close cannot be sent again.
+const maxIdle = 4 * time.Second
+
 // A Transport is an http.RoundTripper.
 type Transport struct {
 	*http.Transport
+	proxy func(*http.Request) (*url.URL, error)
 
 	mu    sync.Mutex
 	idle  map[origin][]*conn
@@ -34,35 +42,34 @@ type origin struct{ scheme, host string }
 
 // New returns a Transport in front of t, which must have DialContext and TLSClientConfig.
 func New(t *http.Transport) *Transport {
-	return &Transport{Transport: t, idle: map[origin][]*conn{}, http1: map[origin]bool{}}
+	front := &Transport{Transport: t, proxy: t.Proxy, idle: map[origin][]*conn{}, http1: map[origin]bool{}}
+	t.Proxy = front.proxyUnlessWritten
+	return front
 }
 
 // RoundTrip implements http.RoundTripper.
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	if !canPeek || t.Proxy != nil || r.Body != nil || r.Method != http.MethodGet && r.Method != http.MethodHead || r.Header["Upgrade"] != nil {
-		return t.Transport.RoundTrip(r)
+	simple := r.Body == nil && r.Header["Upgrade"] == nil && (r.Method == http.MethodGet || r.Method == http.MethodHead)
+	if !canPeek || t.proxy != nil || !simple {
+		return t.sendOnce(r)
 	}
 	at := origin{r.URL.Scheme, r.URL.Host}
 	c, http1 := t.take(at)
 	if !http1 {
 		return t.learn(r, at)
-	} else if c != nil {
-		// A server may close an idle connection just as it is used.
-		if resp, retry, err := c.exchange(r); !retry {
-			return resp, err
+	}
+	if c == nil {
+		var err error
+		if c, err = t.dial(r, at); err != nil {
+			return nil, err
 		}
 	}
-	c, err := t.dial(r, at)
-	if err != nil {
-		return nil, err
-	}
-	resp, _, err := c.exchange(r)
-	return resp, err
+	return c.exchange(r)
 }
 
 // learn notes a host that answers in HTTP/1.1 although HTTP/2 was offered.
 func (t *Transport) learn(r *http.Request, at origin) (*http.Response, error) {
-	resp, err := t.Transport.RoundTrip(r)
+	resp, err := t.sendOnce(r)
 	if err == nil && resp.ProtoMajor == 1 {
 		t.mu.Lock()
 		defer t.mu.Unlock()
@@ -109,11 +116,12 @@ func (t *Transport) keep(c *conn) {
 		return
 	}
 	t.idle[c.at] = append(t.idle[c.at], c)
-	t.count = t.count + 1
+	t.count++
+	idle := min(t.IdleConnTimeout, maxIdle)
 	if c.expiry == nil {
-		c.expiry = time.AfterFunc(t.IdleConnTimeout, func() { t.drop(c) })
+		c.expiry = time.AfterFunc(idle, func() { t.drop(c) })
 	} else {
-		c.expiry.Reset(t.IdleConnTimeout)
+		c.expiry.Reset(idle)
 	}
 }
 

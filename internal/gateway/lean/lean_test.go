@@ -14,9 +14,12 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
 func ok(body string) string {
@@ -62,7 +65,7 @@ func TestNoRequestGetsAnothersBytes(t *testing.T) {
 		"an answer too many":        {answers: []string{ok("a") + ok("stray"), ok("b")}, first: "a", again: "fresh"},
 		"the same, past the buffer": {answers: []string{ok(large) + ok("stray"), ok("b")}, first: large, again: "fresh"},
 		"an answer while idle":      {answers: []string{ok("a"), ok("b")}, late: ok("stray"), first: "a", again: "fresh"},
-		"closed as it is used":      {answers: []string{ok("a"), ""}, first: "a", again: "fresh"},
+		"closed as it is used":      {answers: []string{ok("a"), ""}, first: "a", again: "failed"},
 		"closed in mid-answer":      {answers: []string{ok("a"), "HTTP/1.1 2"}, first: "a", again: "failed"},
 		"a body cut short":          {answers: []string{strings.TrimSuffix(ok("abc"), "c")}, first: "broken", again: "fresh"},
 		"told to close":             {answers: []string{strings.Replace(ok("a"), "OK", "OK\r\nConnection: close", 1), ok("b")}, first: "a", again: "fresh"},
@@ -145,5 +148,58 @@ func TestACancelledRequestIsNotSent(t *testing.T) {
 	}
 	if s.Close(); sent.Load() != 0 {
 		t.Errorf("%d were sent", sent.Load())
+	}
+}
+
+func TestARequestThatWasWrittenIsNeverSentAgain(t *testing.T) {
+	const idle = 5
+	for _, method := range []string{"GET", "OPTIONS", "POST"} {
+		t.Run(method, func(t *testing.T) {
+			var dropped atomic.Int64
+			var together sync.WaitGroup
+			together.Add(idle)
+			s := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				switch r.URL.Path {
+				case "/drop":
+					dropped.Add(1)
+					panic(http.ErrAbortHandler)
+				case "/warm":
+					together.Done()
+					together.Wait()
+				}
+			}))
+			lean := transport(t, s)
+			send := func(path string) error {
+				r, _ := http.NewRequest(method, s.URL+path, nil)
+				r.Header.Set("Idempotency-Key", "1")
+				resp, err := lean.RoundTrip(r)
+				if err != nil {
+					return err
+				}
+				return resp.Body.Close()
+			}
+			var warming sync.WaitGroup
+			for range idle {
+				warming.Go(func() { _ = send("/warm") })
+			}
+			warming.Wait()
+			if err := send("/drop"); err == nil || dropped.Load() != 1 {
+				t.Errorf("it was sent %d times, and ended with %v", dropped.Load(), err)
+			}
+		})
+	}
+}
+
+func TestAConnectionThatClosedWhileIdleFailsNoRequest(t *testing.T) {
+	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") }))
+	lean := transport(t, s)
+	for range 20 {
+		if got := get(lean, s.URL); got != "ok" {
+			t.Fatalf("got %s", got)
+		}
+		s.CloseClientConnections()
+		for _, c := range lean.idle[origin{"http", s.Listener.Addr().String()}] {
+			must.Eventually(t, "the close to arrive", func() bool { return !quiet(c.socket) })
+		}
 	}
 }

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -29,6 +30,15 @@ func (s *Store) noteSystemSeq(seq task.Ref) {
 	for known := s.systemSeq.Load(); seq > known && !s.systemSeq.CompareAndSwap(known, seq); {
 		known = s.systemSeq.Load()
 	}
+}
+
+// A reading is the database's time at one moment of this process's monotonic clock.
+type reading struct{ database, taken time.Time }
+
+// Now implements ledger.Cluster.
+func (s *Store) Now() time.Time {
+	last := s.clock.Load()
+	return last.database.Add(time.Since(last.taken))
 }
 
 // Revocations implements ledger.Cluster.

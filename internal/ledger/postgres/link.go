@@ -133,9 +133,11 @@ func (s *Store) beat(ctx context.Context, pulse *pgx.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, silence)
 	defer cancel()
 	var format int64
-	if err := pulse.QueryRow(ctx, `SELECT max(version_id) FROM goose_db_version`).Scan(&format); err != nil {
+	var now time.Time
+	if err := pulse.QueryRow(ctx, `SELECT max(version_id), now() FROM goose_db_version`).Scan(&format, &now); err != nil {
 		return err
 	}
+	s.clock.Store(&reading{database: now, taken: time.Now()})
 	return s.reads(format)
 }
 

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"embed"
+	"errors"
 	"fmt"
 	"io/fs"
 
@@ -20,8 +21,8 @@ const (
 	compactionLock
 )
 
-// migrate lets one node at a time look at the format and bring it up to date.
-func (s *Store) migrate(ctx context.Context) error {
+// migrate lets one node at a time look at the format and, with upgrade, bring it up to date.
+func (s *Store) migrate(ctx context.Context, upgrade bool) error {
 	conn, err := pgx.ConnectConfig(ctx, s.config.ConnConfig)
 	if err != nil {
 		return fmt.Errorf("check --database, and that PostgreSQL is running: %w", err)
@@ -30,6 +31,13 @@ func (s *Store) migrate(ctx context.Context) error {
 	defer conn.Close(ctx)
 	if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock($1)`, migrationLock); err != nil {
 		return err
+	}
+	var used bool
+	if err := conn.QueryRow(ctx, `SELECT to_regclass('zanjir.goose_db_version') IS NOT NULL`).Scan(&used); err != nil {
+		return fmt.Errorf("this user must own the schema zanjir: %w", err)
+	}
+	if !used && !upgrade {
+		return errors.New("the database holds no ledger: check --database")
 	}
 	// Even IF NOT EXISTS needs the right to create one, which a schema's owner may lack.
 	if _, err := conn.Exec(ctx, `DO $$ BEGIN IF to_regnamespace('zanjir') IS NULL THEN CREATE SCHEMA zanjir; END IF; END $$`); err != nil {
@@ -49,6 +57,10 @@ func (s *Store) migrate(ctx context.Context) error {
 		return fmt.Errorf("this user must own the schema zanjir: %w", err)
 	} else if err := s.reads(version); err != nil {
 		return err
+	}
+	if version < s.format && !upgrade {
+		return fmt.Errorf("the database has the older format %d, and was left as it is: "+
+			"use the zanjir that wrote it, or upgrade it by starting a server", version)
 	}
 	// Each migration is one transaction, so a crash leaves a whole version.
 	if _, err := migrator.Up(ctx); err != nil {

@@ -39,6 +39,7 @@ type Store struct {
 	systemTurn  chan struct{}
 	systemSeq   atomic.Uint64
 	revocations chan struct{}
+	clock       atomic.Pointer[reading]
 	// uncompacted is roughly the bytes that this node has added to the journal.
 	uncompacted atomic.Int64
 
@@ -50,13 +51,18 @@ var _ ledger.Store = (*Store)(nil)
 
 // Open connects to the database at a postgres:// URL, and brings its format up
 // to date. One from a newer version is left untouched.
-func Open(ctx context.Context, url string) (*Store, error) {
+func Open(ctx context.Context, url string) (*Store, error) { return open(ctx, url, true) }
+
+// OpenAsItIs is Open for a database that must not change. It refuses one of any other format.
+func OpenAsItIs(ctx context.Context, url string) (*Store, error) { return open(ctx, url, false) }
+
+func open(ctx context.Context, url string, upgrade bool) (*Store, error) {
 	config, err := parse(url)
 	if err != nil {
 		return nil, err
 	}
 	s := &Store{config: config, systemTurn: make(chan struct{}, 1), revocations: make(chan struct{}, 1)}
-	if err := s.start(ctx); err != nil {
+	if err := s.start(ctx, upgrade); err != nil {
 		return nil, fmt.Errorf("%s: %w", s, err)
 	}
 	return s, nil
@@ -88,19 +94,20 @@ func parse(url string) (*pgxpool.Config, error) {
 	return config, nil
 }
 
-// settings override the server's own in each session. Every statement here is
+// settings override the server's own in each session. A commit must wait for
+// the disk of any synchronous standby. Every statement here is
 // written for an index, and a plan that was made while a table was nearly empty
 // must not scan it for ever after.
 var settings = fmt.Sprintf(`
 	SET search_path = zanjir; SET default_transaction_isolation = 'read committed';
-	SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+	SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') <> 'remote_apply';
 	SET idle_in_transaction_session_timeout = %d; SET tcp_user_timeout = 5000;
 	SET tcp_keepalives_idle = 2; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 3;
 	SET plan_cache_mode = force_generic_plan; SET jit = off; SET max_parallel_workers_per_gather = 0;
 	SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off`, lease.Milliseconds())
 
-func (s *Store) start(ctx context.Context) error {
-	if err := s.migrate(ctx); err != nil {
+func (s *Store) start(ctx context.Context, upgrade bool) error {
+	if err := s.migrate(ctx, upgrade); err != nil {
 		return err
 	}
 	pulse, err := s.connect(ctx)

@@ -91,7 +91,7 @@ func cutAppend(id int64, row []byte) (parts [4][]byte, rest []byte, err error) {
 // absorb adds a journal row, just written or read at start.
 func (g *generation) absorb(id int64, row []byte) error {
 	g.lastRow = id
-	g.size = g.size + len(row)
+	g.size += len(row)
 	for len(row) > 0 {
 		parts, rest, err := cutAppend(id, row)
 		row = rest

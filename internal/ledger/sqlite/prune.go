@@ -18,9 +18,12 @@ type prunePlan struct {
 	span ledger.Span
 }
 
-func (m *memory) holdsAny(tombstones []ledger.Tombstone) bool {
+// journalHoldsAny takes the lock, since a compaction freezes a generation without the turn.
+func (s *Store) journalHoldsAny(tombstones []ledger.Tombstone) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
 	return slices.ContainsFunc(tombstones, func(t ledger.Tombstone) bool {
-		_, ok := m.head(t.ID)
+		_, ok := s.memory.head(t.ID)
 		return ok
 	})
 }
@@ -52,7 +55,7 @@ func (s *Store) planPrune(ctx context.Context, tombstones []ledger.Tombstone) (*
 			}
 		}
 	}
-	if !s.memory.holdsAny(tombstones) {
+	if !s.journalHoldsAny(tombstones) {
 		return b, nil
 	}
 	return b, s.eachRow(ctx, func(id int64, row []byte) error {

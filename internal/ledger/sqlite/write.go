@@ -51,7 +51,7 @@ func (w *write) Commit(ctx context.Context, b *ledger.Batch) error {
 	}
 	row := encodeRow(b.Appends)
 	id, err := s.insert(context.WithoutCancel(ctx), row, b)
-	if err == nil && len(b.Tombstones) > 0 && s.memory.holdsAny(b.Tombstones) {
+	if err == nil && len(b.Tombstones) > 0 && s.journalHoldsAny(b.Tombstones) {
 		err = s.reloadJournal(context.WithoutCancel(ctx))
 	} else if err == nil {
 		s.mu.Lock()

@@ -24,7 +24,8 @@ func (c *checker) task(listed task.Summary) error {
 	}
 	c.report.Tasks++
 	want := s.Summary()
-	if end := s.Grant(task.Root).End; end != nil && end.Entry > atCut && listed.How == "" {
+	root := s.Grant(task.Root)
+	if end := cmp.Or(root.End, root.Overdue); end != nil && end.Entry > atCut && listed.How == "" {
 		// It may have ended after it was listed.
 		if listed, err = c.ledger.Summary(c.ctx, id); err != nil {
 			return err

@@ -171,7 +171,7 @@ func TestLitewitnessCosignsOneHistoryOnly(t *testing.T) {
 		for from, to := range map[string]string{s.Home.MasterKey(): o.Home.MasterKey(), s.Home.OwnerKey(): o.Home.OwnerKey()} {
 			must.Do(t, os.WriteFile(to, must.Get(os.ReadFile(from)), 0o600))
 		}
-		must.Get(server.Restore(t.Context(), *o, bytes.NewReader(saved)))
+		must.Get(server.Restore(t.Context(), *o, bytes.NewReader(saved), true))
 	})
 	// The fork's log is shorter than the witness's at first, then as long, and then longer.
 	for range 5 {

@@ -35,7 +35,7 @@ func (a *API) adminRoutes() {
 		})
 	Handle(a, Route{"POST /v1/principals/{name}/rotate", "rotateKey", "Give a principal a new key", ByAdmin, 0},
 		func(ctx context.Context, c identity.Caller, in *namedBody[*zanjir.KeyRotation]) (*zanjir.Principal, error) {
-			return a.Node.RotateKey(ctx, c, in.Name, *cmp.Or(in.Body, &zanjir.KeyRotation{}))
+			return a.Admin.RotateKey(ctx, c, in.Name, *cmp.Or(in.Body, &zanjir.KeyRotation{}))
 		})
 	Handle(a, Route{"POST /v1/principals/{name}/enable", "enablePrincipal", "Undo a principal's revocation", ByAdmin, 0},
 		func(ctx context.Context, c identity.Caller, in *byName) (*zanjir.Principal, error) {

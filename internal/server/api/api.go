@@ -38,8 +38,6 @@ type Node interface {
 	Reload() error
 	AddService(c identity.Caller, name string, f zanjir.ServiceFile) (*zanjir.AddedService, error)
 	Stop()
-	// RotateKey is the authority's, and keeps the owner's key file current.
-	RotateKey(ctx context.Context, c identity.Caller, name string, r zanjir.KeyRotation) (*zanjir.Principal, error)
 }
 
 // Options are the parts that the API is made of.

@@ -3,8 +3,11 @@ package servertest
 import (
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/ledger/postgres/pgtest"
 	"github.com/zanjir/zanjir/internal/server"
 )
@@ -31,4 +34,31 @@ func (s *Server) Join(adjust ...func(*server.Options)) *Server {
 			f(o)
 		}
 	})
+}
+
+// An advancedStore is one whose clock, if it has one, is ahead by passed.
+type advancedStore struct {
+	ledger.Store
+	passed *atomic.Int64
+}
+
+type advancedCluster struct {
+	ledger.Cluster
+	passed *atomic.Int64
+}
+
+func (s advancedStore) Cluster() ledger.Cluster {
+	if !s.Shared() {
+		return nil
+	}
+	return advancedCluster{s.Store.Cluster(), s.passed}
+}
+
+func (c advancedCluster) Now() time.Time { return c.Cluster.Now().Add(time.Duration(c.passed.Load())) }
+
+// WithClock returns a store whose clock, if it has one, is ahead by d.
+func WithClock(store ledger.Store, d time.Duration) ledger.Store {
+	passed := new(atomic.Int64)
+	passed.Store(int64(d))
+	return advancedStore{store, passed}
 }

@@ -36,8 +36,9 @@ type Server struct {
 
 	t       testing.TB
 	options server.Options
-	skew    atomic.Int64
-	log     logBuffer
+	// passed is added to every clock, and misset to the node's alone.
+	passed, misset atomic.Int64
+	log            logBuffer
 }
 
 // New starts a server whose zanjir.yaml is config. Each adjust may change its options.
@@ -47,8 +48,8 @@ func New(t testing.TB, config string, adjust ...func(*server.Options)) *Server {
 	s.options = server.Options{
 		Home: s.Home, Listen: "127.0.0.1:0", Version: "test",
 		Log:       slog.New(slog.NewTextHandler(&s.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
-		Now:       func() time.Time { return time.Now().Add(time.Duration(s.skew.Load())) },
-		WrapStore: func(store ledger.Store) ledger.Store { return s.Faults.Wrap(store) },
+		Now:       func() time.Time { return time.Now().Add(time.Duration(s.passed.Load() + s.misset.Load())) },
+		WrapStore: func(store ledger.Store) ledger.Store { return s.Faults.Wrap(advancedStore{store, &s.passed}) },
 	}
 	s.WriteConfig(config)
 	for _, f := range adjust {
@@ -111,8 +112,11 @@ func (s *Server) Restart() {
 	s.start()
 }
 
-// Advance moves the server's clock on.
-func (s *Server) Advance(d time.Duration) { s.skew.Add(int64(d)) }
+// Advance lets time pass, by the server's clock and by its database's.
+func (s *Server) Advance(d time.Duration) { s.passed.Add(int64(d)) }
+
+// Misset puts the server's own clock ahead by d. With 0 it is right again.
+func (s *Server) Misset(d time.Duration) { s.misset.Store(int64(d)) }
 
 // Log returns all that the server has logged.
 func (s *Server) Log() string {

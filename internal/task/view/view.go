@@ -21,7 +21,7 @@ type View struct {
 
 // New returns a view of s at a time.
 func New(s *task.State, now task.Time) *View {
-	return &View{s, max(now, s.Time), map[int][]string{}, map[[4]int][]string{}}
+	return &View{s, s.Now(now), map[int][]string{}, map[[4]int][]string{}}
 }
 
 // Listed returns a task as a list shows it, from its summary alone.
@@ -53,7 +53,7 @@ func pairs(list []string) (out map[string]string) {
 func (v *View) ShowTask() zanjir.Task {
 	out := Listed(v.Summary(), v.Now)
 	out.Purpose = v.Task.Purpose
-	out.End = v.ShowEnd(v.Grant(task.Root).End)
+	out.End = v.ShowEnd(v.Grant(task.Root).Ended(v.Now))
 	out.Login = v.ShowLogin()
 	out.Grants = len(v.Grants)
 	out.Allowed = v.Allowed
@@ -92,7 +92,7 @@ func (v *View) ShowGrant(g *task.Grant) zanjir.Grant {
 		Parent: id.Name(task.GrantPrefix, g.Parent), ParentStep: id.Name(task.StepPrefix, g.ParentStep),
 		Actor: g.Actor, Allow: v.spell(g.AllowSet), Ask: v.spell(g.AskSet),
 		FullAuthority: g.FullAuthority, ForAction: id.Name(task.ActionPrefix, g.ForAction), Confined: g.Confined, DPoPKey: g.Key,
-		State: string(g.Status(v.Now)), IssuedAt: g.Issued.Shown(), ExpiresAt: g.Expires.Shown(), End: v.ShowEnd(g.End), Unlisted: g.Unlisted,
+		State: string(g.Status(v.Now)), IssuedAt: g.Issued.Shown(), ExpiresAt: g.Expires.Shown(), End: v.ShowEnd(g.Ended(v.Now)), Unlisted: g.Unlisted,
 		Agent: g.Agent, AgentID: g.AgentID, AgentType: g.AgentType, Subagents: pairs(g.Subagents), Usage: zanjir.Usage(g.Usage),
 	}
 	if v.Suspended && g.Status(v.Now) == task.StatusLive {

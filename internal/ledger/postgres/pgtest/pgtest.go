@@ -34,8 +34,12 @@ type Server struct {
 }
 
 // Start makes and starts a server. Each setting is a line of postgresql.conf.
-func Start(settings ...string) (_ *Server, err error) {
-	s := &Server{password: rand.Text()}
+func Start(settings ...string) (*Server, error) {
+	return start(rand.Text(), func(s *Server) error { return s.create(settings) })
+}
+
+func start(password string, create func(*Server) error) (_ *Server, err error) {
+	s := &Server{password: password}
 	if s.dir, err = os.MkdirTemp("", "zanjir-postgres-"); err != nil {
 		return nil, err
 	}
@@ -45,7 +49,7 @@ func Start(settings ...string) (_ *Server, err error) {
 	if err := errors.Join(handOver(s.dir), s.janitor.Start()); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(s.dir))
 	}
-	if err := s.create(settings); err != nil {
+	if err := create(s); err != nil {
 		s.Close()
 		return nil, err
 	}
