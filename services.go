@@ -70,6 +70,16 @@ type Confinement struct {
 	Socket []string `json:"socket,omitempty" doc:"Unix sockets of the host to reach."`
 }
 
+// Digests are SHA-256 hashes of values.
+type Digests struct {
+	SHA256 []string `json:"sha256" doc:"Each as 64 hex digits, in lower case."`
+}
+
+// MatchSecrets returns those of the digests that are of a stored secret.
+func (c *Client) MatchSecrets(ctx context.Context, d Digests) (*Digests, error) {
+	return call[Digests](ctx, c, "POST", "/v1/environment/secrets", d)
+}
+
 // SetSecret stores a secret, encrypted.
 func (c *Client) SetSecret(ctx context.Context, name, value string) (*Secret, error) {
 	return call[Secret](ctx, c, "PUT", "/v1/secrets/"+url.PathEscape(name), SecretValue{value})
@@ -120,7 +130,8 @@ func (c *Client) AddService(ctx context.Context, name string, f ServiceFile) (*A
 
 // Tools are what an MCP server lists.
 type Tools struct {
-	Tools []json.RawMessage `json:"tools" doc:"Each as the server describes it."`
+	Tools  []json.RawMessage `json:"tools" doc:"Each as the server describes it."`
+	Needed []string          `json:"needed,omitempty" doc:"Permissions for the requests that a command made while it started."`
 }
 
 // Tools has the server ask an MCP service for its tools. The service is the one

@@ -16,4 +16,4 @@ USER 65532:65532
 VOLUME /var/lib/zanjir
 EXPOSE 7400 7401
 ENTRYPOINT ["zanjir"]
-CMD ["serve", "--listen", ":7400", "--console-listen", ":7401", "--log-format", "json"]
+CMD ["serve", "--plaintext", "--listen", ":7400", "--console-listen", ":7401", "--log-format", "json"]

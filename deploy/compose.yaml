@@ -3,7 +3,7 @@ name: zanjir
 
 x-node: &node
   build: {context: .., dockerfile: deploy/Dockerfile}
-  command: [serve, --listen, ":7400", --console-listen, ":7401", --log-format, json, --database, "postgres://zanjir@postgres/zanjir"]
+  command: [serve, --plaintext, --listen, ":7400", --console-listen, ":7401", --log-format, json, --database, "postgres://zanjir@postgres/zanjir"]
   environment:
     PGPASSWORD: &password ${POSTGRES_PASSWORD:?set it in deploy/.env}
     ZANJIR_MASTER_KEY_FILE: /run/secrets/master-key

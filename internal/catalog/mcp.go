@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/credential"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task/permission"
@@ -20,6 +21,9 @@ type MCP struct {
 	Env      credential.Variables
 	// Dir is the command's working folder, if one is set.
 	Dir string
+	// Confinement is the command's, and Allow is the most that its own requests may do.
+	Confinement zanjir.Confinement
+	Allow       []string
 	// NoRoots keeps a client's roots from a command. Some servers take them for
 	// the folders that they may use, in place of those that the operator gave.
 	NoRoots bool

@@ -2,8 +2,11 @@ package cli
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -14,6 +17,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/launch"
+	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/token"
 )
 
@@ -103,9 +107,36 @@ func (f *confinementFlags) apply(
 	how.Read = append(how.Read, f.opened.Read...)
 	how.Env = append(how.Env, f.opened.Env...)
 	how.Socket = append(how.Socket, f.opened.Socket...)
+	if how.Stored, err = storedVariables(ctx, c); err != nil {
+		return false, err
+	}
 	err = command.Confine(how)
 	if _, impossible := errors.AsType[*launch.CannotConfineError](err); impossible {
 		return false, fmt.Errorf("%w; to run it with all of your own access, add --confine=false", err)
 	}
 	return err == nil, err
+}
+
+// storedVariables names this process's variables whose value is a stored secret. Only an admin is told.
+func storedVariables(ctx context.Context, c *zanjir.Client) (names []string, _ error) {
+	if getenv("ZANJIR_TOKEN") != "" {
+		return nil, nil
+	}
+	byDigest := map[string][]string{}
+	for _, entry := range os.Environ() {
+		name, value, _ := strings.Cut(entry, "=")
+		sum := sha256.Sum256([]byte(token.Trim(value)))
+		digest := hex.EncodeToString(sum[:])
+		byDigest[digest] = append(byDigest[digest], name)
+	}
+	found, err := c.MatchSecrets(ctx, zanjir.Digests{SHA256: slices.Collect(maps.Keys(byDigest))})
+	if refusedAs(err, refusal.Forbidden) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	for _, digest := range found.SHA256 {
+		names = append(names, byDigest[digest]...)
+	}
+	return names, nil
 }

@@ -51,6 +51,12 @@ func TestDoctorFindsThatClientsGoThrough(t *testing.T) {
 	for name := range strings.SplitSeq("curl,git,wget,python urllib.request,python requests,python httpx,pip,node fetch,node https,npm", ",") {
 		want[name] = "ok goes through the gateway"
 	}
+	if canConfine() {
+		for _, name := range []string{"java", "chromium"} {
+			testenv.Program(t, name)
+			want[name] = "ok goes through the gateway"
+		}
+	}
 	fresh := filepath.Join(w.dir, "fresh")
 	w.env = append(w.env, "ZANJIR_HOME="+fresh, "ZANJIR_MASTER_KEY_FILE="+fresh, "NO_PROXY=localhost")
 	w.examine(t, 0, want)

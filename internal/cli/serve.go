@@ -22,7 +22,7 @@ var defaultListen = "127.0.0.1:7400"
 
 func serveCommand() *cobra.Command {
 	o := server.Options{Version: version()}
-	var anyPort bool
+	var anyPort, plaintext bool
 	var logFormat string
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -33,7 +33,7 @@ SIGHUP reloads the configuration and the certificate. SIGINT, SIGTERM and
 "zanjir stop" let open requests finish and then exit; a second signal exits at once.`,
 		Example: `  zanjir serve
   ZANJIR_HOME=/var/lib/zanjir zanjir serve --listen 127.0.0.1:7500 --drain 1m
-  zanjir serve --database postgres://zanjir@db.internal/zanjir --listen :7400`,
+  zanjir serve --database postgres://zanjir@db.internal/zanjir --listen :7400 --tls-cert gateway.pem --tls-key gateway.key`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if o.Home, err = home.Default(); err != nil {
@@ -44,6 +44,12 @@ SIGHUP reloads the configuration and the certificate. SIGINT, SIGTERM and
 			}
 			if o.Drain < 0 {
 				return usagef("--drain is negative: give a time such as 30s, or 0 to stop at once")
+			}
+			for _, address := range []string{o.Listen, o.ConsoleListen} {
+				if o.TLSCert == "" && !plaintext && beyondLoopback(address) {
+					return usagef("%s reaches beyond this host, where keys and tokens would travel in the clear: "+
+						"give --tls-cert and --tls-key, or --plaintext if something else protects that network", address)
+				}
 			}
 			switch logFormat {
 			case "text":
@@ -67,11 +73,18 @@ SIGHUP reloads the configuration and the certificate. SIGINT, SIGTERM and
 	cmd.Flags().StringVar(&o.ConsoleURL, "console-url", "", "the `URL` at which browsers reach the console, if not at that address")
 	cmd.Flags().StringVar(&o.TLSCert, "tls-cert", "", "serve TLS with the certificate chain in this PEM `FILE`")
 	cmd.Flags().StringVar(&o.TLSKey, "tls-key", "", "the PEM `FILE` of that certificate's key")
+	cmd.Flags().BoolVar(&plaintext, "plaintext", false, "listen beyond loopback without TLS, as behind a proxy that adds it")
 	cmd.Flags().StringVar(&logFormat, "log-format", "text", "the `FORMAT` of the log: text or json")
 	cmd.Flags().DurationVar(&o.Drain, "drain", 10*time.Second, "how long open requests get to finish at a stop")
 	cmd.Flags().BoolVar(&anyPort, "or-any-port", false, "if the address is taken, use a free port on loopback")
 	cmd.Flags().Lookup("or-any-port").Hidden = true
 	return cmd
+}
+
+// beyondLoopback is false of what is no address, which listening then reports.
+func beyondLoopback(address string) bool {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	return address != "" && err == nil && !resolved.IP.IsLoopback()
 }
 
 func serve(ctx context.Context, o server.Options, anyPort bool) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,13 +16,21 @@ import (
 
 // toolServerFlags are those of `service import` that name a live MCP server.
 type toolServerFlags struct {
-	url string
-	env []string
+	url     string
+	env     []string
+	allow   []string
+	confine bool
+	opened  zanjir.Confinement
 }
 
 func (f *toolServerFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.url, "mcp", "", "import the tools of the MCP server at this `URL`")
 	cmd.Flags().StringArrayVar(&f.env, "env", nil, "give an MCP command the variable `NAME=SOURCE`, such as API_KEY=secret:api-key (repeatable)")
+	permissionsFlag(cmd, &f.allow, "allow", "a `PERMISSION` for an MCP command's own requests (repeatable)")
+	cmd.Flags().BoolVar(&f.confine, "confine", confineByDefault, "confine an MCP command (Linux)")
+	cmd.Flags().StringArrayVar(&f.opened.Write, "write", nil, "a `PATH` that an MCP command may really write (repeatable)")
+	cmd.Flags().StringArrayVar(&f.opened.Read, "read", nil, "a hidden `PATH` that it may read (repeatable)")
+	cmd.Flags().StringArrayVar(&f.opened.Socket, "socket", nil, "the `PATH` of a Unix socket that it may reach (repeatable)")
 	cmd.MarkFlagsMutuallyExclusive("mcp", "url")
 }
 
@@ -68,9 +77,27 @@ func (f *toolServerFlags) importTools(ctx context.Context, c *zanjir.Client, s *
 		}
 		server.Env[name] = source
 	}
-	list, err := c.Tools(ctx, s.Name, zanjir.ServiceFile{Config: string(server.Draft())})
+	return f.list(ctx, c, server)
+}
+
+// list has the server list the tools, and adds to a command's settings what it needed for that.
+func (f *toolServerFlags) list(ctx context.Context, c *zanjir.Client, server importer.ToolServer) (_ *importer.Result, err error) {
+	if server.Command != nil {
+		server.Allow = f.allow
+		server.Confinement = f.opened
+		server.Confinement.Off = !f.confine
+		for _, paths := range [][]string{f.opened.Write, f.opened.Read, f.opened.Socket} {
+			for i, path := range paths {
+				if paths[i], err = filepath.Abs(path); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	list, err := c.Tools(ctx, server.Name, zanjir.ServiceFile{Config: string(server.Draft())})
 	if err != nil {
 		return nil, err
 	}
+	server.Allow = slices.Compact(slices.Sorted(slices.Values(slices.Concat(server.Allow, list.Needed))))
 	return server.Import(list.Tools)
 }

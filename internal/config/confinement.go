@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"strings"
 
@@ -20,12 +19,8 @@ func (c *Config) Confinements() map[string]zanjir.Confinement {
 
 // confinement reads the keys that a profile and an MCP command share. env is a list of names.
 func (d *decoder) confinement(n, env *node) zanjir.Confinement {
-	confine := cmp.Or(d.text(n.get("confine")), "true")
-	if confine != "true" && confine != "false" {
-		d.fail(n.get("confine"), "expected true or false")
-	}
 	return zanjir.Confinement{
-		Off:    confine == "false",
+		Off:    n.get("confine") != nil && !d.flag(n.get("confine")),
 		Write:  d.checked(n.get("write"), checkPaths),
 		Read:   d.checked(n.get("read"), checkPaths),
 		Socket: d.checked(n.get("socket"), checkPaths),

@@ -44,7 +44,7 @@ func (d *decoder) mcp(s *catalog.Service, service *node) {
 	if n.get("url") != nil {
 		d.fail(n.pair("url").key, "mcp has a url or a command: remove one")
 	}
-	d.keys(n, "command", "env", "dir", "roots", "timeout")
+	d.keys(n, "command", "env", "dir", "roots", "timeout", "allow", "confine", "write", "read", "socket")
 	without(`a command: give it its secrets under mcp.env, as in {TOKEN: "secret:NAME"}`, "credential", "upstream")
 	s.Target = "mcp:" + s.Name
 	d.command(m, n)
@@ -81,8 +81,24 @@ func (d *decoder) command(m *catalog.MCP, n *node) {
 		m.Dir = credential.Path(dir, d.home)
 	}
 	m.NoRoots = !d.flag(n.get("roots"))
+	m.Confinement = d.confinement(n, nil)
+	for _, paths := range [][]string{m.Confinement.Write, m.Confinement.Read, m.Confinement.Socket} {
+		for i, path := range paths {
+			paths[i] = credential.Path(path, d.home)
+		}
+	}
+	// Its scopes cannot be checked before every service is known.
+	m.Allow = d.checked(n.get("allow"), func([]string) error { return nil })
 	m.Env = credential.Variables{}
-	for _, p := range d.pairs(n.get("env")) {
+	env := n.get("env")
+	// A list passes the server's variables of those names.
+	if env != nil && env.shape == sequence {
+		for _, name := range d.checked(env, checkPassed) {
+			m.Env[name], _ = credential.ParseSource("env:"+name, d.home)
+		}
+		return
+	}
+	for _, p := range d.pairs(env) {
 		if !credential.ValidVariable(p.key.text) {
 			d.fail(p.key, "expected the name of an environment variable, such as API_TOKEN")
 		}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir/internal/mcp"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 // afterAnswer is how long a stream may take to end once it has brought its response.
@@ -100,6 +101,10 @@ func (x *toolExchange) events(body io.Reader) func() ([]byte, error) {
 
 // inspect notes how a request has ended, and returns a message as the client may see it.
 func (x *toolExchange) inspect(text []byte) []byte {
+	// A tool may have come upon a key or a token, in a file or in its own environment.
+	if token.In(string(text)) {
+		text = []byte(token.Mask(string(text)))
+	}
 	m, err := mcp.Parse(text)
 	if err != nil && bytes.HasPrefix(bytes.TrimSpace(text), []byte("[")) {
 		return nil // No batch was asked for, and its items would pass unscreened.

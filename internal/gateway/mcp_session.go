@@ -1,20 +1,16 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
-	"path/filepath"
 	"strings"
 
-	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/mcp"
 	"github.com/zanjir/zanjir/internal/mcp/command"
 	"github.com/zanjir/zanjir/internal/refusal"
-	"github.com/zanjir/zanjir/internal/task"
 )
 
 // sealSession returns the id by which this grant knows an upstream's session. To
@@ -67,28 +63,4 @@ func (t *toolRequest) findProcess(ctx context.Context) (err error) {
 		t.process, err = t.gateway.commands.Shared(t.owner(), prepare)
 	}
 	return err
-}
-
-func (t *toolRequest) prepareProcess(ctx context.Context) (command.Spec, error) {
-	spec, err := t.gateway.commandOf(ctx, t.service)
-	if err == nil {
-		spec.Log = spec.Log.With("task", t.holder.Task, "grant", t.holder.Task.Name(task.GrantPrefix, t.holder.Host))
-		spec.Life, spec.Release, err = t.gateway.Authority.Watch(context.WithoutCancel(ctx), t.holder.AsHost())
-	}
-	return spec, err
-}
-
-// commandOf says how to start a service's command, but not how long it may live.
-func (g *Gateway) commandOf(ctx context.Context, s *catalog.Service) (spec command.Spec, err error) {
-	// Not the server's working folder, where an agent may have left a package for npx to find.
-	spec.Command = s.MCP.Command
-	spec.Dir = cmp.Or(s.MCP.Dir, string(filepath.Separator))
-	spec.NoRoots = s.MCP.NoRoots
-	spec.Log = g.Log.With("service", s.Name)
-	spec.Environ, spec.Masker, err = g.Credentials.Environ(ctx, command.Inherited, s.MCP.Env)
-	if s.Hop != nil {
-		// First, so that the configuration can name another.
-		spec.Environ = append([]string{"ZANJIR_URL=" + g.URL}, spec.Environ...)
-	}
-	return spec, err
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/credential"
 	"github.com/zanjir/zanjir/internal/credential/mask"
@@ -21,6 +22,14 @@ const listTimeout = 2 * time.Minute
 // Tools asks a tool server for its list, on an operator's behalf. The service
 // need not be in force. No tool is called, and no secret is in what is returned.
 func (g *Gateway) Tools(ctx context.Context, s *catalog.Service) ([]json.RawMessage, error) {
+	if s.MCP.Command != nil && !s.MCP.Confinement.Off {
+		return nil, refusal.Fail(refusal.Internal, "a confined command lists its tools only under a grant")
+	}
+	return g.ToolsUnder(ctx, s, nil)
+}
+
+// ToolsUnder is Tools for a confined command, which makes its own requests under a grant.
+func (g *Gateway) ToolsUnder(ctx context.Context, s *catalog.Service, grant *zanjir.Issued) ([]json.RawMessage, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, min(listTimeout, s.MCP.Timeout), errors.New("it did not answer in time"))
 	defer cancel()
 	e := g.currentEgress()
@@ -35,6 +44,12 @@ func (g *Gateway) Tools(ctx context.Context, s *catalog.Service) ([]json.RawMess
 			spec, err := g.commandOf(ctx, s)
 			spec.Life = ctx
 			spec.Release = func() {}
+			if err == nil {
+				err = g.confine(&spec, s, grant, s.MCP.Allow)
+			}
+			if spec.Cell != nil {
+				spec.Cell.Layers += importedLayers
+			}
 			return spec, err
 		}); err == nil {
 			defer g.commands.End(owner, session)

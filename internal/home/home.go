@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -73,6 +74,26 @@ func (d Dir) Private() []string {
 		}
 	}
 	return paths
+}
+
+// ownFiles are the names in a home that are zanjir's. An operator may keep others there.
+var ownFiles = strings.Fields(`zanjir.db zanjir.db-wal zanjir.db-shm database.url owner.key master.key zanjir.yaml
+	services layers scratch server.log server.lock server.url server.cer start.lock`)
+
+// Own returns the paths in the home that are zanjir's. They need not exist.
+func (d Dir) Own() (paths []string) {
+	for _, name := range ownFiles {
+		paths = append(paths, d.file(name))
+	}
+	return paths
+}
+
+// Owns reports whether a clean path is the home itself, or lies in one of [Dir.Own].
+func (d Dir) Owns(path string) bool {
+	const slash = string(filepath.Separator)
+	return path == string(d) || slices.ContainsFunc(d.Own(), func(own string) bool {
+		return strings.HasPrefix(path+slash, own+slash)
+	})
 }
 
 // Scratch makes a folder for the holder of the lock, which lasts at most until the next Lock.

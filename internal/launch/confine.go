@@ -26,6 +26,16 @@ type Confinement struct {
 	Stored []string
 	// Layers is where the private layers are kept. The default is in this user's zanjir home.
 	Layers string
+	// Seed, if set, is another such folder, whose layers this command's start from.
+	Seed string
+	// Folders are made writable where that is possible.
+	Folders []string
+	// Shared is a zanjir home in which the command has files of its own. Read may name those.
+	Shared home.Dir
+	// Detached keeps the command from this process's terminal.
+	Detached bool
+	// Holds lists the grant's permissions. If it is nil, the server is asked.
+	Holds []string
 	// Server is the gateway's URL.
 	Server string
 	Needs  *zanjir.Environment
@@ -77,6 +87,14 @@ func (c *Command) Confine(how Confinement) (err error) {
 func (c *Command) cellOptions() (o confine.Options, err error) {
 	o = confine.Options{Port: c.cell.port, Env: c.Env, Layers: c.cell.Layers, Streams: c.Streams}
 	o.Secrets = secretFiles(c.cell.Needs.HiddenFiles)
+	o.Seed = c.cell.Seed
+	o.Folders = c.cell.Folders
+	o.Detached = c.cell.Detached
+	if shared := c.cell.Shared; shared != "" {
+		o.Secrets = slices.DeleteFunc(o.Secrets, func(path string) bool { return path == string(shared) })
+		o.Secrets = append(o.Secrets, shared.Own()...)
+		o.Hide = []string{string(shared)}
+	}
 	if o.Folder, err = filepath.Abs(c.Dir); err != nil {
 		return o, fmt.Errorf("finding the working folder: %w", err)
 	}
@@ -139,7 +157,11 @@ func (c *Command) systemFiles() (map[string]string, error) {
 	for _, path := range systemBundles {
 		replace[path] = filepath.Join(c.files, bundleFile)
 	}
-	return replace, nil
+	store := filepath.Join(c.files, "nssdb")
+	if home := environ(c.Env).get("HOME"); filepath.IsAbs(home) {
+		replace[filepath.Join(home, ".pki/nssdb")] = store
+	}
+	return replace, writeNSS(store, []byte(c.cell.Needs.CA))
 }
 
 // secretFiles adds this user's own to the files that a server wants hidden, since

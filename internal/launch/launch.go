@@ -102,8 +102,8 @@ func (c *Command) Run(ctx context.Context, grant *zanjir.Client, step string) (i
 	status, err := wait(p, signals)
 	c.Close()
 	if c.cell != nil {
-		// Above 128 it was ended by a signal, as by Ctrl-C.
-		c.explain(status != 0 && status < 128)
+		signalled := 128 < status && status <= 128+64
+		c.explain(status != 0 && !signalled)
 	}
 	return status, err
 }
@@ -189,13 +189,17 @@ func (c *Command) firstNotice() func(string, ...any) {
 }
 
 func (c *Command) connectCell(ctx context.Context, grant *zanjir.Client, relay *Relay, login *url.Userinfo) error {
-	self, err := grant.Self(ctx)
-	if err != nil {
-		return err
+	holds := c.cell.Holds
+	if holds == nil {
+		self, err := grant.Self(ctx)
+		if err != nil {
+			return err
+		}
+		holds = slices.Concat(self.Grant.Allow, self.Grant.Ask)
 	}
 	n := &network{cell: c.cell, relay: relay, login: login}
 	c.closers = append(c.closers, n.close)
-	return n.open(slices.Concat(c.cell.Needs.Hosts, self.Grant.Allow, self.Grant.Ask))
+	return n.open(slices.Concat(c.cell.Needs.Hosts, holds))
 }
 
 // environment returns the command's. The proxy's user and password are the step and the token.

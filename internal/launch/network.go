@@ -2,14 +2,12 @@ package launch
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"regexp"
 	"strconv"
@@ -125,9 +123,7 @@ func (n *network) tunnel(client net.Conn, address string) {
 	}
 	defer server.Close()
 	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: address}, Host: address, Header: http.Header{}}
-	token, _ := n.login.Password()
-	request.SetBasicAuth(n.login.Username(), token)
-	request.Header = http.Header{"Proxy-Authorization": request.Header["Authorization"]}
+	n.authorize(request)
 	if request.Write(server) != nil {
 		return
 	}
@@ -155,96 +151,6 @@ func join(client, server net.Conn) {
 		_ = closeWrite(server)
 	}()
 	_, _ = io.Copy(client, server)
-}
-
-// proxy is the proxy that the command's clients are given. A connection that asks
-// for a loopback port on which the command itself listens goes there, and any other
-// to the gateway, byte for byte. NO_PROXY could not do this, since the grant may
-// reach the host's loopback.
-func (n *network) proxy(conn net.Conn) {
-	client := peeked{conn, bufio.NewReader(conn)}
-	if own := n.dialNamed(client); own != nil {
-		defer own.Close()
-		serveOwn(client, own)
-		return
-	}
-	n.relay.carry(client)
-}
-
-// firstLine returns the request line, or as much as fits, and leaves it unread.
-func firstLine(r *bufio.Reader) string {
-	for {
-		_, err := r.Peek(r.Buffered() + 1)
-		seen, _ := r.Peek(r.Buffered())
-		if line, _, whole := bytes.Cut(seen, []byte("\n")); whole || err != nil {
-			return string(line)
-		}
-	}
-}
-
-// dialNamed connects to the server in the cell that a client's first request names, if there is one.
-func (n *network) dialNamed(client peeked) net.Conn {
-	method, rest, _ := strings.Cut(firstLine(client.reader), " ")
-	target, _, _ := strings.Cut(rest, " ")
-	if method == http.MethodConnect {
-		target = "http://" + target
-	}
-	u, err := url.Parse(target)
-	if err != nil || u.Scheme != "http" {
-		return nil
-	}
-	if u.Host == confine.GatewayAddress(n.cell.port) { // The client has ignored NO_PROXY.
-		server, _ := n.relay.Dial(client)
-		return server
-	}
-	return n.dialOwn(u.Hostname(), cmp.Or(u.Port(), "80"))
-}
-
-// dialOwn returns nil unless the command listens at this host and port.
-func (n *network) dialOwn(name, port string) net.Conn {
-	hosts := []string{name}
-	if isLocalhost(name) {
-		hosts = []string{"127.0.0.1", "::1"}
-	}
-	for _, host := range hosts {
-		ip, err := netip.ParseAddr(host)
-		address := net.JoinHostPort(host, port)
-		if err != nil || !ip.IsLoopback() && !ip.IsUnspecified() || n.hostPorts[address] != "" {
-			continue
-		}
-		if conn, err := n.cell.Dial(address); err == nil {
-			return conn
-		}
-	}
-	return nil
-}
-
-// serveOwn carries one request or tunnel, since the next may be for another host.
-func serveOwn(client peeked, own net.Conn) {
-	request, err := http.ReadRequest(client.reader)
-	if err != nil {
-		return
-	}
-	if request.Method == http.MethodConnect {
-		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
-		join(client, own)
-		return
-	}
-	request.Header.Del("Proxy-Authorization")
-	request.Header.Del("Proxy-Connection")
-	upgrade := request.Header.Get("Upgrade") != ""
-	if !upgrade {
-		request.Header.Set("Connection", "close")
-	}
-	go func() {
-		if request.Write(own) == nil && upgrade {
-			_, _ = io.Copy(own, client)
-		} else {
-			_, _ = client.reader.ReadByte() // Wait for the client to hang up.
-		}
-		_ = closeWrite(own)
-	}()
-	_, _ = io.Copy(client, own)
 }
 
 // publish takes the ports on the host's loopback, so that one which is in use is refused before the start.

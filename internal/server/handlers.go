@@ -40,7 +40,9 @@ func (s *Server) handlers(ctx context.Context, meters *metrics.Metrics) (*api.AP
 		Node: s, Log: log,
 	})
 	routes.EvidenceRoutes(s.notary)
-	routes.ToolRoutes(s.listTools)
+	s.gateway.HostCommands(s.options.Home, s.Environment)
+	routes.ToolRoutes(s.toolsOf)
+	routes.VariableRoutes(s.vault.Secret)
 	routes.ConsoleRoutes(pages.SignInLink)
 	(&oauth.Server{Authority: s.authority, Identity: s.identity, Query: s.query, Log: log}).Mount(routes.Mux)
 

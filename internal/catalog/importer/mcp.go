@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/mcp"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
@@ -19,6 +20,9 @@ type ToolServer struct {
 	Command []string
 	// Env maps the command's variables to their sources.
 	Env map[string]string
+	// Allow is what the command's own requests may do.
+	Allow       []string
+	Confinement zanjir.Confinement
 }
 
 // Draft returns a file that says only how to reach the server.
@@ -33,6 +37,20 @@ func (s ToolServer) Draft() []byte {
 			words = append(words, strconv.Quote(word))
 		}
 		f.line("      command: [%s]", strings.Join(words, ", "))
+	}
+	if s.Confinement.Off {
+		f.line("      confine: false")
+	}
+	lists := map[string][]string{
+		"allow": s.Allow, "write": s.Confinement.Write, "read": s.Confinement.Read, "socket": s.Confinement.Socket,
+	}
+	for _, key := range sortedKeys(lists) {
+		for i, item := range lists[key] {
+			if i == 0 {
+				f.line("      %s:", key)
+			}
+			f.line("        - %q", item)
+		}
 	}
 	for i, name := range sortedKeys(s.Env) {
 		if i == 0 {

@@ -60,6 +60,9 @@ func newBench(ctx context.Context) (_ *bench, err error) {
 		}
 		config += fmt.Sprintf("  c%d: {url: %q, upstream: %q, routes: [{match: \"* /{path...}\", scope: c%[1]d.call}]}\n", i, b.targets[i].url, upstream)
 	}
+	if err := os.WriteFile(filepath.Join(b.dir, "Fetch.java"), []byte(fetchInJava), 0o600); err != nil {
+		return nil, err
+	}
 	dir := home.Dir(filepath.Join(b.dir, "home"))
 	if err := dir.Create(); err != nil {
 		return nil, err

@@ -29,6 +29,13 @@ func python(module, call string) client {
 
 const newerNode = "it reads proxy variables from Node 24.5 on; before that, give it a service's base URL"
 
+const ignoresProxy = "only a confinement leads it to the gateway"
+
+// fetchInJava is the file Fetch.java.
+const fetchInJava = `class Fetch {
+	public static void main(String[] a) throws Exception { java.net.URI.create(a[0]).toURL().openStream(); }
+}`
+
 var clients = []client{
 	{name: "curl", command: []string{"curl", "-sS"}, remedy: "look for a proxy setting in .curlrc"},
 	{name: "git", command: []string{"git", "ls-remote"}, remedy: "unset http.proxy in git's configuration"},
@@ -38,6 +45,10 @@ var clients = []client{
 		needs: []string{"-c", "import pip"}},
 	{name: "node fetch", command: []string{"node", "-e", "fetch(process.argv[1])"}, remedy: newerNode},
 	{name: "node https", command: []string{"node", "-e", "https.get(process.argv[1], r => r.resume())"}, remedy: newerNode},
+	{name: "java", command: []string{"java", "Fetch.java"}, needs: []string{"--describe-module", "jdk.compiler"}, remedy: ignoresProxy},
+	{name: "chromium", remedy: ignoresProxy, command: []string{
+		"chromium", "--headless", "--no-sandbox", "--disable-background-networking", "--user-data-dir=chromium", "--dump-dom",
+	}},
 	{name: "npm", command: []string{"npm", "ping", "--no-update-notifier", "--fetch-retries=0", "--cache=npm", "--registry"}},
 }
 

@@ -21,6 +21,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/launch"
 	"github.com/zanjir/zanjir/internal/mcp"
 	"github.com/zanjir/zanjir/internal/mcp/relay"
 	"github.com/zanjir/zanjir/internal/server/servertest"
@@ -39,6 +40,8 @@ const (
 
 // A setup varies the fixture. By default it is the MCP door, to a server at a URL, in a session.
 type setup struct {
+	// unconfined is for a test that needs a command's process id.
+	unconfined bool
 	// door is "door", "proxy", "base" or "stdio", and upstream is "url" or "command".
 	door, upstream, version string
 	// service adds a setting, and rest adds to the configuration's end.
@@ -106,6 +109,8 @@ func await[T any](t *testing.T, what string, c <-chan T) T {
 	}
 }
 
+var canConfine = sync.OnceValue(func() bool { return launch.CanConfine("/", &zanjir.Environment{}) == nil })
+
 func start(t *testing.T, s setup) *fixture {
 	t.Helper()
 	s.door, s.upstream, s.version = cmp.Or(s.door, "door"), cmp.Or(s.upstream, "url"), cmp.Or(s.version, legacy)
@@ -123,7 +128,8 @@ func start(t *testing.T, s setup) *fixture {
 	t.Cleanup(f.mock.Close)
 	where := fmt.Sprintf("{url: %q, timeout: 10m}\n    upstream: %s/rpc/\n    credential: {bearer: \"secret:api-key\"}", serviceURL, f.mock.URL)
 	if s.upstream == "command" {
-		where = fmt.Sprintf(`{command: [%q], env: {PLAY: tools, API_KEY: "secret:api-key", GORACE: atexit_sleep_ms=0}, timeout: 10m}`, must.Get(os.Executable()))
+		where = fmt.Sprintf(`{command: [%q], env: {PLAY: tools, API_KEY: "secret:api-key", GORACE: atexit_sleep_ms=0}, confine: %t, timeout: 10m}`,
+			must.Get(os.Executable()), !s.unconfined && canConfine())
 	}
 	f.config = "services:\n  tools:\n    mcp: " + where + "\n    " + s.service + toolScopes + strings.ReplaceAll(s.rest, "MOCK", f.mock.URL)
 	f.Server = servertest.New(t, f.config)

@@ -38,7 +38,7 @@ func TestAProcessEndsWithItsChildren(t *testing.T) {
 		"gateway stops": func(f *fixture, _ *zanjir.Issued, _ *session) { f.Restart() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			everyWay(t, setup{}, func(t *testing.T, f *fixture) {
+			everyWay(t, setup{unconfined: true}, func(t *testing.T, f *fixture) {
 				g := f.Spawn(f.root, "reader", "tools.read")
 				s := f.connect(g)
 				var server, child int
@@ -54,7 +54,7 @@ func TestAProcessEndsWithItsChildren(t *testing.T) {
 func TestAProcessServesOneGrant(t *testing.T) {
 	t.Setenv("ZANJIR_TEST_PLANTED", "of the server")
 	for _, version := range []string{legacy, modern} {
-		f := start(t, setup{upstream: "command", version: version})
+		f := start(t, setup{upstream: "command", version: version, unconfined: true})
 		var sessions []*session
 		var pids []int
 		for _, g := range []*zanjir.Issued{f.root, f.Spawn(f.root, "reader", "tools.read"), f.Open("tools.*")} {
@@ -107,7 +107,7 @@ func TestACommandThatCannotStart(t *testing.T) {
 func TestATaskHasOnlySoManyProcesses(t *testing.T) {
 	t.Parallel()
 	const script = `read line; echo '{"jsonrpc":"2.0","id":0,"result":{}}'; cat >/dev/null`
-	f := start(t, setup{rest: fmt.Sprintf("  small: {mcp: {command: [sh, -c, %q]}}\n", script)})
+	f := start(t, setup{rest: fmt.Sprintf("  small: {mcp: {command: [sh, -c, %q], confine: %t}}\n", script, canConfine())})
 	f.name = "small"
 	g := f.Open("small.*")
 	var sessions [][]string

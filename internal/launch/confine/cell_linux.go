@@ -39,7 +39,7 @@ func New(o Options) (_ *Cell, err error) {
 		}
 	}()
 	// The keeper takes a while to start, in which the files are planned.
-	if err := c.startKeeper(o.Streams); err != nil {
+	if err := c.startKeeper(o); err != nil {
 		return nil, err
 	}
 	p, err := c.view.plan()
@@ -56,7 +56,7 @@ func New(o Options) (_ *Cell, err error) {
 	return c, nil
 }
 
-func (c *Cell) startKeeper(streams [3]*os.File) error {
+func (c *Cell) startKeeper(o Options) error {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
@@ -68,12 +68,13 @@ func (c *Cell) startKeeper(streams [3]*os.File) error {
 	}
 	c.keeper = &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{"zanjir", keeperArgument}, Env: []string{"GORACE=atexit_sleep_ms=0"},
-		Stdin: streams[0], Stdout: streams[1], Stderr: streams[2], ExtraFiles: []*os.File{theirs},
+		Stdin: o.Streams[0], Stdout: o.Streams[1], Stderr: o.Streams[2], ExtraFiles: []*os.File{theirs},
 		SysProcAttr: &syscall.SysProcAttr{
 			Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
 				unix.CLONE_NEWIPC,
 			UidMappings: sameIDs("/proc/self/uid_map", os.Geteuid(), unix.CAP_SETUID),
 			GidMappings: sameIDs("/proc/self/gid_map", os.Getegid(), unix.CAP_SETGID),
+			Setsid:      o.Detached,
 			AmbientCaps: keeperPowers,
 		},
 	}

@@ -49,11 +49,19 @@ type Options struct {
 	Env []string
 	// Layers is a folder in which the private layers are kept.
 	Layers string
+	// Seed is another such folder. What a run with it kept is copied to this cell's layers.
+	Seed string
+	// Hide lists more paths to treat as credentials.
+	Hide []string
+	// Folders are added to Write, but for those that cannot be.
+	Folders []string
+	// Detached gives the cell a session of its own, with no terminal.
+	Detached bool
 	// Secrets are hidden, whatever else is named. They need not exist.
 	Secrets []string
 	// Write lists real, writable paths, Read those to uncover, and Sockets those of the host to reach.
 	Write, Read, Sockets []string
-	// Replace maps a file in the cell to the file outside that takes its place.
+	// Replace maps a path in the cell to the file, or the writable folder, that takes its place.
 	Replace map[string]string
 	// StandIns maps login files to what the command finds in their place. The real ones stay as they are.
 	StandIns map[string][]byte

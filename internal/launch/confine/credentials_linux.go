@@ -113,11 +113,11 @@ func (v *view) hideCredentials() error {
 			v.rules[place] = rule{Path: place, Access: hidden, Content: content}
 		}
 		v.held = append(v.held, trail(name, maxLinks)...)
-		if within(name, v.home) {
+		if within(name, v.home) && readSmall(filepath.Join(path, ".gitignore")) != ignoreAll {
 			v.withheld = append(v.withheld, name)
 		}
 	}
-	for _, name := range credentials {
+	for _, name := range slices.Concat(v.Hide, credentials) {
 		for _, path := range v.expand(name) {
 			// A layer can also leave out one that is made later.
 			if _, err := os.Stat(path); err == nil || v.at(path).Access == layered {

@@ -63,9 +63,9 @@ func (v *view) takeSlot() error {
 		} else if !free {
 			continue
 		}
-		var system unix.Statfs_t
-		_ = unix.Statfs(dir, &system)
-		v.slot = &slot{resolve(dir), slices.Contains(unfit, int64(system.Type))}
+		var disk unix.Statfs_t
+		_ = unix.Statfs(dir, &disk)
+		v.slot = &slot{resolve(dir), slices.Contains(unfit, int64(disk.Type))}
 		v.atEnd = append(v.atEnd, func() []string {
 			_ = removeAll(filepath.Join(dir, passing)) // The next run tries again.
 			_ = lock.Close()
@@ -109,6 +109,11 @@ func (r rule) upper() string { return filepath.Join(r.Layer, layerName(r.Path)) 
 func (v *view) addLayers() error {
 	if err := v.takeSlot(); err != nil {
 		return err
+	}
+	if v.Seed != "" {
+		if err := v.slot.seed(filepath.Join(v.Seed, layerName(v.Folder), "1")); err != nil {
+			return err
+		}
 	}
 	for _, name := range []string{"/tmp", "/var/tmp", v.getenv("TMPDIR")} {
 		v.layerFolder(name, passing)

@@ -131,7 +131,7 @@ func (v *view) protectHome() error {
 			return err
 		}
 	}
-	for _, name := range []string{".config", ".local", ".ssh", ".claude", ".codex"} {
+	for _, name := range []string{".config", ".local", ".ssh", ".pki", ".claude", ".codex"} {
 		if err := v.reserve(filepath.Join(v.home, name), ""); err != nil {
 			return err
 		}

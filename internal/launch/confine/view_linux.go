@@ -173,6 +173,12 @@ func (v *view) plan() (p plan, err error) {
 
 // checkNamed replaces each path that an option names with its real one, if it can be opened.
 func (v *view) checkNamed() error {
+	for _, folder := range v.Folders {
+		path := resolve(folder)
+		if !withinAny(path, v.secrets) && !system(path) && checkWritable(path, nil) == nil {
+			v.Write = append(slices.Clip(v.Write), folder)
+		}
+	}
 	for _, option := range []struct {
 		name  string
 		paths *[]string
@@ -191,7 +197,7 @@ func (v *view) checkNamed() error {
 				err = errors.New("it holds zanjir's own keys or settings, which nothing uncovers")
 			case err != nil:
 				err = errors.Unwrap(err)
-			case path == "/" || withinAny(path, []string{"/proc", "/sys", "/dev"}) && !within(path, "/dev/shm"):
+			case system(path):
 				err = errors.New("that would undo the confinement")
 			default:
 				err = option.check(path, info)
@@ -204,6 +210,11 @@ func (v *view) checkNamed() error {
 		*option.paths = paths
 	}
 	return nil
+}
+
+// system reports whether a path is one that the cell has its own of.
+func system(path string) bool {
+	return path == "/" || withinAny(path, []string{"/proc", "/sys", "/dev"}) && !within(path, "/dev/shm")
 }
 
 var errParentLacksIt = errors.New("the confined parent does not have it")
@@ -265,9 +276,14 @@ func (v *view) openNamed() {
 	}
 	for name, source := range v.Replace {
 		path := resolve(name)
-		if exists(path) || v.at(path).Access == layered {
-			v.rules[path] = rule{Path: path, Access: readOnly, Source: source}
+		if a := v.at(path).Access; !exists(path) && a != layered && a != hidden {
+			continue
 		}
+		r := rule{Path: path, Access: readOnly, Source: source}
+		if isFolder(source) {
+			r.Access = writable
+		}
+		v.rules[path] = r
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 )
@@ -29,17 +31,27 @@ type seat struct {
 
 // A Pool holds a node's processes. The zero Pool is ready for use.
 type Pool struct {
-	mu      sync.Mutex
-	byTask  map[task.ID]map[seat]*Process
-	closed  bool
-	running sync.WaitGroup
+	// Home and Environment are the server's, for whoever describes a [Cell].
+	Home        home.Dir
+	Environment func() *zanjir.Environment
+
+	mu     sync.Mutex
+	byTask map[task.ID]map[seat]*Process
+	// starting holds, for each process that is being started, a channel that is then closed.
+	starting map[seat]chan struct{}
+	closed   bool
+	running  sync.WaitGroup
 }
 
 // Find returns the process of a session, or nil if it has ended or is another's.
 func (all *Pool) Find(o Owner, session string) *Process {
 	all.mu.Lock()
-	defer all.mu.Unlock()
-	return all.live(seat{o, session})
+	p := all.live(seat{o, session})
+	all.mu.Unlock()
+	if p == nil || !p.current() {
+		return nil
+	}
+	return p
 }
 
 func (all *Pool) live(at seat) *Process {
@@ -61,7 +73,7 @@ func (all *Pool) Shared(o Owner, prepare func() (Spec, error)) (*Process, error)
 func (all *Pool) Begin(o Owner, prepare func() (Spec, error)) (*Process, string, error) {
 	at := seat{o, rand.Text()}
 	p := all.adopt(at)
-	if p != nil {
+	if p != nil && p.current() {
 		return p, at.session, nil
 	}
 	p, err := all.start(at, prepare)
@@ -86,24 +98,55 @@ func (all *Pool) adopt(at seat) *Process {
 	return p
 }
 
+// start holds no lock while the process starts, so that no other task waits for it.
 func (all *Pool) start(at seat, prepare func() (Spec, error)) (*Process, error) {
+	if p, err := all.reserve(at); p != nil || err != nil {
+		return p, err
+	}
+	defer all.running.Done()
+	var p *Process
 	spec, err := prepare()
-	if err != nil {
-		return nil, err
+	if err == nil {
+		if p, err = start(spec); err != nil {
+			spec.Release()
+		}
 	}
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	p := all.live(at)
-	if p == nil {
-		if err = all.makeRoom(at.Owner); err == nil {
-			if p, err = start(spec); err == nil {
-				all.add(at, p)
-				return p, nil
-			}
-		}
+	close(all.starting[at])
+	delete(all.starting, at)
+	if err != nil {
+		return nil, err
 	}
-	spec.Release()
-	return p, err
+	all.add(at, p)
+	if all.closed {
+		p.stop(errStopping)
+	}
+	return p, nil
+}
+
+// reserve takes a seat for a new process, unless another caller has just put one there.
+func (all *Pool) reserve(at seat) (*Process, error) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for all.starting[at] != nil {
+		started := all.starting[at]
+		all.mu.Unlock()
+		<-started
+		all.mu.Lock()
+	}
+	if p := all.live(at); p != nil {
+		return p, nil
+	}
+	if err := all.makeRoom(at.Owner); err != nil {
+		return nil, err
+	}
+	if all.starting == nil {
+		all.starting = map[seat]chan struct{}{}
+	}
+	all.starting[at] = make(chan struct{})
+	all.running.Add(1)
+	return nil, nil
 }
 
 var errStopping = errors.New("the gateway is stopping")
@@ -115,6 +158,11 @@ func (all *Pool) makeRoom(o Owner) error {
 	}
 	var oldest *Process
 	count := 0
+	for at := range all.starting {
+		if at.Task == o.Task {
+			count++
+		}
+	}
 	since := time.Now()
 	for at, p := range all.byTask[o.Task] {
 		if p.ctx.Err() != nil {

@@ -13,7 +13,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"os/exec"
 	"sync"
 	"time"
 
@@ -32,6 +31,10 @@ var errClosed = errors.New("its session was closed")
 type Spec struct {
 	Command, Environ []string
 	Dir              string
+	// Cell is nil for a process that is not confined.
+	Cell *Cell
+	// Stale reports whether a secret in Environ has been changed or removed.
+	Stale func(context.Context) bool
 	// NoRoots turns down the process's requests for the client's roots.
 	NoRoots bool
 	// Masker hides the secrets in Environ.
@@ -57,10 +60,7 @@ type Process struct {
 }
 
 func start(spec Spec) (_ *Process, err error) {
-	cmd := exec.Command(spec.Command[0], spec.Command[1:]...)
-	cmd.Env = spec.Environ
-	cmd.Dir = spec.Dir
-	// These pipes are ours, since those of cmd close at its exit, with output unread.
+	// These pipes are ours, since those of an exec.Cmd close at its exit, with output unread.
 	var ours, theirs [3]*os.File
 	defer func() {
 		for i := range ours {
@@ -77,28 +77,34 @@ func start(spec Spec) (_ *Process, err error) {
 	if err := errors.Join(failed[:]...); err != nil {
 		return nil, err
 	}
-	cmd.Stdin = theirs[0]
-	cmd.Stdout = theirs[1]
-	cmd.Stderr = theirs[2]
-	family, err := startFamily(cmd)
+	startChild := startConfined
+	if spec.Cell == nil {
+		startChild = startUnconfined
+	}
+	family, err := startChild(spec, theirs)
 	if err != nil {
 		return nil, err
 	}
-	spec.Log.Info("a tool server started", "pid", cmd.Process.Pid)
+	spec.Log.Info("a tool server started", "pid", family.pid(), "confined", spec.Cell != nil)
 	p := &Process{Spec: spec, gone: make(chan struct{}), input: make(chan []byte, 16)}
 	p.ctx, p.stop = context.WithCancelCause(spec.Life)
 	go p.write(ours[0])
-	go p.supervise(cmd, family, ours[0], ours[1], ours[2])
+	go p.watchSecrets()
+	go p.supervise(family, ours[0], ours[1], ours[2])
 	return p, nil
 }
 
-func (p *Process) supervise(cmd *exec.Cmd, family family, stdin, stdout, stderr *os.File) {
+func (p *Process) supervise(family child, stdin, stdout, stderr *os.File) {
 	defer close(p.gone)
 	defer p.Release()
 	exited := make(chan struct{})
 	silent := make(chan struct{})
 	logged := make(chan struct{})
-	go func() { defer close(exited); _ = cmd.Wait() }()
+	var state *os.ProcessState
+	go func() {
+		defer close(exited)
+		state = family.wait()
+	}()
 	go func() { defer close(silent); p.read(stdout) }()
 	go func() { defer close(logged); _, _ = io.Copy(&p.noise, p.Masker.Reader(stderr)) }()
 	select {
@@ -118,11 +124,33 @@ func (p *Process) supervise(cmd *exec.Cmd, family family, stdin, stdout, stderr 
 	// A child that has left the family may hold the pipes open for ever.
 	await(silent)
 	await(logged)
-	_, _ = stdout.Close(), stderr.Close()
+	_ = stdout.Close()
+	_ = stderr.Close()
 	if p.ctx.Err() == nil {
-		p.Log.Warn("a tool server ended by itself", "status", cmd.ProcessState.String(), "output", token.Mask(p.noise.String()))
+		p.Log.Warn("a tool server ended by itself", "status", state.String(), "output", token.Mask(p.noise.String()))
 	}
-	p.stop(fmt.Errorf("its process ended (%s), and the server's log has its last output", cmd.ProcessState))
+	p.stop(fmt.Errorf("its process ended (%s), and the server's log has its last output", state))
+}
+
+// errStale ends a process that holds a secret which it would not be given now.
+var errStale = errors.New("one of its secrets was changed or removed")
+
+// current ends the process if it is stale, and reports whether it may still be used.
+func (p *Process) current() bool {
+	if p.ctx.Err() == nil && p.Stale(p.ctx) {
+		p.stop(errStale)
+	}
+	return p.ctx.Err() == nil
+}
+
+// watchSecrets is for a process that nobody calls. Each call checks for itself.
+func (p *Process) watchSecrets() {
+	for ticks := time.Tick(time.Second); p.current(); {
+		select {
+		case <-ticks:
+		case <-p.ctx.Done():
+		}
+	}
 }
 
 func await(done <-chan struct{}) {
