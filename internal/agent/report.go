@@ -35,6 +35,9 @@ type Process struct {
 	PID   int           `json:"pid"`
 	Start time.Duration `json:"start"`
 	Mark  Mark          `json:"mark,omitzero"`
+	// Attached says that it is in its parent's session. Agents start each command in a session of its
+	// own, and no process can go back, so a child that is attached is a helper, such as a tool server.
+	Attached bool `json:"attached,omitempty"`
 	// Twins has the Start of each of its siblings that has the same Mark.
 	Twins []time.Duration `json:"twins,omitempty"`
 }

@@ -264,7 +264,6 @@ func (a *Authority) deny(w *ledger.Writer, g *task.Grant, r *Request, action *ta
 		why.Detail = "the agent makes this call for its own sake and works without it, so there is nothing to do"
 	}
 	action.Credential = ""
-	action.Reader = 0
 	action.Path = clip(action.Path, maxProse)
 	action.Among = action.Among[:min(len(action.Among), 32)]
 	action.Reason = why.Code

@@ -11,6 +11,8 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/agent/known"
 	"github.com/zanjir/zanjir/internal/cli/render"
+	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task/permission"
 	"github.com/zanjir/zanjir/internal/text/plain"
 )
 
@@ -37,7 +39,7 @@ func summarize(ctx context.Context, c *zanjir.Client, g *zanjir.Issued, out *out
 		state = "stays open for --resume " + plain.Shell(task.Resume)
 	}
 	notice("task %s: %d allowed, %d denied; %s", task.ID, task.Allowed, task.Denied, state)
-	agentRan, err := findAgent(ctx, c, task)
+	root, err := rootGrant(ctx, c, task)
 	if err != nil || task.Denied == 0 {
 		return err
 	}
@@ -45,8 +47,8 @@ func summarize(ctx context.Context, c *zanjir.Client, g *zanjir.Issued, out *out
 	if err != nil {
 		return err
 	}
-	needed, unneeded := splitOptional(denied.Actions, agentRan)
-	lines := denialLines(needed, g.GrantID)
+	needed, unneeded := splitOptional(denied.Actions, root.Agent != "")
+	lines := denialLines(needed, root)
 	for _, line := range lines[:min(len(lines), summaryLines)] {
 		fmt.Fprintln(os.Stderr, "  "+plain.Line(line))
 	}
@@ -59,20 +61,21 @@ func summarize(ctx context.Context, c *zanjir.Client, g *zanjir.Issued, out *out
 	return nil
 }
 
-// findAgent reports whether a known agent ran under the root grant, and says so if an unknown one did.
-func findAgent(ctx context.Context, c *zanjir.Client, task *zanjir.Task) (bool, error) {
-	if task.Allowed == 0 {
-		return false, nil
+// rootGrant returns the task's, and says so if an agent that is not known ran under it.
+func rootGrant(ctx context.Context, c *zanjir.Client, task *zanjir.Task) (zanjir.Grant, error) {
+	root := zanjir.Grant{ID: task.RootGrant}
+	if task.Allowed == 0 && task.Grants == 1 {
+		return root, nil
 	}
 	trace, err := c.Trace(ctx, zanjir.TraceQuery{Subject: task.ID, Page: zanjir.Page{Limit: 1}})
 	if err != nil || len(trace.Grants) == 0 {
-		return false, err
+		return root, err
 	}
-	root := trace.Grants[0]
+	root = trace.Grants[0]
 	if task.Grants == 1 && root.Agent == "" && (root.Usage != zanjir.Usage{} || len(root.Subagents) > 0) {
 		notice("the agent ran on one grant: sub-agents are told apart only for %s, and their later versions", known.Versions)
 	}
-	return root.Agent != "", nil
+	return root, nil
 }
 
 // splitOptional sets apart the denials that an agent works without, such as of its telemetry.
@@ -100,16 +103,23 @@ func hostsOf(actions []zanjir.Action) string {
 
 // denialLines writes each distinct denial as the flag that would have admitted
 // it. The rest of a line is a shell comment, so a whole line is safe to paste.
-func denialLines(denied []zanjir.Action, rootGrant string) []string {
+func denialLines(denied []zanjir.Action, root zanjir.Grant) []string {
+	held, _ := permission.ParseSet(root.Allow)
 	type denial struct{ flag, what string }
 	var order []denial
 	counts := map[denial]int{}
 	for _, a := range denied {
 		d := denial{what: fmt.Sprintf("as %s: %s %s", a.Reason, a.Method, a.Target)}
-		if a.Needed != "" {
+		needed, err := permission.Parse(a.Needed)
+		switch {
+		case a.Needed == "", a.Reason == string(refusal.ApprovalRefused):
+		case root.Agent != "" && err == nil && held.Covers(needed):
+			// No flag would help: the root holds it, and the sub-agent's rule does not.
+			d.what += " - give its type a wider profile with --subagent"
+		default:
 			d = denial{flag: "--allow " + plain.Shell(a.Needed) + "  "}
 		}
-		if a.GrantID != rootGrant {
+		if a.GrantID != root.ID {
 			d.what = strings.TrimSpace("to " + a.Actor + " " + d.what)
 		}
 		counts[d]++

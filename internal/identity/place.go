@@ -8,6 +8,7 @@ import (
 
 	"github.com/zanjir/zanjir/internal/agent"
 	"github.com/zanjir/zanjir/internal/agent/place"
+	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
@@ -141,13 +142,13 @@ const trackerCheck = time.Minute
 func (a *Authenticator) dropWhenIdle(id task.ID, tracker *place.Tracker) {
 	time.AfterFunc(trackerCheck, func() {
 		inUse := false
-		_ = a.ledger.ReadCached(context.Background(), id, func(s *task.State) {
+		err := a.ledger.ReadCached(context.Background(), id, func(s *task.State) {
 			inUse = tracker.Forget(func(token task.Hash) bool {
 				_, why := s.Holder(token, a.ledger.Now())
 				return why == nil
 			})
 		})
-		if inUse {
+		if inUse || refusal.FaultOf(err) != "" {
 			a.dropWhenIdle(id, tracker)
 		} else {
 			a.trackers.Delete(id)

@@ -37,6 +37,8 @@ type Grant struct {
 	LastTurn      Ref
 	Reader        uint64
 	ReaderChanged bool
+	// Stalled says that its last model call was denied, so it has no tool call open.
+	Stalled bool
 
 	// End is set on every grant that a close or revocation found live, so that
 	// a decision need not walk up the chain.

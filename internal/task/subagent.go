@@ -112,7 +112,7 @@ func (p *Placement) misses(g *Grant, now Time) bool {
 	case g.Reader == 0, p.Age > now.Sub(g.Issued):
 		return false
 	case p.Recent:
-		return g.Reader != p.Reader && g.Status(now) != StatusClosed
+		return g.Reader != p.Reader && !g.Stalled && g.Status(now) != StatusClosed
 	default:
 		return g.Reader != p.Reader || g.ReaderChanged
 	}
@@ -134,7 +134,7 @@ func (s *State) checkAmong(a *Action, now Time) *refusal.Error {
 		}
 		if why != nil {
 			why.Detail = "this request cannot be traced to one sub-agent, and may be from " + g.Actor +
-				" (" + s.Subject(ref) + "): " + why.Detail + ". Send it from a command of its own, in the foreground"
+				" (" + s.Subject(ref) + "): " + why.Detail + ". Send it from a command that stays attached, and differs from those that others have open"
 			return why
 		}
 	}
@@ -216,6 +216,10 @@ func (g *Grant) noteTurn(a *Action, ref Ref) {
 		g.Agent = strings.Clone(a.Agent)
 	}
 	if a.Reader == 0 {
+		return
+	}
+	g.Stalled = !a.Allowed()
+	if g.Stalled {
 		return
 	}
 	g.ReaderChanged = g.ReaderChanged || g.Reader != 0 && g.Reader != a.Reader

@@ -71,8 +71,7 @@ func (Agent) Intent(call agent.ToolCall) agent.Intent {
 			Shell:      true,
 			Command:    digestCommand(command),
 			Background: call.Tool == "Monitor" || string(arguments.Get("run_in_background")) == "true",
-			// With these two, a shell can make itself look like another call's.
-			Opaque: call.Cut || strings.Contains(command, "exec") && strings.Contains(command, "eval"),
+			Opaque:     call.Cut || posing.MatchString(command),
 		}
 	case "Agent", "Task":
 		return agent.Intent{
@@ -88,6 +87,9 @@ func (Agent) Intent(call agent.ToolCall) agent.Intent {
 	}
 	return agent.UnknownTool
 }
+
+// posing finds a shell that replaces itself by one that looks like another call's.
+var posing = regexp.MustCompile(`(?s)\bexec\b.*\beval\b|\beval\b.*\bpwd -P\b`)
 
 // quietTools start no command of the model's, and make no request but to the model.
 var quietTools = strings.Fields(`Read Edit MultiEdit Write NotebookEdit Glob Grep ToolSearch WebSearch TodoWrite

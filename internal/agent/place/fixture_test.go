@@ -143,7 +143,11 @@ func as(subagent string) http.Header {
 func (f *fixture) ask(from []agent.Process, h http.Header, answer string, results ...string) reply {
 	f.t.Helper()
 	first := object{"role": "user", "content": "prompt of " + h.Get("X-Claude-Code-Agent-Id")}
-	body := object{"model": "m", "messages": []any{first}, "results": results, "answer": answer}
+	messages := []object{first}
+	for _, id := range results {
+		messages = append(messages, object{"role": "user", "content": []object{{"type": "tool_result", "tool_use_id": id}}})
+	}
+	body := object{"model": "m", "messages": messages, "answer": answer}
 	return f.send(from, "POST", "/s/anthropic/v1/messages", body, h)
 }
 

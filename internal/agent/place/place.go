@@ -81,9 +81,6 @@ func (t *Tracker) placeInSession(h *host, o origin, r *Request) origin {
 		o.age = task.Ageless
 		return o
 	}
-	if o.basis == task.Unplaced {
-		return o
-	}
 	others := h.forgottenSince(t.now())
 	found := agreeing(remote, r)
 	if len(found) > 0 {
@@ -93,7 +90,8 @@ func (t *Tracker) placeInSession(h *host, o origin, r *Request) origin {
 	if len(remote)+len(others) > 0 {
 		o.spot = h.oneOf(remote, append(others, s.base.grants...))
 	}
-	return origin{spot: o.lately()}
+	o.recent = o.basis != task.Unplaced || len(remote) > 0
+	return o
 }
 
 // errand reports whether a request is one that the agent makes for its own sake, and no call has asked for.

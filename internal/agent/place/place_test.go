@@ -274,3 +274,38 @@ func TestAFetchCannotPassForAnErrandOfTheAgents(t *testing.T) {
 	f.expect(f.send(f.claude, "POST", errand, nil, nil), "no_route token", f.root.GrantID)
 	f.expect(f.send(f.claude, "GET", "/s/anthropic/api/hello", nil, nil), "scope_not_granted matched", narrow)
 }
+
+func TestAToolServerActsForTheCallsThatAreOpen(t *testing.T) {
+	for _, attached := range []bool{true, false} {
+		f := launch(t, newServer(t), zanjir.Terms{Subagents: rules, Launcher: task.HashOf(launcherKey).String()})
+		f.ask(f.claude, as(""), answerOf(bash("1", "sleep 15")))
+		server := f.child(f.claude, agent.Mark{})
+		server[1].Attached = attached
+		f.subagent("n", "narrow", use("2", "mcp__web__get", object{"page": "closed"}))
+		f.expect(f.get(server, "closed"), "scope_not_granted unplaced", f.root.GrantID)
+		f.ask(f.claude, as("n"), answerOf(), "2")
+		f.expect(f.get(server, "closed"), "allow token", f.root.GrantID)
+	}
+}
+
+func TestAFetchThatANodeNeverHeardOfIsNotTheRoots(t *testing.T) {
+	f := start(t, rules)
+	f.subagent("n", "narrow", use("1", "WebFetch", object{"url": "https://site.example/closed"}))
+	revoked := f.subagent("r", "wide", bash("2", "true"))
+	f.revoke(revoked)
+	f.expect(f.ask(f.claude, as("r"), answerOf(), "2"), "revoked claimed", revoked)
+	f.Restart()
+	f.url = f.URL
+	f.expect(f.get(f.claude, "closed"), "scope_not_granted unplaced", f.root.GrantID)
+	f.ask(f.claude, as(""), answerOf(bash("3", "make")))
+	f.expect(f.get(f.claude, "closed"), "scope_not_granted unplaced", f.root.GrantID)
+	f.ask(f.claude, as("n"), answerOf(), "1")
+	f.expect(f.get(f.shell("make"), "closed"), "allow matched", f.root.GrantID)
+}
+
+func TestAnInnocentCommandCastsNoDoubtOnOthers(t *testing.T) {
+	f := start(t, rules)
+	f.subagent("n", "narrow", bash("1", "echo executing the retrieval"))
+	f.ask(f.claude, as(""), answerOf(bash("2", "deploy")))
+	f.expect(f.get(f.shell("deploy"), "closed"), "allow matched", f.root.GrantID)
+}

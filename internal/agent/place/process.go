@@ -13,13 +13,14 @@ import (
 // An origin is the process that a request came from, as far as it can be told.
 type origin struct {
 	spot
-	// session is set if the process is an agent's own, or one that the agent started for no shell call.
+	// session is set if the process is an agent's own or its helper's, and so serves one tool call after another.
 	session *session
 	// own says that it is the agent's very process.
 	own bool
 	// process is zero if it was not traced.
 	process processID
-	age     time.Duration
+	// running is how long it has been, and age is as in task.Placement.
+	running, age time.Duration
 }
 
 // trace follows the launcher's report from its command down to the process that connected.
@@ -39,35 +40,45 @@ func (t *Tracker) trace(h *host, r *Request) origin {
 	h.clock.observe(report.Now, r.Arrived)
 	last := report.Lineage[len(report.Lineage)-1]
 	o.process = processID{last.PID, last.Start}
-	o.age = t.now().Sub(h.clock.local(last.Start))
+	o.running = t.now().Sub(h.clock.local(last.Start))
 	for i, p := range report.Lineage {
 		s := h.sessions[processID{p.PID, p.Start}]
 		if s == nil {
 			continue
 		}
-		o.own = i == len(report.Lineage)-1
 		o.spot = s.base
 		o.session = s
-		if o.own {
-			break
+		o.age = 0
+		o.own = i == len(report.Lineage)-1
+		if o.own || s.isHelper(report.Lineage[i+1], p) {
+			continue
 		}
-		var byShell bool
-		o.spot, byShell = t.placeChild(h, s, report.Lineage[i+1])
-		if byShell {
-			o.session = nil
+		o.spot = t.placeCommand(h, s, report.Lineage[i+1])
+		o.session = nil
+		if o.recent {
+			o.age = o.running // It serves the one call that started it.
 		}
 	}
 	return o
 }
 
-// placeChild places a process that an agent has started, and reports whether a shell call may have asked for it.
-func (t *Tracker) placeChild(h *host, s *session, p agent.Process) (_ spot, byShell bool) {
+// isHelper reports whether an agent's child is one that no tool call has asked for.
+func (s *session) isHelper(child, parent agent.Process) bool {
+	marked := child.Mark != parent.Mark && !child.Mark.Relay
+	// If this version keeps its commands attached, that tells nothing.
+	s.attachesCommands = s.attachesCommands || marked && child.Attached
+	return child.Attached && !s.attachesCommands
+}
+
+// placeCommand places a process that an agent has started, and that is no helper.
+func (t *Tracker) placeCommand(h *host, s *session, p agent.Process) spot {
 	started := h.clock.local(p.Start)
 	shells := t.callsOf(h, func(c *call) bool { return c.session == s && c.Shell && c.covers(started) })
 	marked, basis := markedBy(shells, p)
 	if len(marked) == 0 || t.forged(h, marked, p) {
-		// A process can shed its mark, and an agent may adopt what an earlier command left behind.
-		return h.oneOf(nil, append(h.commandedBefore(started), s.base.grants...)), len(shells) > 0
+		// It may have shed its mark, be what an earlier command left behind, or be a tool server after all.
+		remote := t.callsOf(h, func(c *call) bool { return c.session == s && c.Remote && c.open() })
+		return h.oneOf(remote, append(h.commandedBefore(started), s.base.grants...))
 	}
 	opaque := slices.DeleteFunc(shells, func(c *call) bool { return !c.Opaque || slices.Contains(marked, c) })
 	found := h.oneOf(slices.Concat(marked, opaque), h.forgottenSince(started))
@@ -78,8 +89,7 @@ func (t *Tracker) placeChild(h *host, s *session, p agent.Process) (_ spot, bySh
 	if found.call != nil && basis == task.Matched {
 		found.call.process = processID{p.PID, p.Start}
 	}
-	found.recent = true
-	return found, true
+	return found.lately()
 }
 
 // markedBy returns the calls that a process's mark agrees with, and on what basis.

@@ -69,6 +69,8 @@ type session struct {
 	// base is where the process itself was placed.
 	base    spot
 	threads map[string]*thread
+	// attachesCommands says that a command of its has been seen in its own session of processes.
+	attachesCommands bool
 }
 
 // A thread is one conversation with a model.
@@ -149,10 +151,14 @@ func (c *call) forget() {
 	}
 }
 
-var idShape = regexp.MustCompile(`^[\w.:/|-]{1,200}$`)
+const maxID = 200
+
+var idShape = regexp.MustCompile(`^[\w.:/|-]+$`)
 
 // recordable reports whether an id or a name that an agent or a model chose can go into the record as it is.
-func recordable(id string) bool { return idShape.MatchString(id) && token.Mask(id) == id }
+func recordable(id string) bool {
+	return len(id) <= maxID && idShape.MatchString(id) && token.Mask(id) == id
+}
 
 // A clock turns the times in a launcher's reports into this node's.
 type clock struct {

@@ -42,10 +42,15 @@ type Turn struct {
 // Turn places a model call, and ends the tool calls whose results it carries.
 func (t *Tracker) Turn(r *Request, header http.Header, body []byte) *Turn {
 	program, id := known.Identify(header)
+	answered := answeredCalls(body)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	h := t.hostOf(r)
 	o := t.trace(h, r)
+	if program != nil {
+		// The call names its sub-agent, so what matters is only which could have started the process.
+		o.age = max(o.age, o.running)
+	}
 	if r.Report == nil && !r.Watched {
 		// With no process to go by, the agent's word is all that there is.
 		o = origin{spot: spot{grants: []task.Ref{h.grant}}, age: task.Ageless}
@@ -63,7 +68,7 @@ func (t *Tracker) Turn(r *Request, header http.Header, body []byte) *Turn {
 	if turn.aside || turn.Subagent == nil && o.basis != task.ByToken {
 		turn.Reader = 0
 	}
-	turn.endAnsweredCalls(o, body)
+	turn.endCalls(o, answered)
 	return turn
 }
 
@@ -162,17 +167,36 @@ func (t *Tracker) describe(h *host, s *session, id agent.Identity, keys []string
 }
 
 // short bounds a name that is kept.
-func short(name string) string { return strings.Clone(name[:min(len(name), 200)]) }
+func short(name string) string { return strings.Clone(name[:min(len(name), maxID)]) }
 
-// endAnsweredCalls ends the calls that a model call mentions, which it does with their results.
-func (turn *Turn) endAnsweredCalls(o origin, body []byte) {
+// answeredCalls returns the ids that a model call mentions as tool_use_id, call_id or tool_call_id,
+// which it does with their results. It returns nil for a body that could not be read.
+func answeredCalls(body []byte) map[string]bool {
+	if body == nil {
+		return nil
+	}
+	ids := map[string]bool{}
+	for rest := body; ; {
+		var found bool
+		if _, rest, found = bytes.Cut(rest, []byte(`_id"`)); !found {
+			return ids
+		}
+		value, isString := bytes.CutPrefix(bytes.TrimLeft(rest, ": \t\r\n"), []byte(`"`))
+		if id, _, ends := bytes.Cut(value[:min(len(value), maxID+1)], []byte(`"`)); isString && ends {
+			ids[string(id)] = true
+		}
+	}
+}
+
+// endCalls ends those of the turn's thread that have been answered or, given nil, all of them.
+func (turn *Turn) endCalls(o origin, answered map[string]bool) {
 	t := turn.tracker
 	for _, c := range t.callsOf(turn.host, (*call).open) {
 		sameThread := c.session == turn.session && (c.thread == nil || c.thread.id == turn.thread.id)
 		if !sameThread || turn.aside || c.session == nil && !slices.Contains(o.grants, c.grant) {
 			continue
 		}
-		if c.loose || body == nil || bytes.Contains(body, []byte(`"`+c.CallID+`"`)) {
+		if c.loose || answered == nil || answered[c.CallID] {
 			c.ended = t.now()
 		}
 	}

@@ -219,3 +219,32 @@ func TestRevokingOneSubagentLeavesTheRest(t *testing.T) {
 		}
 	})
 }
+
+// Codex starts a tool server for each sub-agent, here while the root has a command open.
+func TestAToolServerOnStandardStreamsActsAsItsCaller(t *testing.T) {
+	eachAgent(t, func(w *world, d driver) {
+		w.write(".claude.json", `{"mcpServers": {"notes": {"command": "zanjir", "args": ["mcp", "notes"]}}}`)
+		w.write(".codex/config.toml", `[mcp_servers.notes]
+			command = "zanjir"
+			args = ["mcp", "notes"]
+			env_vars = ["ZANJIR_URL", "ZANJIR_TOKEN", "ZANJIR_STEP"]
+			required = true`)
+		w.hosts.HandleFunc("open.example/hold", func(http.ResponseWriter, *http.Request) {
+			w.await(func() bool { return w.model.finished("narrow", "wide") })
+		})
+		w.model.script("root", calls(d.spawn("start_narrow", "narrow", "narrow"), d.spawn("start_wide", "wide", "wide"),
+			d.shell("sh_root", curl("https://open.example/hold"))), w.after("narrow", "wide"))
+		w.model.script("narrow", calls(d.look("mcp_narrow", "closed")))
+		w.model.script("wide", calls(d.look("mcp_wide", "open")))
+		out := w.run(d, "--subagent", "narrow=narrow")
+
+		r := w.record()
+		r.expect("open", r.startedBy("start_wide"), "mcp_wide", "claimed", "zanjir")
+		if a := r.to("closed"); a.Decision != "deny" || a.GrantID != r.startedBy("start_narrow").ID {
+			w.t.Errorf("the narrow sub-agent's call was not denied on its grant\n%s", r)
+		}
+		if strings.Contains(out, "--allow") || !strings.Contains(out, "with --subagent") {
+			w.t.Errorf("run suggests a flag that would change nothing:\n%s", out)
+		}
+	})
+}

@@ -20,18 +20,25 @@ const tick = 10 * time.Millisecond
 
 func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
-// stat returns a process's parent and when it began.
-func stat(pid int) (parent int, start time.Duration, ok bool) {
+// A status is what the kernel says of a process.
+type status struct {
+	parent, session int
+	start           time.Duration
+}
+
+func stat(pid int) (s status, ok bool) {
 	text, _ := os.ReadFile(procPath(pid, "stat"))
 	// The name may hold anything, so the fields are counted from its end. See proc_pid_stat(5).
 	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
-	const parentField, startField = 1, 19
+	const parentField, sessionField, startField = 1, 3, 19
 	if len(fields) <= startField {
-		return 0, 0, false
+		return s, false
 	}
-	parent, _ = strconv.Atoi(fields[parentField])
+	s.parent, _ = strconv.Atoi(fields[parentField])
+	s.session, _ = strconv.Atoi(fields[sessionField])
 	ticks, _ := strconv.ParseInt(fields[startField], 10, 64)
-	return parent, time.Duration(ticks) * tick, true
+	s.start = time.Duration(ticks) * tick
+	return s, true
 }
 
 // sinceBoot reads the clock on which processes begin.

@@ -70,9 +70,9 @@ func socketLink(inode uint32) string { return fmt.Sprintf("socket:[%d]", inode) 
 // New returns a Tracer for the command with the given pid. handle is what
 // OpenSockets has returned in the command's network namespace.
 func New(command int, handle *os.File) *Tracer {
-	keeper, _, _ := stat(command)
+	s, _ := stat(command)
 	return &Tracer{
-		command: command, keeper: keeper, sockets: sockets{file: handle},
+		command: command, keeper: s.parent, sockets: sockets{file: handle},
 		counts: map[int]int64{}, families: map[int]map[int]agent.Process{},
 	}
 }
@@ -110,8 +110,8 @@ func (t *Tracer) holder(link string) int {
 	}
 	pid := candidates[found]
 	// A child has its parent's sockets until it runs its own program.
-	for parent, _, ok := stat(pid); ok && has(parent); parent, _, ok = stat(pid) {
-		pid = parent
+	for s, ok := stat(pid); ok && has(s.parent); s, ok = stat(pid) {
+		pid = s.parent
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -140,15 +140,19 @@ func (t *Tracer) changed(pid int) bool {
 // describe fills in a report for a process.
 func (t *Tracer) describe(pid int, report *agent.Report) {
 	var lineage []agent.Process
-	for next := pid; next > 1 && next != t.keeper && !report.Rooted; {
-		parent, start, ok := stat(next)
+	var child status
+	for next := pid; next > 1 && next != t.keeper && !report.Rooted; next = child.parent {
+		s, ok := stat(next)
 		// A parent that is younger than its child has only been given a dead one's id.
-		if !ok || len(lineage) > 0 && start > lineage[len(lineage)-1].Start {
+		if !ok || lineage != nil && s.start > child.start {
 			break
 		}
-		lineage = append(lineage, agent.Process{PID: next, Start: start})
+		if lineage != nil {
+			lineage[len(lineage)-1].Attached = child.session == s.session
+		}
+		lineage = append(lineage, agent.Process{PID: next, Start: s.start})
 		report.Rooted = next == t.command
-		next = parent
+		child = s
 	}
 	if len(lineage) == 0 {
 		return
@@ -157,6 +161,7 @@ func (t *Tracer) describe(pid int, report *agent.Report) {
 	if len(lineage) > maxLineage {
 		lineage = slices.Delete(lineage, maxLineage-1, len(lineage)-1)
 	}
+	lineage[0].Mark = markOf(lineage[0].PID)
 	for i := 1; i < len(lineage); i++ {
 		t.mark(&lineage[i], lineage[i-1])
 	}
@@ -207,8 +212,8 @@ func (t *Tracer) family(parent int) map[int]agent.Process {
 	for _, pid := range children(parent) {
 		p, seen := before[pid]
 		if !seen {
-			_, start, _ := stat(pid)
-			p = agent.Process{PID: pid, Start: start, Mark: markOf(pid)}
+			s, _ := stat(pid)
+			p = agent.Process{PID: pid, Start: s.start, Mark: markOf(pid)}
 		}
 		family[pid] = p
 		if p.Mark != (agent.Mark{}) || now-p.Start > settled {
