@@ -81,7 +81,7 @@ type modelEnd struct {
 }
 
 func (e modelEnd) reaches(g *modelGrant) bool {
-	return g.ref < e.seq && g.under(e.top) && !(e.sparesTop && g == e.top)
+	return g.ref < e.seq && g.under(e.top) && (!e.sparesTop || g != e.top)
 }
 
 // A modelAction was allowed, and is charged to each grant that may have sent it.
