@@ -56,7 +56,7 @@ func (h *hold) attach(s *task.State, g *task.Grant, action *task.Action, now tas
 	if !g.Asks(action.Scope, action.Fields) {
 		return
 	}
-	action.Request = h.request
+	action.Request = s.SaltRequest(h.request)
 	if waited := s.Approval(h.approval); waited != nil && waited.Answer != nil && !waited.Answer.Approve {
 		// A refusal answers all who waited for it.
 		action.Approval = waited.Ref
@@ -102,7 +102,7 @@ func (a *Authority) ask(w *ledger.Writer, g *task.Grant, action *task.Action, h 
 	}
 	q := &task.Asked{
 		Grant: g.Ref, Step: action.Step, Target: action.Target, Scope: action.Scope, Method: action.Method, Path: action.Path,
-		Fields: action.Fields, Request: h.request, Expires: min(w.Now.Add(questionLife), g.Expires),
+		Fields: action.Fields, Request: w.State.SaltRequest(h.request), Expires: min(w.Now.Add(questionLife), g.Expires),
 	}
 	if len((&task.Entry{Body: q}).Encode()) > maxAsked {
 		return refusal.New(refusal.TooLarge, "the path and fields of a request that needs an approval are limited to %d KiB", maxAsked>>10)

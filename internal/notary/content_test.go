@@ -188,3 +188,19 @@ func TestAPresetsProviderGetsThePseudonym(t *testing.T) {
 		says(t, <-told, `principal="`+kind)
 	}
 }
+
+// With one hash for one request in every task, a reader could test guesses on a gateway of its own.
+func TestTheHashOfARequestThatAsksIsSalted(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	var hashes []string
+	for range 2 {
+		root := must.Get(w.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "ask", Terms: zanjir.Terms{Ask: []string{"mail.send"}}}))
+		says(t, fmt.Sprint(w.call(root, "POST", "/mail/bo?pin=1234")), "approval_pending")
+		_, hash, _ := strings.Cut(w.export(zanjir.EvidenceQuery{Task: root.TaskID}), `"request_sha256":"`)
+		hashes = append(hashes, hash[:64])
+	}
+	if hashes[0] == hashes[1] {
+		t.Errorf("both tasks record %s", hashes[0])
+	}
+}

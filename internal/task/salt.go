@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
+	"slices"
 )
 
 // A Salt goes into the digest of an entry that a bundle may withhold. Whoever
@@ -53,6 +54,15 @@ func (s *State) salt(kind Kind) Salt {
 		return Salt{}
 	}
 	return saltFor(s.Task.Seed, kind, s.Head.Seq+1)
+}
+
+// SaltRequest returns what the task records in place of a request's hash. Like requests still
+// get the same, but a reader of its bundle cannot test a guess at the query or the body.
+func (s *State) SaltRequest(request Hash) Hash {
+	if request == (Hash{}) || s.Task.Seed == (Hash{}) {
+		return request
+	}
+	return sha256.Sum256(slices.Concat(s.Task.Seed[:], request[:]))
 }
 
 // cutSeed returns r without its seed, and the seed. The seed is field 0 of an
