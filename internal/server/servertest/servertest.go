@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/ledger/ledgertest"
@@ -42,8 +43,10 @@ type Server struct {
 }
 
 // New starts a server whose zanjir.yaml is config. Each adjust may change its options.
+// The test skips under -short.
 func New(t testing.TB, config string, adjust ...func(*server.Options)) *Server {
 	t.Helper()
+	testenv.Slow(t)
 	s := &Server{t: t, Home: home.Dir(t.TempDir()), Faults: &ledgertest.Faults{}}
 	s.options = server.Options{
 		Home: s.Home, Listen: "127.0.0.1:0", Version: "test",
