@@ -6,6 +6,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/credential"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // Confinements returns what each profile says about confinement.
@@ -26,6 +27,17 @@ func (d *decoder) confinement(n, env *node) zanjir.Confinement {
 		Socket: d.checked(n.get("socket"), checkPaths),
 		Env:    d.checked(env, checkPassed),
 	}
+}
+
+// checkCommandsList checks an MCP command's mcp.allow.
+func (d *decoder) checkCommandsList(c *Config, allow *node) {
+	if d.err != nil {
+		return
+	}
+	d.checked(allow, func(texts []string) error {
+		_, err := permission.Expand(texts, c)
+		return err
+	})
 }
 
 func checkPaths(paths []string) error {

@@ -74,6 +74,9 @@ func loadWith(home string, drafts map[string][]byte) (*Config, error) {
 	for _, p := range d.pairs(root.get("profiles")) {
 		c.profiles[p.key.text] = d.profile(c, p.value)
 	}
+	for _, p := range d.pairs(root.get("services")) {
+		d.checkCommandsList(c, p.value.get("mcp").get("allow"))
+	}
 	c.OIDC = d.providers(c, root.get("oidc"))
 	c.addCodingProfile()
 	for _, p := range d.pairs(root.get("profiles")) {

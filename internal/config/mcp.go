@@ -87,7 +87,7 @@ func (d *decoder) command(m *catalog.MCP, n *node) {
 			paths[i] = credential.Path(path, d.home)
 		}
 	}
-	// Its scopes cannot be checked before every service is known.
+	// Its scopes are checked once every service is known.
 	m.Allow = d.checked(n.get("allow"), func([]string) error { return nil })
 	m.Env = credential.Variables{}
 	env := n.get("env")
