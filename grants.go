@@ -19,6 +19,7 @@ type Terms struct {
 	Confined   bool              `json:"confined,omitempty" doc:"The launcher states that it confines the holder to the gateway."`
 	Subagents  map[string]string `json:"subagents,omitempty" doc:"The profile for each type of the holder's own sub-agents. A type may be *, and a profile may be inherit."`
 	Launcher   string            `json:"launcher_sha256,omitempty" doc:"The hash, in hex, of the key by which a launcher reports the holder's processes."`
+	Unconfined bool              `json:"unconfined,omitempty" doc:"The launcher states that it starts the holder without confinement."`
 	DPoPKey    string            `json:"dpop_jkt,omitempty" doc:"The RFC 7638 thumbprint of a key to bind the grant to. The default is its parent's."`
 }
 

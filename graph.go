@@ -56,6 +56,7 @@ type Grant struct {
 	AgentType     string            `json:"agent_type,omitempty" doc:"For an agent's own sub-agent: its type."`
 	Subagents     map[string]string `json:"subagents,omitempty" doc:"The profile for each type of its holder's own sub-agents."`
 	Confined      bool              `json:"confined,omitempty"`
+	Unconfined    bool              `json:"unconfined,omitempty" doc:"Its holder was started with --confine=false."`
 	DPoPKey       string            `json:"dpop_jkt,omitempty" doc:"The thumbprint of the key that it is bound to."`
 	State         string            `json:"state" enum:"live,suspended,closed,expired,revoked"`
 	IssuedAt      time.Time         `json:"issued_at"`

@@ -55,6 +55,8 @@ type Grant struct {
 	Budget        []string  `json:"budget,omitempty"`
 	Issued        time.Time `json:"issued_at"`
 	Expires       time.Time `json:"expires_at"`
+	// Unconfined is set if its launcher stated that it ran with --confine=false.
+	Unconfined bool `json:"unconfined,omitempty"`
 	// Status is live, closed, revoked or expired, as of the verdict.
 	Status string `json:"status"`
 	Uses   []Use  `json:"uses,omitempty"`
@@ -147,7 +149,8 @@ func describe(state *task.State, g *task.Grant, sets [][]string, now task.Time) 
 	out := Grant{
 		ID: id.Name(task.GrantPrefix, g.Ref), Actor: g.Actor, Parent: id.Name(task.GrantPrefix, g.Parent),
 		ForAction: id.Name(task.ActionPrefix, g.ForAction), FullAuthority: g.FullAuthority,
-		AgentID: g.AgentID, AgentType: g.AgentType,
+		Unconfined: g.Unconfined,
+		AgentID:    g.AgentID, AgentType: g.AgentType,
 		Allow: sets[g.AllowSet], Ask: sets[g.AskSet], Issued: g.Issued.UTC(), Expires: g.Expires.UTC(),
 		Status: string(g.Status(now)),
 	}

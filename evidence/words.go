@@ -80,6 +80,9 @@ func (g *Grant) lines() []string {
 	if g.FullAuthority != "" {
 		lines = append(lines, fmt.Sprintf("may hold all that its parent does, for the reason %q", g.FullAuthority))
 	}
+	if g.Unconfined {
+		lines = append(lines, "was not confined (--confine=false), so it could go round the gateway")
+	}
 	var uses []string
 	for _, u := range g.Uses {
 		what := fmt.Sprintf("%s on %s, %s", cmp.Or(u.Scope, "a request with no scope"), u.Target, count(u.Count, "time"))

@@ -45,6 +45,7 @@ func (a *Authority) IssueToCommand(
 		d := draft{ttl: a.config().Limits.Life}
 		d.Actor = clip("mcp:"+service, maxName)
 		d.Confined = confined
+		d.Unconfined = !confined
 		d.hold(wanted.Intersect(from.grant.Allow()), nil)
 		g.Allow = d.Allow
 		g.Narrowed = len(wanted.Outside(from.grant.Allow())) > 0

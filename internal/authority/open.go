@@ -119,7 +119,8 @@ func (a *Authority) resume(tx *ledger.Tx, earlier task.Summary, d draft, o *task
 	}
 	token, hash := earlier.ID.NewToken()
 	if err := a.addEnding(w, &task.Resumed{
-		Token: hash, Confined: d.Confined, Key: d.Key, Issuer: o.Issuer, Subject: o.Subject,
+		Token: hash, Confined: d.Confined, Unconfined: d.Unconfined,
+		Key: d.Key, Issuer: o.Issuer, Subject: o.Subject,
 		Subagents: d.Subagents, Launcher: d.Launcher,
 	}); err != nil {
 		return nil, err

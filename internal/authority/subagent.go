@@ -109,6 +109,7 @@ func (a *Authority) issueHosted(w *ledger.Writer, d draft, granted *task.Granted
 		return nil, why
 	}
 	d.Confined = parent.Confined
+	d.Unconfined = parent.Unconfined
 	if why := addChild(w, d, granted); why != nil {
 		return nil, why
 	}

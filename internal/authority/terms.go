@@ -100,7 +100,8 @@ func expand(c *config.Config, t zanjir.Terms) (d draft, err error) {
 	}
 	d.hold(d.allow, d.ask)
 	d.profileTTL = p.TTL
-	d.Confined = t.Confined
+	d.Confined = t.Confined && !t.Unconfined
+	d.Unconfined = t.Unconfined
 	d.fullAuthority = p.FullAuthority
 	if _, _, err = d.Sets(); err != nil {
 		return d, err

@@ -66,6 +66,7 @@ func (h *holder) confine(ctx context.Context, c *zanjir.Client) (err error) {
 	}
 	h.command.Notice = notice
 	h.terms.Confined, err = h.confinement.apply(ctx, c, h.command, h.terms.Profile)
+	h.terms.Unconfined = !h.terms.Confined
 	h.terms.Launcher = h.command.Watch()
 	return err
 }

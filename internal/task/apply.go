@@ -158,6 +158,7 @@ func (s *State) resume(e *Entry, r *Resumed) {
 	root.Launcher = r.Launcher
 	// The root is shown as confined only if every process that held it was.
 	root.Confined = root.Confined && r.Confined
+	root.Unconfined = root.Unconfined || r.Unconfined
 	root.Key = cmp.Or(r.Key, root.Key)
 	s.closeChildren(e, s.Task.Principal, "the task was resumed")
 }
@@ -169,6 +170,7 @@ func (s *State) issue(e *Entry, t *Terms, g *Grant) (err error) {
 	g.Expires = t.Expires
 	g.Token = t.Token
 	g.Confined = t.Confined
+	g.Unconfined = t.Unconfined
 	g.Key = t.Key
 	g.Subagents = t.Subagents
 	g.Launcher = t.Launcher

@@ -52,6 +52,8 @@ type Terms struct {
 	Subagents []string `json:"subagents,omitempty"`
 	// Launcher is the hash of the key by which the holder's launcher reports its processes.
 	Launcher Hash `json:"launcher_sha256,omitzero"`
+	// Unconfined is set if a launcher started the holder without confinement.
+	Unconfined bool `json:"unconfined,omitempty"`
 }
 
 // Terms take the numbers below 16.
@@ -66,6 +68,7 @@ func (t *Terms) fields(c *codec) {
 	c.text(8, &t.Key)
 	c.texts(9, &t.Subagents)
 	c.hash(10, &t.Launcher)
+	c.flag(11, &t.Unconfined)
 }
 
 // Opened begins a task and issues its root grant.
@@ -213,8 +216,9 @@ type Resumed struct {
 	Issuer  string `json:"issuer,omitempty"`
 	Subject string `json:"subject,omitempty"`
 	// Subagents and Launcher replace those of the root's Terms.
-	Subagents []string `json:"subagents,omitempty"`
-	Launcher  Hash     `json:"launcher_sha256,omitzero"`
+	Subagents  []string `json:"subagents,omitempty"`
+	Launcher   Hash     `json:"launcher_sha256,omitzero"`
+	Unconfined bool     `json:"unconfined,omitempty"`
 }
 
 func (r *Resumed) fields(c *codec) {
@@ -225,6 +229,7 @@ func (r *Resumed) fields(c *codec) {
 	c.text(5, &r.Subject)
 	c.texts(6, &r.Subagents)
 	c.hash(7, &r.Launcher)
+	c.flag(8, &r.Unconfined)
 }
 
 // Unlisted counts a grant's refusals past RefusalsPerSecond.

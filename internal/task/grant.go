@@ -17,7 +17,7 @@ type Grant struct {
 	Meters               []*Meter
 	Issued, Expires      Time
 	Token                Hash
-	Confined             bool
+	Confined, Unconfined bool
 	// Key is the thumbprint of the key that it is bound to, if it is.
 	Key string
 	// Subagents and Launcher are as in Terms, and AgentID, AgentType and Host as in Granted.

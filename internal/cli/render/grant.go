@@ -83,6 +83,9 @@ func (b builder) fromGrants(group collapse.Group, told *zanjir.End) *node {
 	if g.Confined {
 		n.note("confined to the gateway")
 	}
+	if g.Unconfined {
+		n.note("NOT CONFINED: run with --confine=false")
+	}
 	if g.DPoPKey != "" {
 		n.note("bound to a key")
 	}

@@ -122,14 +122,14 @@ func grantInterest(g *zanjir.Grant) (interest Interest) {
 
 func (m *measurer) grantShape(g *zanjir.Grant) uint64 {
 	shape := struct {
-		state, fullAuthority, agentType string
-		revokedBy, revokedFor           string
-		allow, ask                      uint64
-		confined, bound, unlisted       bool
+		state, fullAuthority, agentType       string
+		revokedBy, revokedFor                 string
+		allow, ask                            uint64
+		confined, unconfined, bound, unlisted bool
 	}{
 		state: g.State, fullAuthority: g.FullAuthority, agentType: g.AgentType,
 		allow: m.outline(g.Allow), ask: m.outline(g.Ask),
-		confined: g.Confined, bound: g.DPoPKey != "", unlisted: g.Unlisted > 0,
+		confined: g.Confined, unconfined: g.Unconfined, bound: g.DPoPKey != "", unlisted: g.Unlisted > 0,
 	}
 	if g.State == "revoked" && g.End != nil {
 		shape.revokedBy = g.End.By

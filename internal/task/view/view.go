@@ -91,8 +91,10 @@ func (v *View) ShowGrant(g *task.Grant) zanjir.Grant {
 		ID: id.Name(task.GrantPrefix, g.Ref), TaskID: string(id), StepID: id.Name(task.StepPrefix, g.Ref),
 		Parent: id.Name(task.GrantPrefix, g.Parent), ParentStep: id.Name(task.StepPrefix, g.ParentStep),
 		Actor: g.Actor, Allow: v.spell(g.AllowSet), Ask: v.spell(g.AskSet),
-		FullAuthority: g.FullAuthority, ForAction: id.Name(task.ActionPrefix, g.ForAction), Confined: g.Confined, DPoPKey: g.Key,
-		State: string(g.Status(v.Now)), IssuedAt: g.Issued.Shown(), ExpiresAt: g.Expires.Shown(), End: v.ShowEnd(g.Ended(v.Now)), Unlisted: g.Unlisted,
+		FullAuthority: g.FullAuthority, ForAction: id.Name(task.ActionPrefix, g.ForAction),
+		Confined: g.Confined, Unconfined: g.Unconfined, DPoPKey: g.Key,
+		State: string(g.Status(v.Now)), IssuedAt: g.Issued.Shown(), ExpiresAt: g.Expires.Shown(),
+		End: v.ShowEnd(g.Ended(v.Now)), Unlisted: g.Unlisted,
 		Agent: g.Agent, AgentID: g.AgentID, AgentType: g.AgentType, Subagents: pairs(g.Subagents), Usage: zanjir.Usage(g.Usage),
 	}
 	if v.Suspended && g.Status(v.Now) == task.StatusLive {
