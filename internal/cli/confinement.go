@@ -41,7 +41,8 @@ func addConfinementFlags(cmd *cobra.Command) *confinementFlags {
 		"leave the command nothing but its grant (Linux); --confine=false is recorded")
 	list := func(name, usage string, add func(string) error) {
 		f.flags.Var(&parsedFlag{"stringArray", "", func(text string) error {
-			if text = strings.TrimSuffix(text, "\r"); text == "" {
+			text = strings.TrimSuffix(text, "\r")
+			if text == "" {
 				return errors.New("it is empty, as when a variable is not set")
 			}
 			return add(text)

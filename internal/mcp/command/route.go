@@ -67,7 +67,9 @@ func (r *routes) open(m mcp.Message) (_ *stream, unsent [][]byte) {
 	r.streams = append(r.streams, s)
 	r.used = time.Now()
 	if !s.subscribed {
-		unsent, r.unsent, r.unsentSize = r.unsent, nil, 0
+		unsent = r.unsent
+		r.unsent = nil
+		r.unsentSize = 0
 	}
 	return s, unsent
 }
