@@ -31,6 +31,9 @@ type Request struct {
 	// UnreadWhy explains a denial that their absence caused.
 	Unread    []string
 	UnreadWhy *refusal.Error
+	// Unrouted and Also are those of a catalog.Call.
+	Unrouted *refusal.Error
+	Also     *catalog.Need
 	// Uninspected says that the door has a last check to make, but only of a
 	// request that would otherwise be allowed.
 	Uninspected bool
@@ -46,6 +49,8 @@ type Request struct {
 // Describe returns the Request for an HTTP call, as a catalog classified it.
 func Describe(c *config.Config, method string, call catalog.Call) *Request {
 	r := &Request{Refusal: call.Refusal, Unread: call.Unread, UnreadWhy: call.UnreadWhy}
+	r.Unrouted = call.Unrouted
+	r.Also = call.Also
 	r.Action = task.Action{
 		Scope: call.Scope, Target: call.Target, Method: method, Path: call.Path, Fields: call.Fields,
 		Writes: call.Scope != "" && c.Writes(&call), Catalog: c.Version,
@@ -204,7 +209,7 @@ func (a *Authority) decide(s *task.State, r *Request, action *task.Action, now t
 			maxRecorded>>10))
 	}
 	r.hold.attach(s, g, action, now)
-	why := s.Decide(action, now)
+	why := r.withNeeds(s, action, s.Decide(action, now))
 	if why == nil && r.Hop != nil {
 		why = a.config().Limits.AdmitGrant(s, g)
 	}

@@ -37,26 +37,36 @@ type Catalog struct {
 	Options
 
 	services []*Service
-	// hosts lists the services on each host name, the longest base path first.
-	hosts  map[string][]*Service
-	scopes []Scope
+	// hosts lists the sites on each host name, the longest base path first, and domains those below each name.
+	hosts, domains map[string][]*site
+	scopes         []Scope
 }
 
 // New returns the catalog of some services, which must not change afterwards.
 func New(o Options, services []*Service) *Catalog {
-	c := &Catalog{Options: o, hosts: map[string][]*Service{}, scopes: webScopes()}
+	c := &Catalog{Options: o, hosts: map[string][]*site{}, domains: map[string][]*site{}, scopes: webScopes()}
 	c.services = slices.SortedFunc(slices.Values(services), func(a, b *Service) int {
 		return strings.Compare(a.Name, b.Name)
 	})
 	for _, s := range c.services {
 		c.scopes = append(c.scopes, s.scopes()...)
 		if s.URL != nil {
-			c.hosts[s.origin.host] = append(c.hosts[s.origin.host], s)
+			c.hosts[s.origin.host] = append(c.hosts[s.origin.host], &s.site)
+		}
+	}
+	// A service's own url comes before another's route on that host.
+	for _, s := range c.services {
+		for _, other := range s.others {
+			index := c.hosts
+			if other.subdomain != "" {
+				index = c.domains
+			}
+			index[other.origin.host] = append(index[other.origin.host], other)
 		}
 	}
 	slices.SortFunc(c.scopes, func(a, b Scope) int { return strings.Compare(a.Name, b.Name) })
-	for _, services := range c.hosts {
-		slices.SortStableFunc(services, func(a, b *Service) int { return len(b.base) - len(a.base) })
+	for _, sites := range c.hosts {
+		slices.SortStableFunc(sites, func(a, b *site) int { return len(b.base) - len(a.base) })
 	}
 	return c
 }
@@ -104,7 +114,8 @@ func (c *Catalog) ServesHost(target string) bool {
 }
 
 func (c *Catalog) serves(o origin) bool {
-	return slices.ContainsFunc(c.services, func(s *Service) bool { return s.origin.near(o) || s.upstreamOrigin.near(o) })
+	return slices.ContainsFunc(c.sitesAt(o.host), func(s *site) bool { return s.at(o).near(o) }) ||
+		slices.ContainsFunc(c.services, func(s *Service) bool { return s.upstreamOrigin.near(o) })
 }
 
 // ScopeNames lists every scope, sorted.

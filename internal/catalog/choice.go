@@ -2,11 +2,13 @@ package catalog
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/zanjir/zanjir/internal/catalog/preset"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
@@ -46,7 +48,9 @@ func (r *Route) Choose(by string, cases map[string]Case) error {
 	}
 	// The router needs only to tell routes of different scopes apart.
 	r.Scope = by + ": " + strings.Join(r.scopes(), " ")
-	if by == ByGraphQL {
+	if api := r.awsAPI(); api != "" && !preset.KnowsAWS(api) {
+		return fmt.Errorf("the operations of %.40q are not known: choose by header.X-Amz-Target or body.Action", by)
+	} else if by == ByGraphQL || api != "" {
 		return nil
 	}
 	return r.declare(r.choice.field(), by)
@@ -73,7 +77,15 @@ func (r *Route) scopes() []string {
 
 // fields lists the fields that a route gives.
 func (r *Route) fields() []string {
-	fields := slices.Clone(r.parameters)
+	fields := slices.DeleteFunc(slices.Clone(r.parameters), func(name string) bool { return name == r.slot })
+	if r.site != nil && r.site.subdomain != "" {
+		fields = append(fields, r.site.subdomain)
+	}
+	if api := r.awsAPI(); api == s3 {
+		fields = append(fields, operationField)
+	} else if api != "" {
+		fields = append(fields, operationField, resourceField)
+	}
 	for _, declared := range slices.Concat(r.query, r.body, r.header) {
 		if permission.ValidField(declared.field) {
 			fields = append(fields, declared.field)
@@ -87,10 +99,13 @@ func (r *Route) fields() []string {
 
 // choose sets the scope of a call whose fields have been read. Unlike a field,
 // the value must be readable whatever the grant.
-func (c *Catalog) choose(call *Call, ch *choice, r *http.Request) (refused *refusal.Error) {
+func (c *Catalog) choose(call *Call, rt *Route, r *http.Request) (refused *refusal.Error) {
+	ch := rt.choice
 	var value string
 	if ch.by == ByGraphQL {
 		value, refused = c.graphQL(call, r)
+	} else if api := rt.awsAPI(); api != "" {
+		value, refused = c.awsOperation(call, api, r)
 	} else {
 		value, refused = call.take(ch.field())
 	}
@@ -98,10 +113,14 @@ func (c *Catalog) choose(call *Call, ch *choice, r *http.Request) (refused *refu
 		return refused
 	}
 	call.Scope = ch.cases[value].Scope
-	if call.Scope == "" {
-		return refusal.New(refusal.NoRoute, "on this route of the service %s, %s is one of %s", call.Service.Name, ch.by, strings.Join(slices.Sorted(maps.Keys(ch.cases)), ", "))
+	if call.Scope != "" {
+		return nil
 	}
-	return nil
+	known := "one of " + strings.Join(slices.Sorted(maps.Keys(ch.cases)), ", ")
+	if rt.awsAPI() != "" {
+		known = "no operation that it knows"
+	}
+	return call.unrouted(r, fmt.Sprintf("on this route of the service %s, %s is %s", call.Service.Name, ch.by, known))
 }
 
 // take removes a field, and returns its one value.

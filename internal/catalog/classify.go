@@ -35,6 +35,21 @@ type Call struct {
 	// ModelAPI is set if a model answers the request. Body is then its JSON, if that could be read.
 	ModelAPI string
 	Body     []byte
+	// Unrouted is set if the scope is SERVICE.unrouted. It is the refusal for a grant that does not admit the call.
+	Unrouted *refusal.Error
+	// Also is what the call does besides, which the grant must allow too.
+	Also *Need
+
+	route *Route
+	fill  func(secret string) *url.URL
+	// unreadBody says why a body that was to be read could not be.
+	unreadBody *refusal.Error
+}
+
+// A Need is a scope and fields that a grant must match.
+type Need struct {
+	Scope  string
+	Fields permission.Fields
 }
 
 // Writes reports whether a call may change something: by its scope, or as a WebSocket.
@@ -45,7 +60,8 @@ const usualDepth = 12
 
 // Classify finds the scope and fields of a request whose URL is absolute, and
 // whose RawPath, if it is set, holds the path as sent. If it reads the body, it
-// replaces r.Body with one that gives the same bytes.
+// replaces r.Body with one that gives the same bytes. It removes from r.URL
+// what stands in the path for a credential.
 func (c *Catalog) Classify(r *http.Request) Call {
 	call := Call{Upgrades: upgrades(r.Header)}
 	if r.Method == http.MethodConnect {
@@ -83,20 +99,20 @@ func (c *Catalog) classify(call *Call, r *http.Request) *refusal.Error {
 	}
 	call.Target = o.target()
 	badPath := checkPath(call.Path)
-	if services := c.hosts[o.host]; services != nil && call.Path[0] == '/' {
+	if sites := c.sitesAt(o.host); sites != nil && call.Path[0] == '/' {
 		var exact, loose [usualDepth]string
 		p := reading{exact: segments(exact[:0], call.Path, nil)}
 		p.loose = loosen(loose[:0], p.exact)
 		if strings.ContainsAny(call.Path, `%\`) {
 			p.flat = loosen([]string{}, strings.Split(flatten(call.Path), "/"))
 		}
-		call.Service, refused = findService(services, o, p)
-		if call.Service != nil {
+		if at, refused := findSite(sites, r.Method, o, p); at != nil {
+			call.Service = at.service
 			refused = cmp.Or(badPath, refused)
 			if refused != nil {
 				return refused
 			}
-			return c.route(call, r, p.within(call.Service))
+			return c.route(call, r, at, p)
 		}
 	}
 
@@ -118,84 +134,6 @@ func (c *Catalog) classify(call *Call, r *http.Request) *refusal.Error {
 // which some clients add to any request, is not one: the gateway never takes it up.
 func upgrades(h http.Header) bool {
 	return slices.ContainsFunc(h["Upgrade"], func(protocol string) bool { return protocol != "h2c" })
-}
-
-// findService returns the service with the longest base path that the request
-// is under. If it is under one only as some servers read it, it is refused.
-func findService(services []*Service, o origin, p reading) (*Service, *refusal.Error) {
-	var resembled *Service
-	for _, s := range services {
-		switch {
-		case !s.origin.near(o):
-		case s.origin == o && hasPrefix(p.exact, s.base):
-			if resembled == nil || len(resembled.base) == len(s.base) {
-				return s, nil
-			}
-		case resembled == nil && (hasPrefix(p.loose, s.looseBase) || hasPrefix(p.flat, s.looseBase)):
-			resembled = s
-		}
-	}
-	if resembled == nil {
-		return nil, nil
-	}
-	return resembled, ambiguous("this URL may reach the service %s by another spelling: begin it with exactly %s", resembled.Name, resembled.URL)
-}
-
-func (c *Catalog) route(call *Call, r *http.Request, p reading) *refusal.Error {
-	s := call.Service
-	if s.MCP != nil {
-		return routeMCP(call)
-	}
-	if r.Method != strings.ToUpper(r.Method) {
-		return ambiguous("the method is not in upper case, and servers differ on whether that matters: write it in upper case")
-	}
-	if len(p.exact) == 0 {
-		p.exact = append(p.exact, "")
-	}
-	v := s.routes.verb(r.Method)
-	rest := s.below(call.Path)
-	found := s.routes.exact.find(v, p.exact)
-	if found == nil || found.Scope == NoScope {
-		return refusal.New(refusal.NoRoute, "the service %s has no route for this method and path: `zanjir scopes %[1]s` lists its routes", s.Name)
-	}
-	if other := s.routes.rival(found, v, rest, p); other != nil {
-		return ambiguous("the path matches %s, but the upstream may take it for %s: spell it as the route does", found, other)
-	}
-	call.ModelAPI = found.ModelAPI
-	if found.choice == nil {
-		call.Scope = found.Scope
-	}
-	if n := len(found.parameters) + len(found.query) + len(found.body) + len(found.header); n > 0 {
-		var texts [usualDepth]string
-		values := make([]permission.Value, len(found.parameters))
-		call.Fields = make(permission.Fields, 0, n)
-		for i, text := range found.values(texts[:0], p.exact) {
-			values[i].Text = text
-			call.Fields = append(call.Fields, permission.Field{Name: found.parameters[i], Values: values[i : i+1 : i+1]})
-		}
-	}
-	if refused := cmp.Or(s.normalizeNames(call.Fields), checkOverrides(r)); refused != nil {
-		return refused
-	}
-	if refused := c.readFields(call, found, r); refused != nil {
-		return refused
-	}
-	if found.choice != nil {
-		if refused := c.choose(call, found.choice, r); refused != nil {
-			return refused
-		}
-	}
-	// The gateway itself declines a model's WebSocket, so that each model call is a request.
-	if call.Upgrades && !found.WebSocket && found.ModelAPI == "" {
-		return refusal.New(refusal.NoRoute, "the route %s of the service %s takes no upgrade, "+
-			"after which anything could be sent: to allow a WebSocket, give the route websocket: true", found, s.Name)
-	}
-	path := call.Path
-	if s.Upstream != s.URL {
-		path = cmp.Or(s.upstreamPath+rest, "/")
-	}
-	call.Upstream = c.upstreamURL(s.Upstream.Scheme, s.Upstream.Host, path, r.URL)
-	return nil
 }
 
 // upstreamURL returns a URL that net/http writes with exactly this path.

@@ -73,6 +73,9 @@ func request(line, body string, headers ...string) *http.Request {
 
 // verdict is a refusal's code, or the scope and fields, with - for an absent value.
 func verdict(call catalog.Call) string {
+	if call.Unrouted != nil && call.Refusal == nil {
+		return string(call.Unrouted.Code)
+	}
 	if call.Refusal != nil {
 		return string(call.Refusal.Code)
 	}

@@ -102,10 +102,13 @@ type parsedBody struct {
 // parseBody reads the body if a field depends on it. If it cannot, it marks
 // those fields as unread.
 func (c *Catalog) parseBody(call *Call, rt *Route, r *http.Request, m medium, inQuery []*selector) (b parsedBody, refused *refusal.Error) {
+	if rt.ModelRequest && m != jsonMedium && m != noBody {
+		return b, ambiguous("a model's request is read as JSON: send it with Content-Type: application/json")
+	}
 	if m != jsonMedium {
 		inQuery = nil // watchForm looks for them
 	}
-	if m == noBody || len(rt.body)+len(inQuery) == 0 && rt.ModelAPI == "" {
+	if m == noBody || len(rt.body)+len(inQuery) == 0 && !rt.ModelRequest {
 		return b, nil
 	}
 	var raw []byte
@@ -121,7 +124,7 @@ func (c *Catalog) parseBody(call *Call, rt *Route, r *http.Request, m medium, in
 			return b, tooDeep()
 		} else if err != nil {
 			why = invalid("the body is not one valid JSON value, so its fields cannot be read: correct it")
-		} else if rt.ModelAPI != "" {
+		} else if rt.ModelRequest {
 			call.Body = raw
 		}
 		b.json = value
@@ -133,6 +136,7 @@ func (c *Catalog) parseBody(call *Call, rt *Route, r *http.Request, m medium, in
 		b.form = string(raw)
 	}
 	if why != nil {
+		call.unreadBody = why
 		for i := range rt.body {
 			call.markUnread(&rt.body[i], why)
 		}

@@ -20,14 +20,25 @@ type Route struct {
 	ModelAPI string
 	// WebSocket lets a request upgrade to one.
 	WebSocket bool
-	// Explicit keeps the route's scopes out of every wildcard.
-	Explicit bool
+	// Explicit keeps all of the route's scopes out of every wildcard, and ExplicitScopes only some.
+	Explicit       bool
+	ExplicitScopes []string
+	// ModelRequest says that the body is a model's request, which may ask the provider to act.
+	ModelRequest bool
+	// Bare sends its requests without the service's credential.
+	Bare bool
+	// Mask names the members of an answer that hold a credential.
+	Mask []string
 	// Place is where the route was written, for messages.
 	Place fmt.Stringer
 
-	method, path string
-	choice       *choice
-	parts        []part
+	// site is nil for a route below the service's url. address is its path, or its whole URL.
+	site *site
+	// slot is the parameter that the credential fills, if any.
+	slot                  string
+	method, address, path string
+	choice                *choice
+	parts                 []part
 	// parameters names the path's parameters, from left to right.
 	parameters          []string
 	query, body, header []selector
@@ -36,7 +47,7 @@ type Route struct {
 	literals int
 }
 
-func (r *Route) String() string { return r.method + " " + r.path }
+func (r *Route) String() string { return r.method + " " + r.address }
 
 // A part is one segment of a route: its fixed texts, with a parameter between
 // each two. With none, it is a parameter that spans segments.
@@ -127,13 +138,22 @@ func ParseRoute(match string) (*Route, error) {
 	if len(words) != 2 || !methodName.MatchString(strings.ToUpper(words[0])) {
 		return nil, errors.New(`write one method or *, and then a path, as in "GET /calendars/{calendar}/events"`)
 	}
-	r := &Route{method: strings.ToUpper(words[0]), path: words[1]}
+	r := &Route{method: strings.ToUpper(words[0]), address: words[1], path: words[1]}
+	if scheme, rest, whole := strings.Cut(r.address, "://"); whole && (scheme == "https" || scheme == "http") {
+		host, path, _ := strings.Cut(rest, "/")
+		site, err := parseSite(scheme, host)
+		if err != nil {
+			return nil, err
+		}
+		r.site = site
+		r.path = "/" + path
+	}
 	r.Effect = effectOfMethod(r.method)
 	switch {
 	case r.method == http.MethodConnect:
 		return nil, errors.New("a service takes no CONNECT: route the requests that would pass through the tunnel")
 	case r.path[0] != '/':
-		return nil, errors.New("the path begins with / and is relative to the service's url")
+		return nil, errors.New("the path begins with / and is relative to the service's url, or is a whole URL")
 	case strings.ContainsAny(r.path, "?#"):
 		return nil, errors.New("a route has no query: to test a parameter, declare it under fields as query.NAME")
 	case len(r.path) > maxRouteLength:
@@ -171,7 +191,7 @@ func (r *Route) parsePart(text string) (part, error) {
 		switch {
 		case !permission.ValidField(name):
 			return nil, errors.New("a parameter's name begins with a letter, and has only letters, digits and _ . -")
-		case slices.Contains(r.parameters, name):
+		case slices.Contains(r.parameters, name) || r.site != nil && r.site.subdomain == name:
 			return nil, fmt.Errorf("the parameter %s appears twice: give each its own name", name)
 		case rest && braced != text:
 			return nil, fmt.Errorf("{%s...} takes whole segments, so it must stand alone between slashes", name)

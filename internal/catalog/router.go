@@ -12,8 +12,6 @@ import (
 // forgiving server compares them.
 type router struct {
 	exact, loose tree
-	// all lists them as they were added.
-	all []*Route
 	// guarded keeps * from matching the methods that echo a request, credential and all.
 	guarded bool
 }
@@ -38,7 +36,6 @@ func (rt *router) add(r *Route) error {
 		}
 	}
 	*leaf = append(*leaf, r)
-	rt.all = append(rt.all, r)
 
 	var parts []part
 	for _, p := range r.parts {
@@ -150,8 +147,8 @@ type reading struct {
 	flat []string
 }
 
-// below returns what follows the service's base in a path that is under it, as it was sent.
-func (s *Service) below(path string) string {
+// below returns what follows the site's base in a path that is under it, as it was sent.
+func (s *site) below(path string) string {
 	for range s.base {
 		i := strings.IndexByte(path[1:], '/')
 		if i < 0 {
@@ -162,8 +159,8 @@ func (s *Service) below(path string) string {
 	return path
 }
 
-// within returns the reading of the path below a service's base.
-func (p reading) within(s *Service) reading {
+// within returns the reading of the path below a site's base.
+func (p reading) within(s *site) reading {
 	p.exact = p.exact[len(s.base):]
 	p.loose = p.loose[len(s.looseBase):]
 	if hasPrefix(p.flat, s.looseBase) {

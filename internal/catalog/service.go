@@ -31,12 +31,16 @@ type Service struct {
 	// Preset is the one that the service was made from, if any.
 	Preset preset.Preset
 
-	origin, upstreamOrigin origin
-	// base and looseBase are the segments of URL's path.
-	base, looseBase []string
-	upstreamPath    string
-	routes          router
-	preset          preset.Preset
+	// Mask names the members that are masked in all of its answers.
+	Mask []string
+
+	// site is at URL, and others are the hosts that routes name.
+	site
+	others         []*site
+	upstreamOrigin origin
+	upstreamPath   string
+	// all lists the routes as they were added.
+	all []*Route
 }
 
 // A Hop describes the grant that a tool proxy gets for each call.
@@ -90,6 +94,8 @@ func ParseBase(text string) (*url.URL, error) {
 
 // Locate sets what agents call, and where that is sent. Both come from ParseBase.
 func (s *Service) Locate(address, upstream *url.URL) {
+	s.service = s
+	s.routes.guarded = s.Credential != nil
 	s.URL = address
 	s.Upstream = upstream
 	s.Target = address.Host
@@ -107,8 +113,43 @@ func (s *Service) SharesURL(other *Service) bool {
 
 // AddRoute refuses a route that cannot be told apart from an earlier one.
 func (s *Service) AddRoute(r *Route) error {
-	s.routes.guarded = s.Credential != nil
-	return s.routes.add(r)
+	if err := r.reserveSlot(s.Credential.PathParameter()); err != nil {
+		return err
+	}
+	s.all = append(s.all, r)
+	return s.siteOf(r).routes.add(r)
+}
+
+func (s *Service) siteOf(r *Route) *site {
+	if r.site == nil {
+		return &s.site
+	}
+	for _, other := range s.others {
+		if other.origin == r.site.origin && other.subdomain == r.site.subdomain {
+			return other
+		}
+	}
+	r.site.service = s
+	r.site.routes.guarded = s.Credential != nil
+	s.others = append(s.others, r.site)
+	return r.site
+}
+
+// Share leaves the requests under the service's url that no route takes to the built-in scopes.
+func (s *Service) Share() { s.shared = true }
+
+// Hosts lists the hosts of the service, but for those with a subdomain of any name.
+func (s *Service) Hosts() []string {
+	if s.URL == nil {
+		return nil
+	}
+	hosts := []string{s.URL.Host}
+	for _, other := range s.others {
+		if other.subdomain == "" {
+			hosts = append(hosts, other.origin.target())
+		}
+	}
+	return hosts
 }
 
 // scopes lists the scopes of the service's routes or tools.
@@ -117,11 +158,19 @@ func (s *Service) scopes() []Scope {
 	if s.MCP != nil {
 		s.MCP.listScopes(&list)
 	}
-	for _, r := range s.routes.all {
+	for _, r := range s.all {
 		for _, name := range r.scopes() {
 			scope := list.add(name, r.String(), r.effectOf(name), r.fields()...)
-			scope.Explicit = scope.Explicit || r.Explicit
+			scope.Explicit = scope.Explicit || r.Explicit || slices.Contains(r.ExplicitScopes, name)
 		}
+		if r.ModelRequest {
+			fields := append(r.fields(), usesField)
+			list.add(s.Name+searchScope, r.String()+" with a web search", Read, fields...).Explicit = true
+			list.add(s.Name+hostedScope, r.String()+" with what the provider does or holds", Write, fields...).Explicit = true
+		}
+	}
+	if s.MCP == nil {
+		list.add(s.Name+unroutedScope, "any request that no route takes", Write, "method", "path").Explicit = true
 	}
 	return list.sorted()
 }
@@ -171,5 +220,5 @@ func (s *Service) UsesHost() bool {
 		return false
 	}
 	env, files := s.Credential.Sources()
-	return len(env)+len(files) > 0
+	return len(env)+len(files) > 0 || s.Credential.RunsCommand()
 }

@@ -3,9 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -13,7 +15,6 @@ import (
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/catalog/importer"
 	"github.com/zanjir/zanjir/internal/catalog/preset"
-	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
@@ -74,6 +75,8 @@ Unless its secret is stored already, it is asked for, or read from standard inpu
 	}
 	s := newServiceFlags(cmd)
 	ownLogin := cmd.Flags().Bool("own-login", false, "store no credential, and let the agent's own go through")
+	cmd.Flags().StringVar(&s.Region, "region", "", "for aws, the `REGION`, such as eu-west-1")
+	cmd.Flags().StringVar(&s.User, "access-key-id", "", "for aws, the `ID` that goes with the secret key")
 	cmd.MarkFlagsMutuallyExclusive("own-login", "secret")
 	out := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -86,8 +89,11 @@ Unless its secret is stored already, it is asked for, or read from standard inpu
 				permission.Nearest(args[0], preset.Names()), strings.Join(preset.Names(), ", "))
 		}
 		s.Name = cmp.Or(s.Name, p.Name)
+		if signs := p.Name == "aws"; signs != (s.Region != "") || signs != (s.User != "") || signs && *ownLogin {
+			return usagef("--region and --access-key-id go with the preset aws, which needs both, and reads the secret key")
+		}
 		add := s.addOwnLogin
-		if !*ownLogin && p.Secret != "" {
+		if !*ownLogin {
 			add = s.addPreset
 			if err := s.chooseSecret(p); err != nil {
 				return err
@@ -121,24 +127,9 @@ func (s *newService) chooseSecret(p preset.Preset) error {
 	return nil
 }
 
-// addOwnLogin adds a service without a credential, and the host that a signed-in agent calls in its place.
+// addOwnLogin adds a service without a credential.
 func (s *newService) addOwnLogin(ctx context.Context, c *zanjir.Client, p preset.Preset) (*zanjir.AddedService, error) {
-	added, err := s.add(ctx, c, importer.Preset(p, s.Options))
-	if err != nil || p.OwnLogin == nil || s.URL != "" {
-		return added, err
-	}
-	companion, ok := preset.Find(p.OwnLogin.Companion)
-	if !ok {
-		return added, nil
-	}
-	other := newService{Options: importer.Options{Name: companion.Name}}
-	if _, err := other.addOwnLogin(ctx, c, companion); refusedAs(err, refusal.Conflict) {
-		return added, nil // The user has it already.
-	} else if err != nil {
-		return nil, fmt.Errorf("%s was written, but not the service %s: %w", added.File, companion.Name, err)
-	}
-	notice("added the service %s too: %s", companion.Name, companion.Summary)
-	return added, nil
+	return s.add(ctx, c, importer.Preset(p, s.Options))
 }
 
 func (s *newService) addPreset(ctx context.Context, c *zanjir.Client, p preset.Preset) (*zanjir.AddedService, error) {
@@ -151,6 +142,9 @@ func (s *newService) addPreset(ctx context.Context, c *zanjir.Client, p preset.P
 		if value, err = readSecret(s.Secret + ", " + p.Asks); err != nil {
 			return nil, err
 		}
+	}
+	if strings.ContainsFunc(strings.TrimSpace(value), unicode.IsControl) {
+		return nil, errors.New("the value holds a line break or another control character: give the secret alone, on one line")
 	}
 	// The service comes first, so that a refusal leaves no secret behind.
 	added, err := s.add(ctx, c, importer.Preset(p, s.Options))

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zanjir/zanjir/internal/credential"
 	"github.com/zanjir/zanjir/internal/task/permission"
 	"github.com/zanjir/zanjir/internal/text/timespan"
 )
@@ -19,7 +20,9 @@ type decoder struct {
 	home string
 	// drafts stand in for the files at their paths.
 	drafts map[string][]byte
-	err    error
+	// commands are the sources that exec:NAME stands for.
+	commands map[string]credential.Source
+	err      error
 }
 
 func (d *decoder) fail(n *node, format string, args ...any) {

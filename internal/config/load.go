@@ -56,6 +56,7 @@ func loadWith(home string, drafts map[string][]byte) (*Config, error) {
 		}
 	}
 
+	d.secretCommands(root.get("commands"))
 	c := &Config{profiles: map[string]Profile{}}
 	c.Elsewhere = slices.DeleteFunc(append(paths, filepath.Join(home, "services")), func(path string) bool {
 		_, notLink := os.Readlink(path)
@@ -116,7 +117,7 @@ func files(home string) ([]string, error) {
 // merge adds a document to root. Each service, profile and setting is given once.
 func (d *decoder) merge(root, document *node) {
 	d.keys(document, "services", "profiles", "network", "limits", "approval_wait", "approval_webhook", "alerts", "oidc",
-		"witnesses")
+		"commands", "witnesses")
 	add := func(to *node, p pair) {
 		if first := to.pair(p.key.text); first != nil {
 			d.fail(p.key, "this is already defined at %s: remove one, or rename it", first.key.at)

@@ -25,23 +25,12 @@ func (d *decoder) withPreset(service string, n *node) (*node, preset.Preset) {
 	}
 	b := builder{name.at}
 	routes := &node{at: name.at, shape: sequence}
+	region := d.region(p, n)
 	for _, r := range p.Routes() {
-		scope := b.text(service + "." + r.Scope)
-		if r.By != "" {
-			scope = b.mapping(pair{b.text(r.By), b.texts(r.Cases, service+".")})
+		if wanted(r, n, region) {
+			r.Match = strings.Replace(r.Match, preset.RegionMark, region, 1)
+			routes.items = append(routes.items, b.route(service, p, r))
 		}
-		item := b.mapping(
-			pair{b.text("match"), b.text(r.Match)}, pair{b.text("scope"), scope}, pair{b.text("fields"), b.texts(r.Fields, "")})
-		if effect := b.effect(p, r); effect != nil {
-			item.pairs = append(item.pairs, pair{b.text("effect"), effect})
-		}
-		if slices.Contains(p.Explicit, r.Scope) {
-			item.pairs = append(item.pairs, pair{b.text("explicit"), b.text("true")})
-		}
-		if r.ModelAPI != "" {
-			item.pairs = append(item.pairs, pair{b.text("model_api"), b.text(r.ModelAPI)})
-		}
-		routes.items = append(routes.items, item)
 	}
 	routes.items = append(routes.items, d.list(n.get("routes"))...)
 	placeholders := &node{at: name.at, shape: sequence}
@@ -53,7 +42,15 @@ func (d *decoder) withPreset(service string, n *node) (*node, preset.Preset) {
 	}
 
 	whole := &node{at: n.at, shape: mapping, pairs: []pair{{b.text("routes"), routes}}}
-	for _, given := range slices.Concat(n.pairs, []pair{{b.text("url"), b.text(p.URL)}, {b.text("placeholder_env"), placeholders}}) {
+	usual := []pair{
+		{b.text("url"), b.text(strings.Replace(p.URL, preset.RegionMark, region, 1))},
+		{b.text("placeholder_env"), placeholders},
+		{b.text("mask"), b.list(p.Mask)},
+	}
+	if p.Shared {
+		usual = append(usual, pair{b.text("unrouted"), b.text("web")})
+	}
+	for _, given := range slices.Concat(n.pairs, usual) {
 		if given.value.shape != nothing && whole.pair(given.key.text) == nil {
 			whole.pairs = append(whole.pairs, given)
 		}
@@ -61,11 +58,66 @@ func (d *decoder) withPreset(service string, n *node) (*node, preset.Preset) {
 	return whole, p
 }
 
+// region returns the region of a preset that has one for each.
+func (d *decoder) region(p preset.Preset, service *node) string {
+	if !strings.Contains(p.URL, preset.RegionMark) {
+		return ""
+	}
+	return d.awsName(d.need(d.need(d.need(service, "credential"), "aws"), "region"))
+}
+
+// wanted reports whether a service has one of its preset's routes. A credential
+// for another url or upstream must not go to the preset's other hosts.
+func wanted(r preset.Route, service *node, region string) bool {
+	switch {
+	case r.OwnLogin && service.get("credential") != nil, r.Region != "" && r.Region != region:
+		return false
+	case !strings.Contains(r.Match, "://"):
+		return true
+	}
+	return service.get("url") == nil && (r.Bare || service.get("upstream") == nil)
+}
+
 // A builder makes nodes that all have one place.
 type builder struct{ at position }
 
 func (b builder) text(text string) *node      { return &node{at: b.at, shape: scalar, text: text} }
 func (b builder) mapping(pairs ...pair) *node { return &node{at: b.at, shape: mapping, pairs: pairs} }
+
+func (b builder) list(texts []string) *node {
+	n := &node{at: b.at, shape: sequence}
+	for _, text := range texts {
+		n.items = append(n.items, b.text(text))
+	}
+	return n
+}
+
+func (b builder) route(service string, p preset.Preset, r preset.Route) *node {
+	n := b.mapping()
+	set := func(key string, value *node, given bool) {
+		if given {
+			n.pairs = append(n.pairs, pair{b.text(key), value})
+		}
+	}
+	var explicit []string
+	for _, scope := range p.Explicit {
+		if r.Scope == scope || slices.Contains(slices.Collect(maps.Values(r.Cases)), scope) {
+			explicit = append(explicit, service+"."+scope)
+		}
+	}
+	effect := b.effect(p, r)
+	set("match", b.text(r.Match), true)
+	set("scope", b.text(service+"."+r.Scope), r.By == "")
+	set("scope", b.mapping(pair{b.text(r.By), b.texts(r.Cases, service+".")}), r.By != "")
+	set("fields", b.texts(r.Fields, ""), true)
+	set("effect", effect, effect != nil)
+	set("explicit", b.list(explicit), explicit != nil)
+	set("model_api", b.text(r.ModelAPI), r.ModelAPI != "")
+	set("model_request", b.text("true"), r.ModelRequest)
+	set("credential", b.text("none"), r.Bare)
+	set("mask", b.list(r.Mask), r.Mask != nil)
+	return n
+}
 
 func (b builder) texts(values map[string]string, prefix string) *node {
 	n := b.mapping()

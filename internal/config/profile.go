@@ -113,11 +113,10 @@ func (c *Config) addCodingProfile() {
 	var allow []string
 	for _, s := range c.Services() {
 		for _, scope := range s.Preset.Coding {
-			allow = append(allow, s.Name+"."+scope)
-		}
-		allow = append(allow, s.Preset.CodingWeb...)
-		if s.Credential == nil && s.Preset.OwnLogin != nil {
-			allow = append(allow, s.Preset.OwnLogin.CodingWeb...)
+			// A service has the routes of a login only if it has no credential.
+			if name := s.Name + "." + scope; slices.Contains(c.ScopeNames(), name) {
+				allow = append(allow, name)
+			}
 		}
 	}
 	if _, defined := c.profiles[codingProfile]; !defined && allow != nil {

@@ -13,7 +13,8 @@ import (
 
 // route adds one route to a service.
 func (d *decoder) route(s *catalog.Service, n *node) {
-	d.keys(n, "match", "scope", "fields", "effect", "model_api", "websocket", "explicit")
+	d.keys(n, "match", "scope", "fields", "effect", "model_api", "model_request",
+		"websocket", "explicit", "credential", "mask")
 	match := d.need(n, "match")
 	scope := d.need(n, "scope")
 	r, err := catalog.ParseRoute(d.text(match))
@@ -21,7 +22,18 @@ func (d *decoder) route(s *catalog.Service, n *node) {
 		return
 	}
 	r.Place = match.at
-	r.Explicit = d.flag(n.get("explicit"))
+	if explicit := n.get("explicit"); explicit != nil && explicit.shape == sequence {
+		for _, item := range explicit.items {
+			r.ExplicitScopes = append(r.ExplicitScopes, d.scope(s, item))
+		}
+	} else {
+		r.Explicit = d.flag(explicit)
+	}
+	r.Mask = d.mask(n.get("mask"))
+	r.Bare = n.get("credential") != nil
+	if r.Bare && d.text(n.get("credential")) != "none" {
+		d.fail(n.get("credential"), "a route's credential can only be none: give another credential a service of its own")
+	}
 	r.WebSocket = d.flag(n.get("websocket"))
 	if r.WebSocket {
 		r.Effect = catalog.Write
@@ -39,6 +51,7 @@ func (d *decoder) route(s *catalog.Service, n *node) {
 	if !slices.Contains([]string{"", preset.Messages, preset.Responses, preset.Chat}, r.ModelAPI) {
 		d.fail(n.get("model_api"), "model_api is messages (Anthropic's), responses or chat (OpenAI's)")
 	}
+	r.ModelRequest = r.ModelAPI != "" || d.flag(n.get("model_request"))
 	for _, p := range d.pairs(n.get("fields")) {
 		d.check(p.key, r.CheckField(p.key.text))
 		d.check(p.value, r.Declare(p.key.text, d.text(p.value)))
@@ -52,7 +65,18 @@ func (d *decoder) scope(s *catalog.Service, n *node) string {
 	if rest, ok := strings.CutPrefix(scope, s.Name+"."); !ok || rest == "" || !permission.ValidScope(scope) {
 		d.fail(n, "a scope is its service's name, a dot, and then letters, digits and _ . -, such as %s.read", s.Name)
 	}
+	if scope == s.Name+".unrouted" {
+		d.fail(n, "%s is the scope of what no route takes: give this one another", scope)
+	}
 	return scope
+}
+
+// mask reads the names of the members that are masked in an answer.
+func (d *decoder) mask(n *node) (names []string) {
+	for _, item := range d.list(n) {
+		names = append(names, d.text(item))
+	}
+	return names
 }
 
 // choice reads a scope that a value in the request picks. Each value may have its own effect.

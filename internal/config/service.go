@@ -50,8 +50,8 @@ func (d *decoder) catalog(o catalog.Options, n *node) *catalog.Catalog {
 func (d *decoder) service(name, n *node) *catalog.Service {
 	d.check(name, catalog.CheckServiceName(name.text))
 	d.keys(n, "preset", "url", "upstream", "credential", "placeholder_env", "attribution", "routes",
-		"mcp", "tools", "hop")
-	s := &catalog.Service{Name: name.text, Credential: d.credential(n)}
+		"unrouted", "mask", "mcp", "tools", "hop")
+	s := &catalog.Service{Name: name.text, Credential: d.credential(n), Mask: d.mask(n.get("mask"))}
 	if n.get("mcp") != nil {
 		d.mcp(s, n)
 	} else {
@@ -64,6 +64,11 @@ func (d *decoder) service(name, n *node) *catalog.Service {
 			upstream = d.baseURL(given)
 		}
 		s.Locate(address, upstream)
+		if unrouted := n.get("unrouted"); d.text(unrouted) == "web" {
+			s.Share()
+		} else if unrouted != nil {
+			d.fail(unrouted, "unrouted can only be web, which gives the built-in scopes to what no route takes")
+		}
 	}
 	for _, item := range d.list(n.get("placeholder_env")) {
 		variable := d.text(item)

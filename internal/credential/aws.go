@@ -114,3 +114,21 @@ func (c *Credential) Signature(out *http.Request) string {
 	_, signature, _ := strings.Cut(out.Header.Get("Authorization"), "Signature=")
 	return signature
 }
+
+// SignsAs returns the AWS service for which s signs, or "" if it is nil or of another kind.
+func (s *Spec) SignsAs() string {
+	if s == nil {
+		return ""
+	}
+	return s.service
+}
+
+// SigningAs returns s such that, if it signs, it does so for another AWS service.
+func (s *Spec) SigningAs(service string) *Spec {
+	if s.kind != sigV4 || s.service == service {
+		return s
+	}
+	other := *s
+	other.service = service
+	return &other
+}

@@ -19,6 +19,7 @@ type Credential struct {
 	wire   string
 	masker *Masker
 	reject func()
+	parts  []*Credential
 }
 
 func newCredential(s *Spec, v values) (*Credential, error) {
@@ -63,6 +64,9 @@ func newCredential(s *Spec, v values) (*Credential, error) {
 		} else {
 			c.basic(user, value)
 		}
+	case inPath, inBody:
+		c.wire = value
+		c.masker = NewMasker(value)
 	case sigV4:
 		c.masker = NewMasker(v.secret, v.extra)
 	}
@@ -88,7 +92,20 @@ func (c *Credential) basic(user, password string, others ...string) {
 // Apply puts the credential on a request, in place of any that the client sent.
 func (c *Credential) Apply(out *http.Request) error {
 	c.spec.Strip(out)
+	return c.put(out)
+}
+
+func (c *Credential) put(out *http.Request) error {
 	switch {
+	case c.parts != nil:
+		for _, part := range c.parts {
+			if err := part.put(out); err != nil {
+				return err
+			}
+		}
+	case c.spec.kind == inPath: // See PathValue.
+	case c.spec.kind == inBody:
+		return replaceInBody(out, c.spec.place, c.wire)
 	case c.spec.kind == sigV4:
 		return c.sign(out)
 	case c.spec.kind != query:
@@ -104,6 +121,9 @@ func (c *Credential) Apply(out *http.Request) error {
 // Rejected says that the upstream answered 401. If the credential is a minted
 // token, the next request gets a new one.
 func (c *Credential) Rejected() {
+	for _, part := range c.parts {
+		part.Rejected()
+	}
 	if c.reject != nil {
 		c.reject()
 	}

@@ -155,3 +155,25 @@ func (r *MaskedReader) fill(b []byte) []byte {
 	r.covered = max(0, r.covered-cut)
 	return b[:cut]
 }
+
+// With returns a Masker that hides one more secret, unless that is empty.
+func (m *Masker) With(secret string) *Masker {
+	if secret == "" {
+		return m
+	}
+	return m.join(NewMasker(secret))
+}
+
+func (m *Masker) join(other *Masker) *Masker {
+	if m == nil {
+		return other
+	}
+	both := &Masker{
+		texts: slices.Concat(m.texts, other.texts), forms: slices.Concat(m.forms, other.forms),
+		longest: max(m.longest, other.longest),
+	}
+	for _, text := range both.texts {
+		both.starts[text[0]] = true
+	}
+	return both
+}

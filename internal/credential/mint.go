@@ -3,6 +3,7 @@ package credential
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -18,7 +19,7 @@ type OAuth2 struct {
 	TokenURL                             string
 	ClientID, ClientSecret, RefreshToken Source
 	Scopes                               []string
-	Audience                             string
+	Audience, Resource                   string
 	// InBody sends the client's id and secret in the form, and not as Basic.
 	InBody bool
 }
@@ -35,7 +36,8 @@ func (o OAuth2) Spec() (*Spec, error) {
 	}
 	return checked(&Spec{
 		kind: oauth, place: "Authorization", user: o.ClientID, secret: o.ClientSecret, extra: o.RefreshToken,
-		endpoint: o.TokenURL, scopes: strings.Join(o.Scopes, " "), audience: o.Audience, inBody: o.InBody,
+		endpoint: o.TokenURL, scopes: strings.Join(o.Scopes, " "), audience: o.Audience,
+		resource: o.Resource, inBody: o.InBody,
 	})
 }
 
@@ -47,6 +49,9 @@ func (s *Spec) mint(ctx context.Context, via http.RoundTripper, v values) (minte
 	}
 	if s.kind == githubApp {
 		return s.mintInstallation(ctx, client, v.secret)
+	}
+	if s.resource != "" {
+		client.Transport = withResource{via, s.resource}
 	}
 	ctx = context.WithValue(ctx, oauth2.HTTPClient, client)
 	// The library's own detection would send a refresh token twice.
@@ -78,6 +83,21 @@ func (s *Spec) mint(ctx context.Context, via http.RoundTripper, v values) (minte
 		return minted{}, s.unanswered(err, v)
 	}
 	return minted{t.AccessToken, t.RefreshToken, t.Expiry}, nil
+}
+
+// withResource adds RFC 8707's resource to a token request. The library cannot add it to a refresh.
+type withResource struct {
+	via      http.RoundTripper
+	resource string
+}
+
+func (t withResource) RoundTrip(r *http.Request) (*http.Response, error) {
+	more := "&resource=" + url.QueryEscape(t.resource)
+	r = r.Clone(r.Context())
+	r.Body = io.NopCloser(io.MultiReader(r.Body, strings.NewReader(more)))
+	r.GetBody = nil
+	r.ContentLength += int64(len(more))
+	return t.via.RoundTrip(r)
 }
 
 var errorCode = regexp.MustCompile(`^ (invalid|unauthorized|unsupported|access|server|temporarily|bad)(_[a-z]{1,12}){1,3}$`)

@@ -2,13 +2,16 @@ package credential
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
+	"unicode"
 
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/text/textfile"
@@ -34,9 +37,12 @@ type Resolver struct {
 	env     map[string]string
 	// last maps a Spec to its latest *Credential, as a masker is costly to make.
 	last sync.Map
+	// outputs maps a command's Source to its *output.
+	outputs sync.Map
 	// renewers maps a resolved to its *renewer.
 	renewers sync.Map
 	renewals sync.WaitGroup
+	redactor atomic.Pointer[redactorAt]
 	closing  chan struct{}
 }
 
@@ -73,6 +79,9 @@ func envKey(name string) string {
 // Resolve reads the credential's sources afresh, so that a changed secret or
 // file is used from the next request on. It reaches a token endpoint through via.
 func (r *Resolver) Resolve(ctx context.Context, s *Spec, via http.RoundTripper) (_ *Credential, err error) {
+	if s.parts != nil {
+		return r.resolveSeveral(ctx, s, via)
+	}
 	var v values
 	if v.user, err = r.read(ctx, s.user); err != nil {
 		return nil, err
@@ -117,6 +126,10 @@ func (r *Resolver) read(ctx context.Context, s Source) (value string, err error)
 		if value == "" {
 			return "", unavailable("%s was not set when the server started: set it and restart the server, or use `zanjir secret set`", s.name)
 		}
+	case fromExec:
+		if value, err = r.output(ctx, s); err != nil {
+			return "", err
+		}
 	case fromFile:
 		if value, err = readFile(s.name); err != nil {
 			return "", unavailable("the credential %s cannot be read: %v", s.label, err)
@@ -147,4 +160,19 @@ func readFile(path string) (string, error) {
 
 func unavailable(format string, args ...any) error {
 	return refusal.Fail(refusal.CredentialUnavailable, format, args...)
+}
+
+// CheckStored says why a secret that is stored already could never be sent as s. s may be nil.
+func (r *Resolver) CheckStored(ctx context.Context, s *Spec) error {
+	for _, part := range s.each() {
+		if part.minted() || part.main().from != fromSecret {
+			continue
+		}
+		value, err := r.read(ctx, part.main())
+		if err == nil && strings.ContainsFunc(strings.TrimSpace(value), unicode.IsControl) {
+			return fmt.Errorf("the secret %s holds a line break or another control character: "+
+				"store the secret alone, on one line", part.Name())
+		}
+	}
+	return nil
 }

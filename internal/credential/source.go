@@ -6,12 +6,14 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 )
 
 const (
 	fromSecret = "secret"
 	fromEnv    = "env"
 	fromFile   = "file"
+	fromExec   = "exec"
 )
 
 // A Source is where a value comes from. The zero Source is the empty text.
@@ -19,6 +21,9 @@ type Source struct {
 	// from is empty for a literal, whose text is then in name.
 	from, name string
 	label      string
+	// dir and ttl are those of a command, whose words are in name, parted by NULs.
+	dir string
+	ttl time.Duration
 }
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)

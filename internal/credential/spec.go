@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zanjir/zanjir/internal/token"
+
 	"golang.org/x/net/http/httpguts"
 )
 
@@ -26,6 +28,8 @@ const (
 	oauth
 	githubApp
 	sigV4
+	inPath
+	inBody
 )
 
 // A Spec describes a service's credential. It is immutable.
@@ -38,17 +42,20 @@ type Spec struct {
 	// passwordOf, if set, is the Basic user with which a token is sent.
 	passwordOf string
 
+	// parts, if set, are several credentials that are all applied. It is a pointer so that a Spec is comparable.
+	parts *[]*Spec
+
 	// Of a token that is minted:
-	endpoint, scopes, audience string
-	inBody                     bool
-	app, installation          int64
+	endpoint, scopes, audience, resource string
+	inBody                               bool
+	app, installation                    int64
 	// Of a signature:
 	region, service string
 }
 
 // AsPasswordOf returns s such that a token goes as the Basic password of a user, as git needs.
 func (s *Spec) AsPasswordOf(user string) *Spec {
-	if s.kind != bearer && !s.minted() {
+	if s.parts != nil || s.kind != bearer && !s.minted() {
 		return s
 	}
 	other := *s
@@ -113,16 +120,30 @@ func (s *Spec) main() Source {
 }
 
 // Name is what a record calls the credential: a stored secret's name, env:NAME or file:PATH.
-func (s *Spec) Name() string { return s.main().label }
+// Several are parted by commas.
+func (s *Spec) Name() string {
+	if s.parts == nil {
+		return s.main().label
+	}
+	var names []string
+	for _, part := range *s.parts {
+		if !slices.Contains(names, part.Name()) {
+			names = append(names, part.Name())
+		}
+	}
+	return strings.Join(names, ",")
+}
 
 // Sources lists the variables and the files that the credential is read from.
 func (s *Spec) Sources() (env, files []string) {
-	for _, source := range []Source{s.user, s.secret, s.extra} {
+	for _, source := range s.sources() {
 		switch source.from {
 		case fromEnv:
 			env = append(env, source.name)
 		case fromFile:
 			files = append(files, source.name)
+		case fromExec:
+			files = append(files, source.commandFiles()...)
 		}
 	}
 	return env, files
@@ -132,6 +153,10 @@ func (s *Spec) Sources() (env, files []string) {
 // a scheme such as "Bearer".
 func (s *Spec) Presented(r *http.Request) string {
 	switch {
+	case s.parts != nil:
+		return s.presentedInAny(r)
+	case s.kind == inPath:
+		return token.Find(r.URL.Path)
 	case s.kind == sigV4:
 		return presentedKeyID(r)
 	case s.kind == query:
@@ -153,7 +178,14 @@ func (s *Spec) Presented(r *http.Request) string {
 // Strip removes what is in the credential's place, and any Authorization header.
 func (s *Spec) Strip(r *http.Request) {
 	r.Header.Del("Authorization")
+	if s.parts != nil {
+		for _, part := range *s.parts {
+			part.Strip(r)
+		}
+		return
+	}
 	switch s.kind {
+	case inPath, inBody: // The catalog and Apply see to these.
 	case query:
 		_, r.URL.RawQuery = cutParameter(r.URL.RawQuery, s.place)
 	case sigV4:

@@ -61,6 +61,9 @@ type renewer struct {
 
 func (r *Resolver) newRenewer(s *Spec, v values) *renewer {
 	identity := []any{s.endpoint, v.user, v.secret, s.scopes, s.audience, s.app, s.installation}
+	if s.resource != "" {
+		identity = append(identity, s.resource)
+	}
 	if v.extra != "" {
 		// A chain of refresh tokens is known by its first, and outlives a change of the client's secret.
 		identity = []any{v.user, v.extra}

@@ -17,6 +17,8 @@ func (v Variables) Sources() (env, files []string) {
 			env = append(env, source.name)
 		case fromFile:
 			files = append(files, source.name)
+		case fromExec:
+			files = append(files, source.commandFiles()...)
 		}
 	}
 	return env, files
@@ -55,21 +57,4 @@ func (r *Resolver) Environ(ctx context.Context, inherit []string, v Variables) (
 		}
 	}
 	return environ, NewMasker(secrets...), nil
-}
-
-// With returns a Masker that hides one more secret, unless that is empty.
-func (m *Masker) With(secret string) *Masker {
-	if secret == "" {
-		return m
-	}
-	more := NewMasker(secret)
-	if m != nil {
-		more.texts = append(more.texts, m.texts...)
-		more.forms = append(more.forms, m.forms...)
-		more.longest = max(more.longest, m.longest)
-		for _, text := range m.texts {
-			more.starts[text[0]] = true
-		}
-	}
-	return more
 }

@@ -9,7 +9,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
+
+	socks "golang.org/x/net/proxy"
 
 	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/gateway/lean"
@@ -78,6 +81,13 @@ func (e *egress) dialTunnel(ctx context.Context, address string) (net.Conn, erro
 	proxy := e.config.Network.Proxy
 	if proxy == nil {
 		return e.web.DialContext(ctx, "tcp", address)
+	}
+	if strings.HasPrefix(proxy.Scheme, "socks5") {
+		dialer, err := socks.FromURL(proxy, &net.Dialer{Timeout: timeouts.dial})
+		if err != nil {
+			return nil, err
+		}
+		return dialer.(socks.ContextDialer).DialContext(ctx, "tcp", address)
 	}
 	conn, err := e.web.DialContext(ctx, "tcp", hostPort(proxy))
 	if err != nil {

@@ -73,7 +73,7 @@ func (g *Gateway) forward(in *inbound, p *authority.Permit) {
 
 // resolve finds the secrets that go to a service, and so must not come back from it.
 func (x *exchange) resolve(ctx context.Context, e *egress) (err error) {
-	if spec := x.call.Service.Credential; spec != nil {
+	if spec := x.call.Credential(); spec != nil {
 		if x.credential, err = x.gateway.Credentials.Resolve(ctx, spec, e.services); err != nil {
 			return err
 		}
@@ -114,6 +114,7 @@ func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 	}
 	if out.Body != nil {
 		dropOwnHeaders(out.Trailer)
+		x.blankTokens(out)
 		out.Body = &upload{counted{out.Body, &x.sent}, x.in, out.Trailer, &x.reply.uploaded}
 	}
 }
@@ -121,6 +122,9 @@ func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 // RoundTrip adds what only the gateway may, last of all, and sends the request.
 func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 	if x.credential != nil {
+		if secret := x.credential.PathValue(); secret != "" && x.call.Service.MCP == nil {
+			out.URL = x.call.UpstreamWith(secret)
+		}
 		if err := x.credential.Apply(out); err != nil {
 			return nil, err
 		}
@@ -164,10 +168,11 @@ func (x *exchange) receive(out *http.Request, resp *http.Response) (_ *http.Resp
 		resp.Body = &counted{resp.Body, &x.received}
 	}
 	dropOwnHeaders(resp.Header)
+	x.call.MendAnswer(resp.Header)
 	dropOwnHeaders(resp.Trailer)
 	d := &download{from: resp, to: *resp, reply: x.reply}
 	d.to.Trailer = resp.Trailer.Clone()
-	if x.masked, err = mask.Response(resp, x.reply.masker); err != nil {
+	if x.masked, err = mask.Response(resp, x.reply.masker, x.call.Masked()...); err != nil {
 		return nil, err
 	}
 	d.ReadCloser = resp.Body

@@ -106,7 +106,9 @@ func (g *Gateway) describe(in *inbound) {
 	dropOwnHeaders(r.Header)
 	if s := in.call.Service; s != nil && s.Credential != nil {
 		s.Credential.Strip(r)
-		req.Action.Credential = s.Credential.Name()
+		if spec := in.call.Credential(); spec != nil {
+			req.Action.Credential = spec.Name()
+		}
 	} else if carriesOwnCredential(r.Header, s) {
 		req.Action.Credential = "own"
 	}
@@ -119,6 +121,7 @@ func (g *Gateway) describe(in *inbound) {
 		req.Action.Reader = m.Reader
 		req.Refusal = cmp.Or(m.Refusal, req.Refusal)
 	}
+	g.redact(in)
 	req.Holder = in.holder
 	placed := in.holder.Placement
 	req.Optional = placed.Basis == task.ByToken && known.IsAgent(placed.Program) && known.Optional(r.Method, in.call.Target, in.call.Path)

@@ -25,7 +25,7 @@ func TestMessagesPassUnchanged(t *testing.T) {
 		"Accept": {"a/b", "c/d"}, "Accept-Encoding": {"identity"}, "Cookie": {"a=1; b=2"}, "Empty": {""}, "Content-Length": {"4"},
 		"Forwarded": {"for=x"}, "X-Forwarded-For": {"192.0.2.1"}, "X_under": {"caf\xc3\xa9"}, "User-Agent": {"agent/1"},
 	}
-	returned := http.Header{"Set-Cookie": {"a=1", "b=2"}, "Location": {"https://api.example/v1/there"}, "Content-Length": {"6"}}
+	returned := http.Header{"Warning": {"a=1", "b=2"}, "Location": {"https://api.example/v1/there"}, "Content-Length": {"6"}}
 	eachDoor(t, setup{handler: func(w http.ResponseWriter, r *http.Request) {
 		body := must.Get(io.ReadAll(r.Body))
 		maps.Copy(w.Header(), returned)

@@ -29,9 +29,7 @@ func (s *Server) Environment() *zanjir.Environment {
 		}
 	}
 	for _, service := range s.config.Load().Services() {
-		if service.URL != nil {
-			env.Hosts = append(env.Hosts, service.URL.Host)
-		}
+		env.Hosts = append(env.Hosts, service.Hosts()...)
 		if service.Preset.Git {
 			env.GitHosts = append(env.GitHosts, service.URL.Host)
 		}

@@ -17,6 +17,9 @@ import (
 
 // AddService implements api.Node.
 func (s *Server) AddService(c identity.Caller, name string, f zanjir.ServiceFile) (*zanjir.AddedService, error) {
+	if err := s.checkOnlyNode(context.Background()); err != nil {
+		return nil, err
+	}
 	path, err := s.writeService(c, name, f)
 	if err == nil {
 		err = s.Reload()
@@ -30,6 +33,21 @@ func (s *Server) AddService(c identity.Caller, name string, f zanjir.ServiceFile
 		return nil, refusal.New(refusal.Conflict, "%s was changed meanwhile: add the service again", path)
 	}
 	return &zanjir.AddedService{Service: query.Service(now, service), File: path}, nil
+}
+
+// checkOnlyNode refuses a change to this node's files while others serve, on which it would not be in force.
+func (s *Server) checkOnlyNode(ctx context.Context) error {
+	var status zanjir.Status
+	if err := s.describeNodes(ctx, &status); err != nil {
+		return err
+	}
+	for _, node := range status.Nodes {
+		if node.Name != s.name() && node.State != "silent" && node.State != "draining" {
+			return refusal.New(refusal.Conflict, "the node %s serves too, and would not have this service: add it in "+
+				"a home of your own, copy services/NAME.yaml to each node, and reload them (nothing was written)", node.Name)
+		}
+	}
+	return nil
 }
 
 // tryService returns the service that a file would define, and the file's path, if the caller may add it.
@@ -48,6 +66,9 @@ func (s *Server) tryService(c identity.Caller, name, text string) (*catalog.Serv
 	}
 	if service.UsesHost() && c.Name() != s.owner {
 		return nil, "", refusal.New(refusal.Forbidden, "only the owner, %s, may add a service that uses the files, variables or programs of the server's host: use a stored secret, or edit the file there", s.owner)
+	}
+	if err := s.gateway.Credentials.CheckStored(context.Background(), service.Credential); err != nil {
+		return nil, "", refusal.New(refusal.InvalidRequest, "%v (nothing was written)", err)
 	}
 	return service, path, nil
 }

@@ -113,6 +113,10 @@ func Preset(p preset.Preset, o Options) []byte {
 		f.line("    # There is no credential here, so the agent's own goes through.")
 		return []byte(f.String())
 	}
+	if o.Region != "" {
+		f.line("    credential: {aws: {region: %q, access_key_id: %q, secret_access_key: %q}}", o.Region, o.User, "secret:"+o.Secret)
+		return []byte(f.String())
+	}
 	var a auth
 	if p.Header != "" {
 		a = auth{"header", p.Header}

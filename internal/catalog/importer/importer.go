@@ -24,8 +24,10 @@ type Options struct {
 	URL string
 	// Secret names the stored credential, if the service is to have one.
 	Secret string
-	// User is the name that goes with the secret in Basic.
+	// User is the name that goes with the secret in Basic, or AWS's access key id.
 	User string
+	// Region is that of AWS.
+	Region string
 	// Fields names the parameters that become fields, besides those in paths.
 	Fields []string
 }

@@ -186,7 +186,7 @@ func TestTextInADescriptionStaysText(t *testing.T) {
 	_, c := load(t, `{"openapi": "3.1.0", "info": {"title": `+text+`}, "servers": [{"url": "https://a.test"}], "webhooks": {`+text+`: {}},
 		"components": {"securitySchemes": {"k": {"in": "query", "name": `+text+`}}},
 		"paths": {"/a": {"get": {"operationId": `+text+`, "tags": [`+text+`]}, "put": {"security": [{"o": [`+text+`]}]}}}}`, Options{Name: "a"})
-	if s := c.Services()[0]; s.Upstream.Host != "a.test" || s.Credential != nil || len(c.Scopes()) != 5 {
+	if s := c.Services()[0]; s.Upstream.Host != "a.test" || s.Credential != nil || len(c.Scopes()) != 6 {
 		t.Errorf("got %+v, %v", s, c.Scopes())
 	}
 }
@@ -194,7 +194,7 @@ func TestTextInADescriptionStaysText(t *testing.T) {
 func TestEachPresetsFileLoads(t *testing.T) {
 	for _, p := range preset.All() {
 		home := t.TempDir()
-		s, err := config.TryService(home, filepath.Join(home, "zanjir.yaml"), p.Name, Preset(p, Options{Name: p.Name, Secret: p.Secret}))
+		s, err := config.TryService(home, filepath.Join(home, "zanjir.yaml"), p.Name, Preset(p, Options{Name: p.Name, Secret: p.Secret, Region: map[string]string{"aws": "eu-west-1"}[p.Name], User: "AKID"}))
 		if err != nil || (s.Credential == nil) != (p.Secret == "") || s.Credential != nil && s.Credential.Name() != p.Secret {
 			t.Errorf("%s: %v", p.Name, err)
 		}

@@ -13,8 +13,9 @@ var github = Preset{
 	Names: []string{"owner", "repo", "org", "user"},
 	Coding: []string{
 		"metadata.read", "contents.read", "issues.read", "pull_requests.read",
-		"checks.read", "statuses.read", "actions.read", "graphql.read",
+		"checks.read", "statuses.read", "actions.read", "graphql.read", "downloads.read",
 	},
+	Mask: []string{"temp_clone_token", "tempCloneToken", "temp_download_token", "download_url?"}, GitHubAPI: true,
 	Reads: []string{"metadata.read"}, Explicit: []string{"runner_tokens.write"},
 	Routes: githubRoutes,
 }
@@ -28,6 +29,12 @@ func githubRoutes() []Route {
 	return slices.Concat(
 		under("/repos/{owner}/{repo}", repositoryFamilies), under("/orgs/{org}", organizationFamilies), under("", otherFamilies), byNumber,
 		[]Route{{Match: "POST /graphql", By: "graphql", Cases: operations}, {Match: "GET /graphql", By: "graphql", Cases: operations}},
+		scoped("contents.read", nil, "GET https://raw.githubusercontent.com/{owner}/{repo}/{rest...}",
+			"GET https://codeload.github.com/{owner}/{repo}/{rest...}"),
+		scoped("contents.write", nil, "POST https://uploads.github.com/repos/{owner}/{repo}/releases/{id}/assets"),
+		// These links are signed for one file, by an answer that was itself judged.
+		bare(scoped("downloads.read", nil, "GET https://release-assets.githubusercontent.com/{rest...}",
+			"GET https://objects.githubusercontent.com/{rest...}")),
 	)
 }
 
@@ -50,7 +57,11 @@ func under(root string, families []family) (routes []Route) {
 			for _, path := range alternatives(strings.Replace(paths, "+", "/{rest...}", 1)) {
 				path = cmp.Or(strings.TrimSuffix(root+"/"+path, "/."), "/")
 				for method := range strings.SplitSeq(methods, ",") {
-					routes = append(routes, Route{Match: method + " " + path, Scope: scope})
+					route := Route{Match: method + " " + path, Scope: scope}
+					if strings.HasPrefix(scope, "secret_scanning_alerts.") {
+						route.Mask = []string{"secret"}
+					}
+					routes = append(routes, route)
 				}
 			}
 		}

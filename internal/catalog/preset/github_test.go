@@ -51,7 +51,7 @@ func TestAgreementWithGitHubsOwnPermissions(t *testing.T) {
 			listed, _ := oracle.Permissions[name][access].([]any)
 			verdict := "same"
 			switch {
-			case call.Refusal != nil:
+			case call.Refusal != nil || call.Unrouted != nil:
 				verdict = "denied"
 			case access == "read" && want.Access != "read":
 				verdict = "write as read"
@@ -95,7 +95,7 @@ func TestEveryOperationOfGitHubsDescription(t *testing.T) {
 			if strings.HasPrefix(path, "/repos/") {
 				underRepos++
 			}
-			if call.Refusal != nil {
+			if call.Refusal != nil || call.Unrouted != nil {
 				continue
 			} else if strings.HasPrefix(path, "/repos/") {
 				routed++
@@ -110,7 +110,7 @@ func TestEveryOperationOfGitHubsDescription(t *testing.T) {
 				t.Errorf("%s %s is a read, %s", method, path, call.Scope)
 			}
 			spans := regexp.MustCompile(`\{(path|ref)\}$`).MatchString(path)
-			if longer := classify(method, parameter.ReplaceAllString(path, "x1")+"/new/thing"); !spans && longer.Refusal == nil {
+			if longer := classify(method, parameter.ReplaceAllString(path, "x1")+"/new/thing"); !spans && longer.Unrouted == nil {
 				t.Errorf("%s %s takes a suffix that it does not know, as %s", method, path, longer.Scope)
 			}
 		}
@@ -128,6 +128,9 @@ func TestEveryOperationOfGitHubsDescription(t *testing.T) {
 
 // verdict is a refusal's code, or the scope and the fields that have values.
 func verdict(call catalog.Call) string {
+	if call.Unrouted != nil {
+		return string(call.Unrouted.Code)
+	}
 	if call.Refusal != nil {
 		return string(call.Refusal.Code)
 	}

@@ -23,14 +23,12 @@ var anthropic = Preset{
 	Name: "anthropic", Summary: "Anthropic's Messages API, by model",
 	URL: "https://api.anthropic.com", Placeholders: []string{"ANTHROPIC_API_KEY"},
 	Secret: "anthropic-key", Asks: "an Anthropic API key", Header: "X-Api-Key",
-	Reads:     []string{"messages", "count_tokens"},
-	Coding:    []string{"messages", "count_tokens", "models.read", "client"},
-	CodingWeb: []string{"web.read:host=platform.claude.com,path=/v1/oauth/hello"},
-	OwnLogin:  &OwnLogin{CodingWeb: []string{"web.write:host=platform.claude.com,path=/v1/oauth/token"}},
+	Reads:  []string{"messages", "count_tokens", "login"},
+	Coding: []string{"messages", "count_tokens", "models.read", "client", "login", "web_search"},
 	Routes: func() []Route {
 		return slices.Concat(
 			modelCall("messages", "POST /v1/messages", Messages, "max_tokens"),
-			scoped("count_tokens", model, "POST /v1/messages/count_tokens"),
+			modelRequests("count_tokens", model, "POST /v1/messages/count_tokens"),
 			scoped("models.read", nil, "GET /v1/models", "GET /v1/models/{model}"),
 			scoped("files.read", nil, "GET /v1/files", "GET /v1/files/{file}", "GET /v1/files/{file}/content"),
 			scoped("files.write", nil, "POST /v1/files", "DELETE /v1/files/{file}"),
@@ -40,6 +38,8 @@ var anthropic = Preset{
 				"GET /api/claude_code/organizations/metrics_enabled", "GET /api/claude_code_penguin_mode",
 				"GET /api/claude_cli/bootstrap", "GET /api/claude_cli_profile",
 				"GET /api/oauth/profile", "GET /api/oauth/usage", "GET /api/oauth/claude_cli/roles"),
+			bare(scoped("client", nil, "GET https://platform.claude.com/v1/oauth/hello")),
+			ownLogin(scoped("login", nil, "POST https://platform.claude.com/v1/oauth/token")),
 		)
 	},
 }
@@ -48,7 +48,7 @@ var anthropic = Preset{
 func responses(base string) []Route {
 	return slices.Concat(
 		modelCall("responses", "POST "+base+"/responses", Responses, "max_output_tokens"),
-		scoped("responses", model, "POST "+base+"/responses/compact", "POST "+base+"/responses/input_tokens"),
+		modelRequests("responses", model, "POST "+base+"/responses/compact", "POST "+base+"/responses/input_tokens"),
 		// This is the WebSocket, which the gateway declines so that each model call is a request.
 		[]Route{{Match: "GET " + base + "/responses", Scope: "responses", ModelAPI: Responses}},
 		scoped("models.read", nil, "GET "+base+"/models", "GET "+base+"/models/{model}"),
@@ -59,9 +59,8 @@ var openai = Preset{
 	Name: "openai", Summary: "OpenAI's API, by model",
 	URL: "https://api.openai.com/v1", Placeholders: []string{"OPENAI_API_KEY", "CODEX_API_KEY"},
 	Secret: "openai-key", Asks: "an OpenAI API key",
-	Reads:    []string{"responses", "chat", "embeddings", "moderations"},
-	Coding:   []string{"responses", "chat", "models.read"},
-	OwnLogin: &OwnLogin{Companion: "chatgpt"},
+	Reads:  []string{"responses", "chat", "embeddings", "moderations", "login"},
+	Coding: []string{"responses", "chat", "models.read", "client", "login", "web_search"},
 	Routes: func() []Route {
 		return slices.Concat(
 			responses(""),
@@ -74,23 +73,47 @@ var openai = Preset{
 			scoped("audio", model, "POST /audio/speech", "POST /audio/transcriptions", "POST /audio/translations"),
 			scoped("files.read", nil, "GET /files", "GET /files/{file}", "GET /files/{file}/content"),
 			scoped("files.write", nil, "POST /files", "DELETE /files/{file}"),
+			// Under a ChatGPT login Codex calls these hosts instead. The bundle holds its organisation's rules.
+			ownLogin(
+				responses(chatgpt+"/codex"),
+				scoped("client", nil, alternatives("GET "+chatgpt+
+					"/wham/(config/bundle|accounts/check|usage|profiles/me|settings/user)")...),
+				scoped("login", nil, "POST https://auth.openai.com/oauth/token"),
+			),
 		)
 	},
 }
 
-// chatgpt has no Secret: only an agent's own login is good there.
-var chatgpt = Preset{
-	Name: "chatgpt", Summary: "Codex's model calls under a ChatGPT login",
-	URL:      "https://chatgpt.com/backend-api",
-	Reads:    []string{"responses"},
-	Coding:   []string{"responses", "models.read", "client"},
-	OwnLogin: &OwnLogin{CodingWeb: []string{"web.write:host=auth.openai.com,path=/oauth/token"}},
-	Routes: func() []Route {
-		return slices.Concat(
-			responses("/codex"),
-			// The bundle holds the organisation's rules.
-			scoped("client", nil, "GET /wham/config/bundle", "GET /wham/accounts/check", "GET /wham/usage",
-				"GET /wham/profiles/me", "GET /wham/settings/user"),
-		)
+const chatgpt = "https://chatgpt.com/backend-api"
+
+var gemini = Preset{
+	Name: "gemini", Summary: "Google's Gemini API, by model",
+	URL: "https://generativelanguage.googleapis.com", Placeholders: []string{"GEMINI_API_KEY"},
+	Secret: "gemini-key", Asks: "a Gemini API key", Header: "X-Goog-Api-Key",
+	Reads:  []string{"generate", "count_tokens", "embeddings"},
+	Coding: []string{"generate", "count_tokens", "embeddings", "models.read", "web_search"},
+	Routes: func() (routes []Route) {
+		for _, version := range []string{"/v1", "/v1beta"} {
+			model := "POST " + version + "/models/{model}:"
+			limit := map[string]string{"max_output_tokens": "body.generationConfig.maxOutputTokens"}
+			routes = slices.Concat(routes,
+				modelRequests("generate", limit, model+"generateContent", model+"streamGenerateContent"),
+				modelRequests("count_tokens", nil, model+"countTokens"),
+				scoped("embeddings", nil, model+"embedContent", model+"batchEmbedContents"),
+				scoped("models.read", nil, "GET "+version+"/models", "GET "+version+"/models/{model}"),
+				scoped("files.read", nil, "GET "+version+"/files", "GET "+version+"/files/{file}"),
+				scoped("files.write", nil, "POST /upload"+version+"/files", "DELETE "+version+"/files/{file}"),
+			)
+		}
+		return routes
 	},
+}
+
+// modelRequests returns routes that take a model's request, but whose answers the gateway does not read.
+func modelRequests(scope string, fields map[string]string, matches ...string) []Route {
+	routes := scoped(scope, fields, matches...)
+	for i := range routes {
+		routes[i].ModelRequest = true
+	}
+	return routes
 }

@@ -25,21 +25,17 @@ type Preset struct {
 	Reads []string
 	// Explicit lists the scopes that no wildcard includes.
 	Explicit []string
-	// Coding lists its scopes in the profile coding, and CodingWeb what an agent needs of other hosts.
-	Coding, CodingWeb []string
+	// Coding lists its scopes in the profile coding.
+	Coding []string
+	// Mask names the members of its answers that hold a credential.
+	Mask []string
+	// Shared leaves the other pages under URL to the built-in scopes.
+	Shared bool
 	// Git is set for a host of repositories, whose SSH remotes a launcher turns into HTTPS ones.
 	Git bool
-	// OwnLogin is set if an agent that signs in by itself needs more than one with a key.
-	OwnLogin *OwnLogin
-	Routes   func() []Route
-}
-
-// OwnLogin is what a service without a credential needs, so that an agent's own goes through.
-type OwnLogin struct {
-	// CodingWeb is added to the preset's. It lets the agent renew its login.
-	CodingWeb []string
-	// Companion is the preset of another host, which the agent calls when it is signed in.
-	Companion string
+	// GitHubAPI says that its answers have GitHub's links and redirects.
+	GitHubAPI bool
+	Routes    func() []Route
 }
 
 // A Route is as in the configuration, but its scopes lack the service's name.
@@ -51,10 +47,34 @@ type Route struct {
 	Cases map[string]string
 	// ModelAPI is set on a route whose answer is a model's.
 	ModelAPI string
+	// ModelRequest is set on any other route that takes a model's request.
+	ModelRequest bool
+	// Bare sends it without the credential. OwnLogin leaves it out of a service that has one.
+	Bare, OwnLogin bool
+	// Region, if set, leaves it out in any other.
+	Region string
+	Mask   []string
+}
+
+// bare returns routes that are sent without the service's credential.
+func bare(routes []Route) []Route {
+	for i := range routes {
+		routes[i].Bare = true
+	}
+	return routes
+}
+
+// ownLogin returns routes that only an agent which signs in by itself needs.
+func ownLogin(lists ...[]Route) []Route {
+	routes := bare(slices.Concat(lists...))
+	for i := range routes {
+		routes[i].OwnLogin = true
+	}
+	return routes
 }
 
 // All lists the presets.
-func All() []Preset { return []Preset{github, githubGit, anthropic, openai, chatgpt} }
+func All() []Preset { return []Preset{github, githubGit, anthropic, openai, gemini, aws} }
 
 // Names lists the presets' names.
 func Names() (names []string) {

@@ -35,6 +35,7 @@ type Vault struct {
 	ledger  *ledger.Ledger
 	keyFile string
 	key     atomic.Pointer[key]
+	listed  atomic.Pointer[listing]
 
 	mu    sync.RWMutex
 	cache map[string]cached

@@ -1,0 +1,224 @@
+package catalog
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/text/jsonwalk"
+)
+
+// A model's request can have the provider act for the agent, where the gateway
+// does not see it. Such a call has one of these scopes, and needs its route's too.
+const (
+	searchScope = ".web_search"
+	hostedScope = ".hosted"
+	usesField   = "uses"
+	webSearch   = "web_search"
+)
+
+// clientTools are run by the agent itself, so their requests pass the gateway.
+var clientTools = strings.Fields(`custom function namespace bash text_editor computer computer_use computer_use_preview
+	memory local_shell apply_patch tool_search tool_search_tool_regex tool_search_tool_bm25 mcp_toolset
+	functiondeclarations computeruse`)
+
+// hostedTools gives the name by which a permission knows each tool that the provider runs.
+var hostedTools = map[string]string{
+	"web_search": webSearch, "web_search_preview": webSearch, "googlesearch": webSearch, "googlesearchretrieval": webSearch,
+	"web_fetch": "web_fetch", "urlcontext": "web_fetch", "googlemaps": "maps", "advisor": "advisor",
+	"code_execution": "code_execution", "code_interpreter": "code_execution", "codeexecution": "code_execution",
+	"file_search": "file_search", "filesearch": "file_search", "image_generation": "image_generation",
+}
+
+// references gives the kind of thing that each key names, in its looseKey form.
+var references = map[string]string{
+	"fileid": "file", "fileids": "file", "vectorstoreids": "file", "filesearchstorenames": "file", "fileuri": "url",
+	"url": "url", "imageurl": "url", "fileurl": "url", "serverurl": "mcp", "connectorid": "mcp", "tunnelid": "mcp",
+	"previousresponseid": "response", "conversation": "conversation", "container": "container", "prompt": "prompt",
+	"cachedcontent": "cache", "model": "model", "models": "model", "fallbackmodel": "model", "fallbacks": "model",
+}
+
+// containers are the keys below which references are looked for. A tool's schema and a call's arguments are not.
+var containers = strings.Fields(`messages content contents parts source system systeminstruction input output
+	file filedata imageurl inputimagemask container filesearch generatecontentrequest`)
+
+var toolVersion = regexp.MustCompile(`(_\d+)+$`)
+
+// hosted gathers what a model's request asks of the provider.
+type hosted struct {
+	uses map[string]bool
+	// unknown is the first tool that is in neither list.
+	unknown string
+}
+
+// judgeHosted changes the scope of a model call that asks for more than an answer.
+func (call *Call) judgeHosted(r *http.Request) *refusal.Error {
+	if call.unreadBody != nil {
+		return call.unreadBody
+	}
+	h := hosted{uses: map[string]bool{}}
+	h.object(jsonwalk.Trim(call.Body), 0)
+	if len(h.uses) == 0 && h.unknown == "" {
+		return nil
+	}
+	call.Also = &Need{call.Scope, slices.Clone(call.Fields)}
+	if h.unknown != "" {
+		return call.unrouted(r, fmt.Sprintf("the service %s does not know what the tool %.60q does", call.Service.Name, h.unknown))
+	}
+	var uses []string
+	for use := range h.uses {
+		uses = append(uses, use)
+	}
+	slices.Sort(uses)
+	call.Fields = append(call.Fields, permission.Text(usesField, uses...))
+	call.Scope = call.Service.Name + hostedScope
+	if slices.Equal(uses, []string{webSearch}) {
+		call.Scope = call.Service.Name + searchScope
+	}
+	if call.Fields.Combinations() > permission.MaxCombinations {
+		return tooManyValues()
+	}
+	return nil
+}
+
+func (h *hosted) use(name string) {
+	if len(h.uses) <= permission.MaxCombinations {
+		h.uses[name] = true
+	}
+}
+
+// maxHostedDepth is deeper than any provider nests its content. It bounds how often a body is read.
+const maxHostedDepth = 10
+
+// object looks through an object, or a list of them. It sees repeated keys, and other spellings of a key.
+func (h *hosted) object(v jsonwalk.Value, depth int) {
+	if depth > maxHostedDepth && (v.IsList() || v.IsObject()) {
+		h.unknown = "content nested too deep"
+		return
+	}
+	for item := range v.Items() {
+		h.object(item, depth+1)
+	}
+	for key, value := range v.Members() {
+		key = looseKey(key)
+		switch {
+		case value.IsNone() || key == "model" && depth == 0:
+		case key == "tools":
+			h.tools(value, depth)
+		case key == "websearchoptions":
+			h.use(webSearch)
+		case key == "mcpservers":
+			for server := range value.Items() {
+				h.reference("mcp", server)
+			}
+		case key == "type" && value.Unquote() == "item_reference":
+			h.reference("item", v)
+		case key == "input" && depth > 0: // The arguments of a tool call.
+		default:
+			if kind := references[key]; kind != "" && !reportsOwnWork(v) {
+				h.reference(kind, value)
+			}
+			if slices.Contains(containers, key) {
+				h.object(value, depth+1)
+			}
+		}
+	}
+}
+
+// reportsOwnWork reports whether v is a result that the provider gave earlier, whose url it does not fetch.
+func reportsOwnWork(v jsonwalk.Value) bool {
+	own := false
+	for key, value := range v.Members() {
+		if looseKey(key) != "type" {
+			continue
+		}
+		own = slices.Contains([]string{"web_search_result", "web_fetch_result"}, value.Unquote())
+		if !own {
+			break
+		}
+	}
+	return own
+}
+
+// reference notes each thing that v names: as a text, as an object, or in a list.
+func (h *hosted) reference(kind string, v jsonwalk.Value) {
+	names := []jsonwalk.Value{v}
+	if v.IsList() {
+		names = slices.Collect(v.Items())
+	}
+	for _, named := range names {
+		found := named.IsString()
+		h.name(kind, named.Unquote())
+		for key, value := range named.Members() {
+			if slices.Contains([]string{"url", "id", "model"}, looseKey(key)) {
+				found = true
+				h.name(kind, value.Unquote())
+			}
+		}
+		if !found {
+			h.use(kind)
+		}
+	}
+}
+
+func (h *hosted) name(kind, name string) {
+	if name == "" || strings.HasPrefix(name, "data:") {
+		return
+	}
+	// A query or a login may be a secret, and fields are recorded.
+	if u, err := url.Parse(name); err == nil && u.Host != "" {
+		name = u.Scheme + "://" + strings.ToLower(u.Host) + cmp.Or(u.EscapedPath(), "/")
+	}
+	h.use(kind + ":" + name)
+}
+
+func (h *hosted) tools(list jsonwalk.Value, depth int) {
+	tools := slices.Collect(list.Items())
+	if list.IsObject() {
+		tools = []jsonwalk.Value{list}
+	}
+	for _, tool := range tools {
+		if _, repeated := tool.RepeatedKey(1); repeated {
+			h.unknown = "with a repeated key"
+		}
+		for _, kind := range toolKinds(tool) {
+			switch {
+			case slices.Contains(clientTools, kind), kind == "mcp" && h.namesServer(tool):
+			case kind == "shell" && slices.Contains([]string{"", "local"}, tool.Get("environment", "type").Unquote()):
+			case kind == webSearch && string(tool.Get("external_web_access")) == "false":
+				// It reads the provider's own index, and sends nothing further.
+			case hostedTools[kind] != "":
+				h.use(hostedTools[kind])
+			default:
+				h.unknown = cmp.Or(h.unknown, kind, "without a type")
+			}
+		}
+		h.object(tool, depth+1)
+	}
+}
+
+func (h *hosted) namesServer(tool jsonwalk.Value) bool {
+	return tool.Get("server_url").Unquote()+tool.Get("connector_id").Unquote() != ""
+}
+
+// toolKinds returns a tool's type without its date or, for Gemini, its keys.
+func toolKinds(tool jsonwalk.Value) (kinds []string) {
+	var keys []string
+	for key, value := range tool.Members() {
+		key = looseKey(key)
+		if key == "type" && !value.IsNone() {
+			kinds = append(kinds, toolVersion.ReplaceAllString(value.Unquote(), ""))
+		}
+		keys = append(keys, key)
+	}
+	if kinds == nil && !slices.Contains(keys, "name") {
+		return keys
+	}
+	return kinds
+}
