@@ -109,7 +109,7 @@ func TestImportFromALiveServer(t *testing.T) {
     tools:
       "a\"}\n#": {scope: tracker.write.a, fields: {project: "args.project"}}  # takes project
       "close issue": {scope: tracker.write.close_issue, fields: {project: "args.project"}}  # takes project
-      "get_issue": {scope: tracker.read.get_issue, fields: {project: "args.project"}}  # takes project
+      "get_issue": {scope: tracker.read.get_issue, effect: read, fields: {project: "args.project"}}  # takes project
 `, url)
 			if !strings.Contains(string(text), want) || strings.Contains(string(text), upstreamSecret) {
 				t.Errorf("it wrote:\n%s", text)

@@ -71,6 +71,9 @@ func (g *Gateway) currentEgress() *egress {
 	}
 }
 
+// Reloaded closes the idle connections that were made under an earlier configuration.
+func (g *Gateway) Reloaded() { g.currentEgress() }
+
 func (e *egress) closeIdle() {
 	e.services.CloseIdleConnections()
 	e.web.CloseIdleConnections()

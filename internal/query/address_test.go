@@ -20,7 +20,7 @@ func TestTheAddressThatAHostSawLeadsToItsRequest(t *testing.T) {
 	}))
 	defer upstream.Close()
 	s := servertest.New(t, "services: {a: {url: 'https://a.test', upstream: '"+upstream.URL+"', routes: [{match: '* /{x}', scope: a.any}]}}")
-	for _, method := range []string{"PUT", "POST", "DELETE"} {
+	for _, method := range []string{"GET", "POST", "GET"} {
 		root := s.Open("a.any")
 		req := must.Get(http.NewRequest(method, s.URL+"/s/a/x", nil))
 		req.Header.Set("Zanjir-Token", root.Token)

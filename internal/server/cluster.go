@@ -4,11 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net"
-	"os"
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/gateway"
 )
 
 const (
@@ -38,11 +37,7 @@ func (s *Server) join(ctx context.Context, cleanup *closers) error {
 	return nil
 }
 
-func (s *Server) name() string {
-	host, _ := os.Hostname()
-	_, port, _ := net.SplitHostPort(s.listener.Addr().String())
-	return net.JoinHostPort(host, port)
-}
+func (s *Server) name() string { return gateway.NodeName(s.listener.Addr()) }
 
 func (s *Server) keepReporting(ctx context.Context) {
 	for lost := false; ; {

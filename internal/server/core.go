@@ -1,11 +1,13 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"net"
 	"net/http"
 	"os"
+	"strings"
 	"sync/atomic"
 
 	"github.com/zanjir/zanjir/internal/authority"
@@ -61,7 +63,10 @@ func newCore(ctx context.Context, o Options, p coreParts, cleanup *closers) (*co
 	secrets := credential.NewResolver(p.vault, os.Environ())
 	secrets.Now = o.Now
 	cleanup.add(secrets.Close)
-	hook := alert.New(alert.Options{Config: p.config.Load, Secrets: secrets, Transport: transport, Log: o.Log})
+	hook := alert.New(alert.Options{
+		Config: p.config.Load, Secrets: secrets, Transport: transport,
+		Console: strings.TrimSuffix(cmp.Or(o.ConsoleURL, p.consoleURL), "/"), Log: o.Log,
+	})
 	cleanup.addFunc(hook.Close)
 
 	ownerKey := &ownerKeyFile{home: o.Home, ledger: p.ledger, log: o.Log}

@@ -41,6 +41,7 @@ func (s *Server) replaceConfig() error {
 		return err
 	}
 	s.config.Store(c)
+	s.gateway.Reloaded()
 	return nil
 }
 

@@ -103,7 +103,11 @@ func (s ToolServer) Import(tools []json.RawMessage) (*Result, error) {
 				inputs[property.Key] = true
 			}
 		}
-		line := fmt.Sprintf("      %q: {scope: %s%s}", op.id, op.scope, op.fields(s.Fields))
+		effect := ""
+		if access == "read" {
+			effect = ", effect: read"
+		}
+		line := fmt.Sprintf("      %q: {scope: %s%s%s}", op.id, op.scope, effect, op.fields(s.Fields))
 		if len(op.inputs) > 0 {
 			line += "  " + comment("takes "+strings.Join(sortedKeys(op.inputs), ", "))
 		}

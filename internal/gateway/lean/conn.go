@@ -61,6 +61,9 @@ func (c *conn) exchange(r *http.Request) (*http.Response, error) {
 
 // ask returns the final answer's head. Informational answers count towards its limit.
 func (c *conn) ask(r *http.Request) (*http.Response, error) {
+	if trace := httptrace.ContextClientTrace(r.Context()); trace != nil && trace.GotConn != nil {
+		trace.GotConn(httptrace.GotConnInfo{Conn: c.socket})
+	}
 	c.limit.N = c.owner.MaxResponseHeaderBytes
 	if err := cmp.Or(r.Write(c.out), c.out.Flush()); err != nil {
 		return nil, err

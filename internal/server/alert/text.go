@@ -42,12 +42,8 @@ func chainText(principal string, steps []zanjir.Step) string {
 }
 
 func approvalText(a zanjir.Approval, console string) string {
-	next := fmt.Sprintf("`zanjir approve %s` lets it pass.", a.ID)
-	if console != "" {
-		next = fmt.Sprintf("<%s/approvals/%s|Review it>", console, a.ID)
-	}
-	return fmt.Sprintf("*Approval needed:* %s asks for %s\n%s, in the task %s\n%s",
-		quote(a.Actor), quote(a.Needed), chainText(a.Principal, a.Steps), quote(a.Purpose), next)
+	return fmt.Sprintf("*Approval needed:* %s asks for %s\n%s, in the task %s\n<%s/approvals/%s|Review it>",
+		quote(a.Actor), quote(a.Needed), chainText(a.Principal, a.Steps), quote(a.Purpose), console, a.ID)
 }
 
 func (f *Fired) text() string {

@@ -143,7 +143,7 @@ approval_webhook: {url: "secret:hook"}`, in.url))
 	for _, got := range in.await(t, 2) {
 		text := regexp.MustCompile(`<http://[\w.-]+:\d+/[^|]*\|[\w ]+>$`).ReplaceAllString(got.Text, "")
 		outside := regexp.MustCompile("`[^`\n]*`").ReplaceAllString(text, "")
-		if got.Type != "approval.requested" && text == got.Text || !strings.Contains(text, "bold") || strings.Contains(outside, "bold") ||
+		if text == got.Text || !strings.Contains(text, "bold") || strings.Contains(outside, "bold") ||
 			regexp.MustCompile(`[<>]|[^\[]@|://[^\]]|evil\.example`).MatchString(text) {
 			t.Errorf("%s reads: %s", got.Type, got.Text)
 		}
