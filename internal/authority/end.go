@@ -23,7 +23,7 @@ func (a *Authority) addEnding(w *ledger.Writer, entry task.Body) error {
 // end counts the live grants from g down into result and, unless that is a dry run, adds the entry
 // that ends them. It does so even if they have all expired, since the clock may be wrong.
 func (a *Authority) end(w *ledger.Writer, g *task.Grant, entry task.Body, result *zanjir.Ended) error {
-	live, finished := 0, 0
+	var live, finished int
 	g.EachLive(w.Now, func(*task.Grant) { live++ })
 	if entry.Kind() == task.KindRevoked {
 		// A sub-agent that has finished may be given more work, or have left a process behind.

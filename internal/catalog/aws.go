@@ -232,7 +232,8 @@ func (c *Catalog) judgeSource(call *Call, at *site, source string) *refusal.Erro
 	source, _, _ = strings.Cut(strings.TrimPrefix(source, "/"), "?")
 	bucket, key, _ := strings.Cut(source, "/")
 	u := &url.URL{Scheme: at.origin.scheme, Host: call.Target, RawPath: "/" + source}
-	if match := bucketHost.FindStringSubmatch(call.Target); at.subdomain != "" {
+	match := bucketHost.FindStringSubmatch(call.Target)
+	if at.subdomain != "" {
 		u = &url.URL{Scheme: u.Scheme, Host: bucket + "." + at.origin.target(), RawPath: "/" + key}
 	} else if match != nil {
 		u = &url.URL{Scheme: u.Scheme, Host: bucket + "." + match[1], RawPath: "/" + key}

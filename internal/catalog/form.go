@@ -31,7 +31,8 @@ func formName(pair string) string {
 // part the pairs at semicolons too.
 func formNames(form string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for start, i := 0, 0; i <= len(form); i++ {
+		start := 0
+		for i := range len(form) + 1 {
 			if i < len(form) && form[i] != '&' && form[i] != ';' {
 				continue
 			}

@@ -93,7 +93,8 @@ func (c *Catalog) watchForm(r *http.Request, m medium, w watch) *refusal.Error {
 		}
 		g.tail = []byte("&")
 	}
-	g.ReadCloser, r.Body = r.Body, g
+	g.ReadCloser = r.Body
+	r.Body = g
 	return nil
 }
 

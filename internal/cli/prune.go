@@ -139,9 +139,11 @@ func (p *pruner) save(ctx context.Context, id string) (entries uint64, err error
 		verdict, err := evidence.Verify(io.NewSectionReader(f, 0, size), evidence.Options{Keys: *p.keys})
 		if err != nil {
 			return err
-		} else if entries = verdict.Entries; verdict.Task != id || verdict.Target != "" {
+		}
+		if verdict.Task != id || verdict.Target != "" {
 			return errors.New("the server sent another bundle")
 		}
+		entries = verdict.Entries
 		// After a restore, the bundle that is there may hold what the ledger has lost.
 		if old, err := os.Stat(path); err == nil {
 			return os.Rename(path, filepath.Join(p.archive, fmt.Sprintf("%s.%d.jsonl", id, old.ModTime().UnixNano())))

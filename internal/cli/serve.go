@@ -13,6 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/cli/render"
 	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/server"
 )
@@ -119,4 +121,31 @@ func serve(ctx context.Context, o server.Options, anyPort bool) error {
 		signal.Stop(stop)
 		return s.Close()
 	}
+}
+
+// heapFloor is never touched, so it takes no real memory. The collector counts it
+// as live, and so runs once for each 24 MB allocated instead of each 4 MB. Unlike a
+// higher GOGC, that costs a server with a large heap no more than one with a small.
+var heapFloor []byte
+
+// spareTheCollector leaves alone a process whose operator has tuned it.
+func spareTheCollector() {
+	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") == "" && heapFloor == nil {
+		heapFloor = make([]byte, 24<<20)
+	}
+}
+
+func reloadCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "reload",
+		Short:   "Have the server read its configuration again",
+		Long:    "Have the server read its configuration again, as SIGHUP does. A bad file leaves the old one in force.",
+		Example: "  zanjir reload",
+		Args:    takes(),
+	}
+	return answers(cmd, existingHome, func(ctx context.Context, c *zanjir.Client, _ []string) (*zanjir.Status, error) {
+		return c.Reload(ctx)
+	}, func(s *zanjir.Status) error {
+		return printf("catalog %s is in force, with %s", s.Catalog, render.Count(s.Services, "service"))
+	})
 }

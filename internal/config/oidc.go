@@ -23,7 +23,8 @@ func (d *decoder) providers(c *Config, n *node) (all oidc.Providers) {
 		if other := all.Issuing(p.Issuer); other != nil {
 			d.fail(entry.key, "oidc.%s has the same issuer: join the two, with a list as audience", other.Name)
 		}
-		p.Name, all = entry.key.text, append(all, p)
+		p.Name = entry.key.text
+		all = append(all, p)
 	}
 	return all
 }

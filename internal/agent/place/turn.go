@@ -178,7 +178,8 @@ func answeredCalls(body []byte) map[string]bool {
 	ids := map[string]bool{}
 	for rest := body; ; {
 		var found bool
-		if _, rest, found = bytes.Cut(rest, []byte(`_id"`)); !found {
+		_, rest, found = bytes.Cut(rest, []byte(`_id"`))
+		if !found {
 			return ids
 		}
 		value, isString := bytes.CutPrefix(bytes.TrimLeft(rest, ": \t\r\n"), []byte(`"`))

@@ -22,9 +22,10 @@ func readDiscovery(root value) *description {
 		}
 		d.operations = append(d.operations, op)
 	}
-	for queue, seen := []value{root}, 0; len(queue) > 0; queue, seen = queue[1:], seen+1 {
-		resource := queue[0]
-		if seen+len(queue)+len(d.operations) > maxResources {
+	queue := []value{root}
+	for seen := 0; seen < len(queue); seen++ {
+		resource := queue[seen]
+		if len(queue)+len(d.operations) > maxResources {
 			resource.fail("a description has at most %d resources and methods", maxResources)
 			break
 		}

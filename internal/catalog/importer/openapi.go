@@ -161,7 +161,9 @@ func (op *operation) moveBelow(base, url string) {
 func authOf(schemes value) (found auth) {
 	for _, name := range schemes.keys() {
 		s := schemes.get(name).follow()
-		switch kind, in := strings.ToLower(cmp.Or(s.get("scheme").text(), s.get("type").text())), s.get("in").text(); {
+		kind := strings.ToLower(cmp.Or(s.get("scheme").text(), s.get("type").text()))
+		in := s.get("in").text()
+		switch {
 		case kind == "bearer" || kind == "oauth2" || kind == "openidconnect":
 			return auth{kind: "bearer"}
 		// Swagger 2.0 has no scheme for a bearer token, so Kubernetes and others describe one as this header.

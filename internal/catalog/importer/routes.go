@@ -36,7 +36,8 @@ func route(operations []*operation) {
 			op.why = cmp.Or(op.why, err.Error())
 			continue
 		}
-		op.match, shapes[shape] = match, append(shapes[shape], op)
+		op.match = match
+		shapes[shape] = append(shapes[shape], op)
 	}
 	for _, alike := range shapes {
 		first := alike[0]

@@ -72,7 +72,8 @@ func (s *Store) findCompacted(
 			return
 		}
 		const page = 64
-		for last, more := (ledger.Run{Span: ledger.Span{From: task.Time(start[0])}}), true; more; {
+		last := ledger.Run{Span: ledger.Span{From: task.Time(start[0])}}
+		for more := true; more; {
 			runs, err := query(ctx, s, scanRun, `SELECT s.* FROM (
 					SELECT from_time, task, last_seq FROM postings
 					WHERE key = $1 AND (from_time, task, last_seq) > ($2, $3, $4) AND from_time < $5 AND to_time >= $6

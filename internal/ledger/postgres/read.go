@@ -80,7 +80,8 @@ func (s *Store) runs(
 ) iter.Seq2[ledger.Run, error] {
 	const page, wanted = 8, `task = $1 AND last_seq > $2 AND to_time >= $3`
 	return func(yield func(ledger.Run, error) bool) {
-		for after, more := min(after, 1<<62), true; more; {
+		after := min(after, 1<<62)
+		for more := true; more; {
 			runs, err := query(ctx, s, scanRun,
 				`WITH page AS (SELECT `+runColumns+`, true FROM segments WHERE `+wanted+` ORDER BY last_seq LIMIT $4::bigint)
 				SELECT * FROM page UNION ALL

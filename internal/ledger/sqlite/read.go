@@ -76,7 +76,9 @@ func (s *Store) runs(
 		s.mu.RUnlock()
 
 		// Many readers want one entry, so the first page is one segment.
-		for after, page, more := after, 1, len(recent) == 0 || recent[0].First > after+1; more; page = min(4*page, 16) {
+		after := after
+		more := len(recent) == 0 || recent[0].First > after+1
+		for page := 1; more; page = min(4*page, 16) {
 			runs, err := query(ctx, s, scanRun, `SELECT `+runColumns+` FROM segments INDEXED BY segments_by_task
 				WHERE task = ? AND last_seq > ? AND id <= ? AND to_time >= ?
 				ORDER BY last_seq LIMIT `+strconv.Itoa(page), id, after, lastSegment, since)

@@ -108,7 +108,8 @@ func (g *Log) LatestLeaf(ctx context.Context, id task.ID, size int64) (IndexedLe
 	if err != nil || mark.Seq == 0 {
 		return IndexedLeaf{}, err
 	}
-	for end, span := mark.Index+1, int64(1); end > 0; span = min(4*span, 16*sealSize) {
+	end := mark.Index + 1
+	for span := int64(1); end > 0; span = min(4*span, 16*sealSize) {
 		from := max(0, end-span)
 		var own []IndexedLeaf
 		for leaf, err := range g.Leaves(ctx, from) {

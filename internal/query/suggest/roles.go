@@ -132,7 +132,10 @@ func (h *History) ownUse(r *role) (allow, ask permission.Set) {
 		}
 		if !h.loads(u.under) {
 			r.notes[fmt.Sprintf("%s was used and is left out, as today's catalog has no such scope or field", u.under)] = true
-		} else if set := (family{h, u.under, u.ask, r.notes}).learn(rows, columns); u.ask {
+			continue
+		}
+		set := family{h, u.under, u.ask, r.notes}.learn(rows, columns)
+		if u.ask {
 			ask = append(ask, set...)
 		} else {
 			allow = append(allow, set...)
@@ -148,7 +151,8 @@ func (r *role) add(allow, ask permission.Set) (grew bool, err error) {
 		allow = slices.Concat(allow, ask)
 		ask = nil
 	}
-	allow, ask = allow.Outside(r.allow), ask.Outside(slices.Concat(r.allow, r.ask))
+	allow = allow.Outside(r.allow)
+	ask = ask.Outside(slices.Concat(r.allow, r.ask))
 	if len(allow)+len(ask) == 0 {
 		return false, nil
 	}
@@ -159,7 +163,8 @@ func (r *role) add(allow, ask permission.Set) (grew bool, err error) {
 			return false, refusal.New(refusal.TooLarge, "one profile for %.100q would need more than %d permissions: give fewer tasks, or name its grants apart", r.actor, permission.MaxPermissions)
 		}
 	}
-	r.allow, r.ask = minimal(r.allow), minimal(r.ask.Outside(r.allow))
+	r.ask = minimal(r.ask.Outside(r.allow))
+	r.allow = minimal(r.allow)
 	return true, nil
 }
 

@@ -42,7 +42,8 @@ func (h *History) Suggest() (*zanjir.Suggestion, error) {
 			p.Name = r.parents[0].name() + "/" + p.Name
 			p.Under = r.under
 		}
-		for base, n := p.Name, 2; taken[p.Name]; n++ {
+		base := p.Name
+		for n := 2; taken[p.Name]; n++ {
 			p.Name = fmt.Sprintf("%s-%d", base, n)
 		}
 		taken[p.Name] = true

@@ -101,3 +101,20 @@ func (a *API) openRoutes() {
 		_, _ = io.WriteString(w, a.Node.Environment().CA)
 	})
 }
+
+// ToolRoutes adds the route by which a tool server is imported.
+func (a *API) ToolRoutes(list func(ctx context.Context, c identity.Caller, name, config string) (*zanjir.Tools, error)) {
+	Handle(a, Route{"POST /v1/services/{name}/tools", "listTools", "Ask an MCP server for its tools, and write nothing", ByAdmin, 0},
+		func(ctx context.Context, c identity.Caller, in *namedBody[zanjir.ServiceFile]) (*zanjir.Tools, error) {
+			return list(ctx, c, in.Name, in.Body.Config)
+		})
+}
+
+// ConsoleRoutes adds the way into the console. address says where a link's code is used.
+func (a *API) ConsoleRoutes(address func(code, search string) string) {
+	Handle(a, Route{"POST /v1/console/links", "consoleLink", "Make a one-time sign-in link for the console", ByKey, http.StatusCreated},
+		func(ctx context.Context, c identity.Caller, in *Body[*zanjir.ConsoleLinkRequest]) (*zanjir.ConsoleLink, error) {
+			code, expires, err := a.Identity.NewLink(ctx, c)
+			return &zanjir.ConsoleLink{URL: address(code, cmp.Or(in.Body, &zanjir.ConsoleLinkRequest{}).Search), ExpiresAt: expires}, err
+		})
+}

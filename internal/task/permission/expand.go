@@ -118,7 +118,8 @@ func (s shorthand) resolve(v Vocabulary, ceiling bool) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if first := scopes[0]; !ceiling && strings.HasSuffix(s.scope, "*") {
+	if !ceiling && strings.HasSuffix(s.scope, "*") {
+		first := scopes[0]
 		scopes = slices.DeleteFunc(scopes, v.Explicit)
 		if len(scopes) == 0 {
 			return nil, fmt.Errorf("no wildcard includes %s: name it", first)
