@@ -175,7 +175,7 @@ func TestCheckRecordsNothing(t *testing.T) {
 		{limited, "POST", "https://repo.example/api", "allow repo.write "},
 		{limited, "POST", "https://repo.example/web", "deny repo.write scope_not_granted"},
 		{limited, "GET", "https://elsewhere.example/", "deny web.read scope_not_granted"},
-		{w.Owner, "PUT", "https://repo.example/api", "deny  no_route"},
+		{w.Owner, "PUT", "https://repo.example/api", "deny repo.unrouted no_route"},
 	} {
 		v := must.Get(test.client.Check(t.Context(), zanjir.CheckRequest{Method: test.method, URL: test.url}))
 		equal(t, test.method+" "+test.url, v.Decision+" "+v.Scope+" "+v.Reason, test.want)

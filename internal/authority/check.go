@@ -64,7 +64,11 @@ func (a *Authority) tryCeiling(ctx context.Context, c identity.Caller, r *Reques
 			held = append(held, permission.Permission{Scope: scope, Patterns: p.Patterns})
 		}
 	}
+	named := slices.ContainsFunc(ceiling, func(p permission.Permission) bool { return p.Scope == scope })
 	switch {
+	// A task could name the scope for what no route takes, but one with the ceiling's wildcards would be refused.
+	case r.Unrouted != nil && !named:
+		return denied(r.Unrouted), nil
 	case !held.Matches(scope, r.Action.Fields):
 		return denied(refusal.New(refusal.ScopeNotGranted,
 			"the ceiling of %s does not admit this request, so no task of its could", c.Principal)), nil
