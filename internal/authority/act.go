@@ -120,10 +120,7 @@ func (a *Authority) Act(ctx context.Context, r *Request) (Decision, error) {
 		a.hooks.Decided(time.Since(began), d.Denial)
 	case d.Verdict == Allowed:
 		a.hooks.Decided(time.Since(began), nil)
-	default:
-		return d, nil
 	}
-	a.held.release(r.Holder.Task, r.hold.size)
 	return d, err
 }
 
@@ -155,6 +152,7 @@ func (a *Authority) lockAndDecide(ctx context.Context, r *Request) (d Decision, 
 // decideAndRecord runs with the task locked, so that no revocation can fall between
 // the decision, its record, and the watch on its stream.
 func (a *Authority) decideAndRecord(ctx context.Context, w *ledger.Writer, r *Request) (Decision, error) {
+	r.weigh(w.State, r.Holder)
 	from, why := a.locate(w, r)
 	if from.grant == nil {
 		return denied(why), nil

@@ -38,7 +38,6 @@ type Authority struct {
 	streams  streams
 	unlisted unlisted
 	answers  answers
-	held     heldBytes
 	blocks   blockCache
 	// permits counts those that are not finished.
 	permits atomic.Int64

@@ -27,6 +27,7 @@ func (a *Authority) Try(ctx context.Context, c identity.Caller, r *Request) (d D
 	}
 	err = a.ledger.ReadCurrent(ctx, c.Holder.Task, func(s *task.State) {
 		now := s.Now(a.ledger.Now())
+		r.weigh(s, *c.Holder)
 		from, why := senderOf(s, *c.Holder, r.StepID, now)
 		d = denied(why)
 		if why == nil {

@@ -26,22 +26,11 @@ const (
 	pollEvery = 250 * time.Millisecond
 )
 
-// A Fingerprint tells a request from others that are recorded alike, so that an
-// approval serves only the one that was approved.
-type Fingerprint struct {
-	// Hash is zero if the body is too large to be read.
-	Hash task.Hash
-	// Size is how much of the body is in memory.
-	Size int
-}
-
 // A hold is what a request that needs an approval carries from one call of Act to the next.
 type hold struct {
 	// deadline is set, with request, once the body has been hashed.
 	deadline time.Time
 	request  task.Hash
-	// size is what it counts for in its task's held bytes.
-	size int
 	// gone says that the caller has left, so that an approval is not spent on it.
 	gone bool
 
@@ -168,18 +157,19 @@ func (a *Authority) Await(ctx context.Context, r *Request) {
 	}
 }
 
-// Hold notes which request this is, and begins the time for which it may wait for an approval.
-func (a *Authority) Hold(r *Request, f Fingerprint) {
+// Hold notes which request this is, so that an approval serves only the one that was approved. The
+// fingerprint is zero if that cannot be known. A request that may not wait gets approval_pending
+// at once, and passes when it is sent again.
+func (a *Authority) Hold(r *Request, fingerprint task.Hash, mayWait bool) {
 	h := &r.hold
 	// An approver would take an unread field for an absent one, so only a
 	// permission that leaves it free can admit such a request.
 	if len(r.Unread) == 0 {
-		h.request = f.Hash
+		h.request = fingerprint
 	}
 	h.deadline = time.Now()
-	if a.held.reserve(r.Holder.Task, f.Size) {
+	if mayWait {
 		h.deadline = h.deadline.Add(a.config().ApprovalWait)
-		h.size = f.Size
 	}
 }
 

@@ -127,6 +127,9 @@ func (a *Authority) Step(ctx context.Context, h identity.Holder, r zanjir.StepRe
 			why = a.declareCall(w, &from)
 		}
 		if why == nil {
+			why = task.AdmitDepth(w.State, from.step)
+		}
+		if why == nil {
 			why = a.declare(w, &from, step)
 		}
 		return why.OrNil()

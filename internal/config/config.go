@@ -29,7 +29,9 @@ type Config struct {
 	Webhook   *Webhook
 	Witnesses []Witness
 	Limits    task.Limits
-	OIDC      oidc.Providers
+	// Connections and Memory are the most that one task may hold of a node: requests and tunnels, and bytes of bodies.
+	Connections, Memory int64
+	OIDC                oidc.Providers
 	// Elsewhere lists the links in the configuration, and its jwks files. They may
 	// lie outside the home, and whoever can write one can give itself authority.
 	Elsewhere []string

@@ -70,7 +70,10 @@ func loadWith(home string, drafts map[string][]byte) (*Config, error) {
 	c.Witnesses = d.witnesses(root.get("witnesses"))
 	d.network(&c.Network, root.get("network"))
 	c.Limits = d.limits(root.get("limits"))
-	options := catalog.Options{BodyLimit: d.bodyLimit(root.get("limits").get("body")), OnwardProxy: c.Network.Proxy != nil}
+	c.Connections = int64(d.count(root.get("limits").get("connections"), defaultConnections))
+	bodyLimit := d.size(root.get("limits").get("body"), defaultBodyLimit)
+	c.Memory = d.size(root.get("limits").get("memory"), 3*max(bodyLimit, defaultBodyLimit))
+	options := catalog.Options{BodyLimit: bodyLimit, OnwardProxy: c.Network.Proxy != nil}
 	c.Catalog = d.catalog(options, root.get("services"))
 	for _, p := range d.pairs(root.get("profiles")) {
 		c.profiles[p.key.text] = d.profile(c, p.value)
@@ -178,8 +181,10 @@ func (d *decoder) network(network *Network, n *node) {
 	}
 }
 
+const defaultConnections = 2048
+
 func (d *decoder) limits(n *node) task.Limits {
-	d.keys(n, "depth", "grants", "steps", "task_life", "body")
+	d.keys(n, "depth", "grants", "steps", "task_life", "body", "connections", "memory")
 	return task.Limits{
 		Depth:  d.count(n.get("depth"), task.DefaultLimits.Depth),
 		Grants: d.count(n.get("grants"), task.DefaultLimits.Grants),
@@ -188,9 +193,9 @@ func (d *decoder) limits(n *node) task.Limits {
 	}
 }
 
-func (d *decoder) bodyLimit(n *node) int64 {
+func (d *decoder) size(n *node, fallback int64) int64 {
 	if n == nil {
-		return defaultBodyLimit
+		return fallback
 	}
 	size, err := humanize.ParseBytes(d.text(n))
 	if err != nil || size < 1 || size > maxBodyLimit || strings.Contains(n.text, ",") {

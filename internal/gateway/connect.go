@@ -54,17 +54,24 @@ func (g *Gateway) serveConnect(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
+	claim, crowded := g.Quota.Admit(r.Context(), string(holder.Task))
+	if crowded != nil {
+		g.refuse(w, crowded, true)
+		return
+	}
 	conn, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
+		claim.Release()
 		g.refuse(w, err, true)
 		return
 	}
 	client := &bufferedConn{conn, buffered.Reader}
 	if _, err := io.WriteString(conn, "HTTP/1.1 200 Connection established\r\n\r\n"); err != nil {
+		claim.Release()
 		_ = conn.Close()
 		return
 	}
-	t := &tunnel{Conn: client, host: r.URL.Host, login: login, opener: r.Context()}
+	t := &tunnel{claim: claim, Conn: client, host: r.URL.Host, login: login, opener: r.Context()}
 	// The request's own context has had its day: the connection is ours now.
 	ctx := context.WithoutCancel(r.Context())
 	live := t.watch(ctx, g.Authority, holder)

@@ -27,7 +27,7 @@ type egress struct {
 	services, web *lean.Transport
 }
 
-func newEgress(c *config.Config, own []net.Addr) *egress {
+func newEgress(c *config.Config, own []net.Addr, idle int) *egress {
 	secure := &tls.Config{RootCAs: c.Network.RootCAs}
 	e := &egress{config: c, guard: &guard{allowed: c.Network.AllowPrivate, own: own}}
 	transport := func(d *net.Dialer) *lean.Transport {
@@ -35,7 +35,7 @@ func newEgress(c *config.Config, own []net.Addr) *egress {
 		t := &http.Transport{
 			DialContext: d.DialContext, TLSClientConfig: secure.Clone(), TLSHandshakeTimeout: d.Timeout,
 			ForceAttemptHTTP2: true, DisableCompression: true,
-			MaxIdleConns: 4096, MaxIdleConnsPerHost: 256, IdleConnTimeout: timeouts.idleUpstream,
+			MaxIdleConns: idle, MaxIdleConnsPerHost: 256, IdleConnTimeout: timeouts.idleUpstream,
 			MaxResponseHeaderBytes: 1 << 20,
 		}
 		// Never the environment's proxy, which may be this gateway.
@@ -63,7 +63,7 @@ func (g *Gateway) currentEgress() *egress {
 		if last.config == c {
 			return last
 		}
-		if g.lastEgress.CompareAndSwap(last, newEgress(c, g.Listeners)) {
+		if g.lastEgress.CompareAndSwap(last, newEgress(c, g.Listeners, g.Quota.IdleUpstreams())) {
 			last.closeIdle()
 			// A connection that is being made or reset just now falls idle a moment later.
 			time.AfterFunc(time.Second, last.closeIdle)

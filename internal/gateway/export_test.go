@@ -10,7 +10,7 @@ import (
 
 // NewEgress returns the transport of web.*, with no inspection before it.
 func NewEgress(t *testing.T) http.RoundTripper {
-	return newEgress(&config.Config{}, nil).web
+	return newEgress(&config.Config{}, nil, 256).web
 }
 
 // ShortenTimeouts sets every time-out of the servers that start before restore is called.

@@ -23,6 +23,7 @@ import (
 	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/credential"
 	"github.com/zanjir/zanjir/internal/gateway/intercept"
+	"github.com/zanjir/zanjir/internal/gateway/quota"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/mcp/command"
 	"github.com/zanjir/zanjir/internal/refusal"
@@ -36,6 +37,7 @@ type Options struct {
 	Authority   *authority.Authority
 	Identity    *identity.Authenticator
 	Credentials *credential.Resolver
+	Quota       *quota.Node
 	CA          func() *intercept.CA
 	Signer      func() *attest.Signer
 	// Listeners are the server's own addresses, which web.* never reaches.
@@ -55,7 +57,6 @@ type Gateway struct {
 	node        string
 	lastEgress  atomic.Pointer[egress]
 	intercepted *intercepted
-	largeBodies turns
 	commands    command.Pool
 	// draining ends when Shutdown begins.
 	draining context.Context
@@ -66,7 +67,7 @@ type Gateway struct {
 func New(o Options) *Gateway {
 	g := &Gateway{Options: o, node: NodeName(o.Listeners[0])}
 	g.draining, g.drain = context.WithCancel(context.Background())
-	g.lastEgress.Store(newEgress(o.Config(), o.Listeners))
+	g.lastEgress.Store(newEgress(o.Config(), o.Listeners, o.Quota.IdleUpstreams()))
 	g.intercepted = newIntercepted(NewServer(http.HandlerFunc(g.serveIntercepted), o.Log))
 	return g
 }

@@ -71,13 +71,12 @@ func leakInMessage(body []byte) *refusal.Error {
 
 // fingerprint tells a call from any other, for an approval. A client's second try has
 // another id and another _meta, so those are left out.
-func (t *toolRequest) fingerprint() (authority.Fingerprint, *refusal.Error) {
-	f := authority.Fingerprint{Size: len(t.body)}
+func (t *toolRequest) fingerprint() (hash task.Hash, _ *refusal.Error) {
 	var params bytes.Buffer
 	if json.Compact(&params, mcp.ParseObject(t.body).Object("params").With(nil, "_meta").JSON()) == nil {
-		f.Hash = task.HashOf(t.message.Method + params.String())
+		hash = task.HashOf(t.message.Method + params.String())
 	}
-	return f, nil
+	return hash, nil
 }
 
 // maxMark leaves room in a step's name for what the mark is.

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -8,97 +9,111 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/gateway/quota"
+	"github.com/zanjir/zanjir/internal/refusal"
 )
 
-// A body that is read for its fields stays in memory until its client has sent
-// it all. So that one task cannot fill the memory with stalled ones, it reads
-// only a few large bodies at a time, and its others wait.
-const (
-	largeBody      = 128 << 10
-	largeBodyTurns = 8
-)
+// A body that is read before its decision stays in memory until it has been sent.
+// This file puts that memory on its task's account, before it is used.
 
-// turns holds a semaphore for each task that is reading a large body.
-type turns struct {
-	mu     sync.Mutex
-	byTask map[task.ID]*turnstile
-}
-
-type turnstile struct {
-	taken chan struct{}
-	users int
-}
-
-// take waits for a turn, unless cut is closed first. Either way, leave must be called.
-func (t *turns) take(id task.ID, cut <-chan struct{}) (leave func(), ok bool) {
-	t.mu.Lock()
-	if t.byTask == nil {
-		t.byTask = map[task.ID]*turnstile{}
-	}
-	s := t.byTask[id]
-	if s == nil {
-		s = &turnstile{taken: make(chan struct{}, largeBodyTurns)}
-		t.byTask[id] = s
-	}
-	s.users++
-	t.mu.Unlock()
-	select {
-	case s.taken <- struct{}{}:
-		ok = true
-	case <-cut:
-	}
-	return func() {
-		if ok {
-			<-s.taken
-		}
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		s.users--
-		if s.users == 0 {
-			delete(t.byTask, id)
-		}
-	}, ok
-}
-
-// A pacedBody takes a turn once it proves large. Without turns, it only passes reads on.
+// A pacedBody calls reserve before more than free bytes are read. Without reserve, it only passes reads on.
 type pacedBody struct {
 	io.ReadCloser
-	turns *turns
-	task  task.ID
-	cut   <-chan struct{}
+	free    int64
+	reserve func() *refusal.Error
 
-	read  int
-	leave func()
+	read    int64
+	refused *refusal.Error
 }
 
-func (b *pacedBody) Read(p []byte) (n int, err error) {
-	if b.read >= largeBody && b.leave == nil && b.turns != nil {
-		var ok bool
-		b.leave, ok = b.turns.take(b.task, b.cut)
-		if !ok {
-			return 0, os.ErrDeadlineExceeded
-		}
+func (b *pacedBody) Read(p []byte) (int, error) {
+	if b.reserve != nil && b.read >= b.free {
+		b.refused = b.reserve()
+		b.reserve = nil
 	}
-	n, err = b.ReadCloser.Read(p)
-	b.read += n
+	if b.refused != nil {
+		return 0, os.ErrDeadlineExceeded
+	}
+	n, err := b.ReadCloser.Read(p)
+	b.read += int64(n)
 	return n, err
 }
 
-// pace makes the reading of a request's body take its turn, until done is called.
-func (t *turns) pace(r *http.Request, id task.ID, cut <-chan struct{}) (done func()) {
-	b := &pacedBody{ReadCloser: r.Body, turns: t, task: id, cut: cut}
+// pace makes the reading of a request's body wait for its memory, until done is called.
+func (g *Gateway) pace(in *inbound, cut <-chan struct{}) (done func()) {
+	r := in.r
+	limit := in.egress.config.BodyLimit
+	need := limit
+	if r.ContentLength > 0 {
+		need = min(r.ContentLength, limit)
+	}
+	b := &pacedBody{ReadCloser: r.Body, free: quota.SmallBody + 1}
+	if r.Header["Content-Encoding"] != nil {
+		b.free = 0 // However small it is, it may expand to the limit.
+		need += limit
+	}
+	b.reserve = func() *refusal.Error { return g.reserve(in, need, cut) }
+	if in.claim == nil {
+		b.refused = in.doorRefusal
+	}
 	r.Body = b
 	return func() {
-		b.turns = nil
-		if b.leave != nil {
-			b.leave()
+		b.reserve = nil
+		in.buffered = max(in.buffered, b.read)
+		in.claim.Shrink(in.buffered + in.extracted())
+		if b.refused != nil {
+			in.doorRefusal = cmp.Or(in.doorRefusal, b.refused)
+			in.cut = true
 		}
 		// net/http knows its own kinds of body, as one that waits for 100 Continue.
 		if r.Body == io.ReadCloser(b) {
 			r.Body = b.ReadCloser
 		}
 	}
+}
+
+// reserve finds the memory for a body. A dead token gets none, and so is refused unread.
+func (g *Gateway) reserve(in *inbound, size int64, cut <-chan struct{}) *refusal.Error {
+	if why := refusal.In(g.Authority.CheckLive(in.r.Context(), in.holder)); why != nil {
+		return why
+	}
+	return in.claim.Grow(size, cut)
+}
+
+// extracted returns the size of what was taken out of the body.
+func (in *inbound) extracted() int64 {
+	size := len(in.call.Body)
+	for _, f := range in.call.Fields {
+		for _, v := range f.Values {
+			size += len(v.Text)
+		}
+	}
+	return int64(size)
+}
+
+// releaseOnceSent gives an allowed request's memory back as soon as its body has gone upstream,
+// since the answer may take minutes.
+func (in *inbound) releaseOnceSent() {
+	in.call.Body = nil
+	kept := in.extracted()
+	in.claim.Shrink(in.buffered + kept)
+	if in.buffered > 0 {
+		in.r.Body = &sentBody{in.r.Body, func() { in.claim.Shrink(kept) }}
+	}
+}
+
+// A sentBody calls sent at its end.
+type sentBody struct {
+	io.ReadCloser
+	sent func()
+}
+
+func (b *sentBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil {
+		b.sent()
+	}
+	return n, err
 }
 
 // whileLive runs what may have to read the body, at the client's pace. If the grant
@@ -113,9 +128,7 @@ func (g *Gateway) whileLive(in *inbound, read func()) {
 	var stopped bool
 	ctx, cancel := context.WithCancel(r.Context())
 	ended := make(chan struct{})
-	if r.ContentLength < 0 || r.ContentLength > largeBody {
-		defer g.largeBodies.pace(r, in.holder.Task, ended)()
-	}
+	defer g.pace(in, ended)()
 	// Most bodies are in before the watch begins.
 	holder := in.holder
 	timer := time.AfterFunc(grace, func() {

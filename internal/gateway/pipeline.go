@@ -11,6 +11,7 @@ import (
 	"github.com/zanjir/zanjir/internal/agent/place"
 	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/gateway/quota"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/mcp"
 	"github.com/zanjir/zanjir/internal/refusal"
@@ -38,11 +39,16 @@ type inbound struct {
 	// checker is set if the request is only being checked, for that caller.
 	checker *identity.Caller
 
+	// claim is the request's share of the node. It is nil if there was none to be had, and for a check.
+	claim *quota.Claim
+
 	// read sets these. tool is set for a request to a tool server.
 	call catalog.Call
 	tool *toolRequest
-	// cut says that the grant ended while the body was being read.
+	// cut says that the body was left unread, because the grant ended or there was no memory for it.
 	cut bool
+	// buffered counts the bytes of the body that have been read into memory.
+	buffered int64
 
 	// model is set by place, for a model call.
 	model *modelCall
@@ -146,9 +152,9 @@ func (g *Gateway) decide(ctx context.Context, in *inbound) (authority.Decision, 
 		case authority.NeedsInspection:
 			req.Inspected(in.egress.guard.inspect(ctx, in.call.Upstream))
 		case authority.NeedsFingerprint:
-			var f authority.Fingerprint
-			f, req.Refusal = g.fingerprint(in)
-			g.Authority.Hold(req, f)
+			hash, why := g.fingerprint(in)
+			req.Refusal = cmp.Or(in.doorRefusal, why)
+			g.Authority.Hold(req, hash, in.claim.Park())
 		case authority.NeedsAnswer:
 			g.Authority.Await(ctx, req)
 		}
@@ -177,6 +183,10 @@ func (g *Gateway) permit(ctx context.Context, in *inbound) (*authority.Permit, e
 
 // serve takes an HTTP request through the pipeline, and forwards it if it is allowed.
 func (g *Gateway) serve(in *inbound) {
+	claim, crowded := g.Quota.Admit(in.r.Context(), string(in.holder.Task))
+	defer claim.Release()
+	in.claim = claim
+	in.doorRefusal = cmp.Or(crowded, in.doorRefusal)
 	g.read(in)
 	if in.call.ModelAPI != "" && in.call.Upgrades {
 		declineSocket(in.w)
@@ -200,6 +210,7 @@ func (g *Gateway) serve(in *inbound) {
 		g.refuse(in.w, err, false)
 		return
 	}
+	in.releaseOnceSent()
 	g.forward(in, permit)
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/catalog"
+	"github.com/zanjir/zanjir/internal/gateway/quota"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/refusal"
 )
@@ -22,6 +23,7 @@ type tunnel struct {
 	login proxyLogin
 	// opener is the context of the CONNECT, for its values.
 	opener context.Context
+	claim  *quota.Claim
 
 	mu      sync.Mutex
 	release func()
@@ -74,6 +76,7 @@ func (t *tunnel) end() {
 }
 
 func (t *tunnel) Close() error {
+	t.claim.Release()
 	if t.release != nil {
 		t.release()
 	}

@@ -86,6 +86,7 @@ func newCore(ctx context.Context, o Options, p coreParts, cleanup *closers) (*co
 		Authority:   writer,
 		Identity:    callers,
 		Credentials: secrets,
+		Quota:       p.quota,
 		CA:          p.ca.Load,
 		Signer:      signer.Signer,
 		Listeners:   []net.Addr{p.listener.Addr(), p.consoleListener.Addr()},

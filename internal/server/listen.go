@@ -7,9 +7,12 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/gateway"
+	"github.com/zanjir/zanjir/internal/gateway/quota"
 )
 
 const anyLoopbackPort = "127.0.0.1:0"
@@ -19,19 +22,30 @@ type listeners struct {
 	listener, consoleListener net.Listener
 	url, consoleURL           string
 	certificate               *certificate
+	quota                     *quota.Node
 }
 
-func listen(o Options, cleanup *closers) (*listeners, error) {
+func newQuota(o Options, inForce *atomic.Pointer[config.Config]) *quota.Node {
+	return quota.New(quota.Options{
+		Limits: func() quota.Limits {
+			c := inForce.Load()
+			return quota.Limits{Connections: c.Connections, Memory: c.Memory}
+		},
+		Descriptors: quota.Descriptors(), Patience: 30 * time.Second, Log: o.Log,
+	})
+}
+
+func listen(o Options, shares *quota.Node, cleanup *closers) (*listeners, error) {
 	cert, err := loadCertificate(o)
 	if err != nil {
 		return nil, err
 	}
-	l := &listeners{certificate: cert}
-	if l.listener, l.url, err = bind(o.Listen, cert, cleanup); err != nil {
+	l := &listeners{certificate: cert, quota: shares}
+	if l.listener, l.url, err = l.bind(o.Listen, cleanup); err != nil {
 		return nil, fmt.Errorf("%w: choose another address with --listen", err)
 	}
 	if o.ConsoleListen != "" {
-		if l.consoleListener, l.consoleURL, err = bind(o.ConsoleListen, cert, cleanup); err == nil {
+		if l.consoleListener, l.consoleURL, err = l.bind(o.ConsoleListen, cleanup); err == nil {
 			return l, nil
 		} else if !o.ConsoleAnyPort || o.ConsoleURL != "" {
 			// Links to a stated address would hand their codes to whatever has the port.
@@ -39,19 +53,20 @@ func listen(o Options, cleanup *closers) (*listeners, error) {
 		}
 		o.Log.Warn("the console and the metrics move to a free port", "cause", err)
 	}
-	l.consoleListener, l.consoleURL, err = bind(anyLoopbackPort, cert, cleanup)
+	l.consoleListener, l.consoleURL, err = l.bind(anyLoopbackPort, cleanup)
 	return l, err
 }
 
 // bind listens until Close, and returns the URL at which this host reaches the listener.
-func bind(address string, cert *certificate, cleanup *closers) (net.Listener, string, error) {
-	listener, err := net.Listen("tcp", address)
+func (l *listeners) bind(address string, cleanup *closers) (net.Listener, string, error) {
+	tcp, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, "", err
 	}
+	listener := l.quota.Listen(tcp.(*net.TCPListener))
 	cleanup.addFunc(func() { _ = listener.Close() })
-	if cert.pair.Load() != nil {
-		return cert.secure(listener), "https://" + dialable(listener.Addr()), nil
+	if l.certificate.pair.Load() != nil {
+		return l.certificate.secure(listener), "https://" + dialable(listener.Addr()), nil
 	}
 	return listener, "http://" + dialable(listener.Addr()), nil
 }
@@ -70,6 +85,10 @@ func (s *Server) ConsoleURL() string { return s.consoleURL }
 
 func (s *Server) accept(listener net.Listener, h http.Handler) *http.Server {
 	server := gateway.NewServer(h, s.options.Log)
+	doorContext := server.ConnContext
+	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		return quota.WithConn(doorContext(ctx, conn), conn)
+	}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			s.options.Log.Error("cannot accept connections", "cause", err)

@@ -92,7 +92,7 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 		return nil, err
 	}
 	cleanup.addFunc(unlock)
-	listeners, err := listen(o, cleanup)
+	listeners, err := listen(o, newQuota(o, inForce), cleanup)
 	if err != nil {
 		return nil, err
 	}
@@ -132,6 +132,7 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 		return nil, err
 	}
 	rest.Handle("/", api)
+	cleanup.background(ctx, s.authority.Sweep)
 	if err := s.join(ctx, cleanup); err != nil {
 		return nil, err
 	}

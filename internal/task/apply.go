@@ -205,8 +205,8 @@ func (s *State) intern(texts []string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	s.sets[key] = len(s.Sets)
 	s.Sets = append(s.Sets, set)
+	s.linkSet(key, len(s.Sets)-1)
 	return len(s.Sets) - 1, nil
 }
 

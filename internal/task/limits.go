@@ -27,6 +27,9 @@ func (l Limits) AdmitGrant(s *State, parent *Grant) *refusal.Error {
 		return refusal.New(refusal.TooLarge, "the chain depth limit is %d grants: spawn from a grant nearer the root, or raise limits.depth", l.Depth)
 	case len(s.Grants)-s.FinishedHops >= l.Grants:
 		return refusal.New(refusal.TooLarge, "the limit is %d grants in a task: open another task, or raise limits.grants", l.Grants)
+	case s.setBytes >= l.permissionBytes():
+		return refusal.New(refusal.TooLarge, "the limit is %d MB of distinct permission lists in a task: "+
+			"give grants the same or shorter lists, open another task, or raise limits.grants", l.permissionBytes()/1e6)
 	}
 	return l.AdmitStep(s)
 }
@@ -35,6 +38,25 @@ func (l Limits) AdmitGrant(s *State, parent *Grant) *refusal.Error {
 func (l Limits) AdmitStep(s *State) *refusal.Error {
 	if len(s.Steps)-s.FinishedHops >= l.Steps {
 		return refusal.New(refusal.TooLarge, "the limit is %d steps in a task: reuse a step, open another task, or raise limits.steps", l.Steps)
+	}
+	return nil
+}
+
+// permissionBytes bounds the lists of a task's grants, which stay in memory after the grants end.
+func (l Limits) permissionBytes() int { return 200 * max(l.Grants, DefaultLimits.Grants) }
+
+// MaxStepDepth is how deep the steps of one grant may nest.
+const MaxStepDepth = 256
+
+// AdmitDepth refuses a step below parent if it would pass MaxStepDepth.
+func AdmitDepth(s *State, parent Ref) *refusal.Error {
+	depth := 0
+	for step := s.steps[parent]; step != nil && step.Ref != step.Grant; step = s.steps[step.Parent] {
+		depth++
+		if depth == MaxStepDepth {
+			return refusal.New(refusal.TooLarge,
+				"the limit is steps nested %d deep: declare this one beside its parent instead", MaxStepDepth)
+		}
 	}
 	return nil
 }

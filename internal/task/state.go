@@ -44,6 +44,8 @@ type State struct {
 	sets      map[string]int
 	subagents map[subagentKey]*Grant
 	callSteps map[callKey]Ref
+	// setBytes is about the size of Sets.
+	setBytes int
 }
 
 // A Step is a point in an actor's work.
@@ -81,7 +83,7 @@ func (s *State) derive() {
 		s.Tokens = map[Hash]Ref{}
 	}
 	for i, set := range s.Sets {
-		s.sets[setKey(set.Strings())] = i
+		s.linkSet(setKey(set.Strings()), i)
 	}
 	for _, g := range s.Grants {
 		s.linkGrant(g)
@@ -97,6 +99,12 @@ func (s *State) derive() {
 	if s.System != nil {
 		s.System.derive()
 	}
+}
+
+func (s *State) linkSet(key string, i int) {
+	const perPermission = 32
+	s.sets[key] = i
+	s.setBytes += len(key) + perPermission*len(s.Sets[i])
 }
 
 // setKey joins on a byte that UTF-8 never holds.

@@ -59,6 +59,10 @@ type siege struct {
 
 func newSiege(t *testing.T) *siege {
 	t.Parallel()
+	return besiege(t)
+}
+
+func besiege(t *testing.T, wrapper ...string) *siege {
 	s := &siege{}
 	host := got(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { _ = host.Close() })
@@ -83,10 +87,11 @@ func newSiege(t *testing.T) *siege {
 		}
 		<-r.Context().Done()
 	})
-	config = strings.Replace(config, "routes: [", `routes: [{match: "POST /quick-form", scope: a.read, fields: {to: body.to}}, `, 1)
-	dir := newHome(t, config+"network: {allow_private: [127.0.0.1/32]}\n")
+	config = strings.Replace(config, "routes: [", `routes: [{match: "POST /quick-form", scope: a.read, fields: {to: body.to}}, `+
+		`{match: "POST /form", scope: a.read, fields: {to: body.to}}, `, 1)
+	dir := newHome(t, config+"network: {allow_private: [127.0.0.1/32]}\n"+fmt.Sprintf("limits: {connections: %d}\n", max(2048, 2**tunnels)))
 	t.Cleanup(func() { fsck(t, dir, "") })
-	s.process, s.silent = start(t, dir, "gauged"), host.Addr().String()
+	s.process, s.silent = start(t, dir, "gauged", wrapper...), host.Addr().String()
 	s.greedy, s.bystander = s.open("a.read", "web.tunnel:host="+s.silent), s.open("a.read")
 	s.served()
 	return s
@@ -186,7 +191,7 @@ func TestWhatOneTaskHoldsOpenLeavesOthersServedAndIsGivenBack(t *testing.T) {
 
 // A form is read whole before it is decided on, at its client's pace.
 func TestStalledBodiesOfOneTaskTakeBoundedMemory(t *testing.T) {
-	const bodies, size = 40, 2 << 20
+	const bodies, size = 80, 2 << 20
 	s := newSiege(t)
 	before := s.level()
 	var sending sync.WaitGroup
@@ -250,7 +255,8 @@ func TestARevokedAgentInATightLoopFillsNothing(t *testing.T) {
 	allowance := 100 * uint64(time.Since(began).Seconds()+2)
 	must.Settle(t, time.Minute, func() string {
 		trace := got(s.Trace(t.Context(), zanjir.TraceQuery{Subject: s.greedy.TaskID}))
-		if listed, counted := trace.Tasks[0].Denied, trace.Grants[0].Unlisted; listed > allowance || listed+counted != clients*each {
+		counted := trace.Grants[0].Unlisted
+		if listed := trace.Tasks[0].Denied - counted; listed > allowance || listed+counted != clients*each {
 			return fmt.Sprintf("of %d refusals, %d are listed (at most %d may be) and %d counted", clients*each, listed, allowance, counted)
 		}
 		return ""

@@ -72,7 +72,7 @@ func HandleRaw[In, Out any](a *API, r Route, handle func(context.Context, identi
 		Method: method, Path: path, OperationID: r.ID, Summary: r.Summary, DefaultStatus: r.Status,
 		// huma refuses a body that reaches its limit.
 		MaxBodyBytes: maxBody + 1,
-		Middlewares:  huma.Middlewares{a.authenticate(r.Access)},
+		Middlewares:  huma.Middlewares{a.authenticate(r.Access), a.account(r.ID)},
 		Responses: map[string]*huma.Response{"default": {Description: "A refusal", Content: map[string]*huma.MediaType{
 			problem.ContentType: {Schema: a.huma.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[Error](), true, "")},
 		}}},

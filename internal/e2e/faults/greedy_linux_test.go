@@ -1,0 +1,166 @@
+package faults
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
+)
+
+var full = flag.Bool("full", false, "hold the limits on time and memory, which need an idle machine and no race detector")
+
+// besiegeSmall gives the server so many file descriptors.
+func besiegeSmall(t *testing.T, descriptors int) *siege {
+	return besiege(t, testenv.Program(t, "sh"), "-c", fmt.Sprintf(`ulimit -n %d && exec "$0"`, descriptors))
+}
+
+// crowd opens as many hanging requests of the greedy task, and twice as many connections that say nothing.
+func (s *siege) crowd(requests int) {
+	for range requests {
+		s.hold("GET /s/a/x HTTP/1.1\r\n\r\n")
+	}
+	must.Eventually(s.t, "the task to be refused", func() bool {
+		return s.get(s.greedy.Token, "a/quick") == "429 rate_limited"
+	})
+	for range 2 * requests {
+		conn := got(net.Dial("tcp", strings.TrimPrefix(s.URL, "http://")))
+		s.t.Cleanup(func() { _ = conn.Close() })
+	}
+}
+
+// revokeAfresh returns how long a revocation takes on a new connection.
+func (s *siege) revokeAfresh(subject string) time.Duration {
+	s.HTTP.CloseIdleConnections()
+	began := time.Now()
+	got(s.Revoke(s.t.Context(), zanjir.RevokeRequest{Subject: subject, Reason: "test"}))
+	return time.Since(began)
+}
+
+func TestNeitherATaskNorStrangersCanTakeAllDescriptors(t *testing.T) {
+	t.Parallel()
+	s := besiegeSmall(t, 512)
+	s.crowd(300)
+	s.HTTP.CloseIdleConnections()
+	s.served()
+	s.revokeAfresh(s.greedy.TaskID)
+}
+
+func TestADeadTokenIsRefusedBeforeItsBodyIsRead(t *testing.T) {
+	s := newSiege(t)
+	s.revokeAfresh(s.greedy.TaskID)
+	before := s.level()
+	for _, body := range []string{strings.Repeat("x", 8<<20), string(compressed(16<<20 - 100))} {
+		for range 10 {
+			conn := s.hold(formHead("quick-form", body, len(body)+1))
+			go func() { _, _ = io.WriteString(conn, body) }()
+			if answer := got(io.ReadAll(io.LimitReader(conn, 12))); string(answer) != "HTTP/1.1 403" {
+				t.Fatalf("it gets %q", answer)
+			}
+		}
+	}
+	if held := s.level(); held.MiB > before.MiB+8 {
+		t.Errorf("the server went from %+v to %+v", before, held)
+	}
+}
+
+func compressed(size int) []byte {
+	var b bytes.Buffer
+	z := gzip.NewWriter(&b)
+	got(z.Write(append([]byte("pad="), bytes.Repeat([]byte("x"), size)...)))
+	_ = z.Close()
+	return b.Bytes()
+}
+
+func isGzip(body string) bool { return strings.HasPrefix(body, "\x1f\x8b") }
+
+func formHead(path, body string, length int) string {
+	head := fmt.Sprintf("POST /s/a/%s HTTP/1.1\r\nContent-Type: application/x-www-form-urlencoded\r\nContent-Length: %d\r\n", path, length)
+	if isGzip(body) {
+		head += "Content-Encoding: gzip\r\n"
+	}
+	return head + "\r\n"
+}
+
+// flood has clients post a form again and again, until ctx ends.
+func (s *siege) flood(ctx context.Context, running *sync.WaitGroup, clients int, token, path, body string) {
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: clients}}
+	for range clients {
+		running.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
+				r := got(http.NewRequestWithContext(ctx, "POST", s.URL+"/s/a/"+path, strings.NewReader(body)))
+				r.Header = http.Header{"Zanjir-Token": {token}, "Content-Type": {"application/x-www-form-urlencoded"}}
+				if isGzip(body) {
+					r.Header.Set("Content-Encoding", "gzip")
+				}
+				if resp, err := client.Do(r); err == nil {
+					_ = resp.Body.Close()
+				}
+			}
+		})
+	}
+}
+
+func (p *process) peakMB() (mb int) {
+	_, line, _ := strings.Cut(string(got(os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid)))), "VmHWM:")
+	got(fmt.Sscan(line, &mb))
+	return mb / 1000
+}
+
+func TestAnOrdinaryTaskBesideEveryGreedyLoad(t *testing.T) {
+	if !*full {
+		t.Skip("it measures time and memory, so it runs only with -full")
+	}
+	s := besiegeSmall(t, 4096)
+	var permissions, values []string
+	for i := range 1024 {
+		permissions = append(permissions, fmt.Sprintf("a.read:to=*@h%d.example", i))
+		values = append(values, fmt.Sprintf("to=a@h%d.example", i))
+	}
+	costly, bulky, dead := s.open(permissions...), s.open("a.read"), s.open("a.read:to=a")
+	s.revokeAfresh(dead.TaskID)
+	s.crowd(2150)
+
+	ctx, stop := context.WithTimeout(t.Context(), 10*time.Second)
+	defer stop()
+	var running sync.WaitGroup
+	expanding := string(compressed(16<<20 - 100))
+	s.flood(ctx, &running, 8, costly.Token, "quick-form", strings.Join(values, "&"))
+	s.flood(ctx, &running, 40, bulky.Token, "quick-form", expanding)
+	s.flood(ctx, &running, 80, bulky.Token, "form", "pad="+strings.Repeat("x", 16<<20-100))
+	s.flood(ctx, &running, 200, dead.Token, "quick-form", expanding)
+	s.flood(ctx, &running, 8, dead.Token, "quick-form", strings.Repeat("&to="+strings.Repeat("x", 900), 32))
+
+	var took []time.Duration
+	var revoking time.Duration
+	for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+		began := time.Now()
+		if answer := s.get(s.bystander.Token, "a/quick"); answer != "200" {
+			t.Errorf("the ordinary task gets %s", answer)
+		}
+		took = append(took, time.Since(began))
+		if deadline, _ := ctx.Deadline(); revoking == 0 && time.Until(deadline) < 2*time.Second {
+			revoking = s.revokeAfresh(s.greedy.TaskID)
+		}
+	}
+	running.Wait()
+	slices.Sort(took)
+	p99, peak := took[len(took)*99/100], s.peakMB()
+	t.Logf("%d ordinary requests with a p99 of %s, a revocation in %s, and a peak of %d MB", len(took), p99, revoking, peak)
+	if p99 > 250*time.Millisecond || revoking == 0 || revoking > time.Second || peak > 500 {
+		t.Error("the limits are 250 ms, 1 s and 500 MB")
+	}
+}

@@ -1,0 +1,74 @@
+package quota
+
+import (
+	"bytes"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/zanjir/zanjir/internal/refusal"
+)
+
+func newNode(log *bytes.Buffer, patience time.Duration) *Node {
+	return New(Options{
+		Limits:      func() Limits { return Limits{Connections: 1000, Memory: 100} },
+		Descriptors: 1000, Patience: patience, Log: slog.New(slog.NewTextHandler(log, nil)),
+	})
+}
+
+func TestEachGreedyOwnerLeavesHalfAndTheReserveIsUntouched(t *testing.T) {
+	var log bytes.Buffer
+	n := newNode(&log, 0)
+	var claims []*Claim
+	for _, want := range []struct {
+		owner string
+		count int
+	}{{"first", 150}, {"second", 75}, {"third", 37}} {
+		before := len(claims)
+		for range 400 {
+			if c, why := n.Admit(t.Context(), want.owner); why == nil {
+				claims = append(claims, c)
+			}
+		}
+		if got := len(claims) - before; got != want.count || strings.Count(log.String(), want.owner) != 1 {
+			t.Errorf("%s got %d, want %d and one line in the log:\n%s", want.owner, got, want.count, &log)
+		}
+	}
+	if _, why := n.AdmitEnding(t.Context(), "first"); why != nil {
+		t.Errorf("a revocation is refused: %v", why)
+	}
+	for _, c := range claims {
+		c.Release()
+		c.Release()
+	}
+	if n.connections.used != 0 || len(n.connections.byOwner) != 0 {
+		t.Errorf("still held: %+v", n.connections)
+	}
+}
+
+func TestABodyWaitsForMemoryAndIsThenRefusedByName(t *testing.T) {
+	n := newNode(&bytes.Buffer{}, time.Millisecond)
+	claim := func(owner string) *Claim {
+		c, _ := n.Admit(t.Context(), owner)
+		return c
+	}
+	first, second := claim("greedy"), claim("greedy")
+	if first.Grow(60, nil) != nil || first.Grow(150, nil) != nil {
+		t.Fatal("one body alone is refused")
+	}
+	if why := second.Grow(1, nil); why == nil || why.Code != refusal.RateLimited || !strings.Contains(why.Detail, "limits.memory") {
+		t.Errorf("past the limit: %v", why)
+	}
+	if why := claim("other").Grow(100, nil); why != nil {
+		t.Errorf("another task: %v", why)
+	}
+
+	n.options.Patience = time.Minute
+	grown := make(chan *refusal.Error)
+	go func() { grown <- second.Grow(50, nil) }()
+	first.Shrink(50)
+	if why := <-grown; why != nil || n.memory.byOwner["greedy"] != 100 {
+		t.Errorf("once there is room: %v, with %v held", why, n.memory.byOwner)
+	}
+}
