@@ -72,8 +72,9 @@ func TestAGrantThatWasNotConfinedIsMarked(t *testing.T) {
 	w := start(t)
 	w.zanjir(t, "run", "--confine=false", "--allow", "api.read", "--", "fetch", "GET", "https://api.test/a/b")
 	task := decode[struct{ Tasks []struct{ ID string } }](t, w.zanjir(t, "tasks", "--json")).Tasks[0].ID
-	w.write(t, "bundle", w.zanjir(t, "evidence", task))
-	for _, args := range [][]string{{"trace", task}, {"why", "api.test"}, {"verify", "bundle"}} {
+	w.zanjir(t, "evidence", task, "--output", "bundle")
+	w.write(t, "keys", w.zanjir(t, "pubkey"))
+	for _, args := range [][]string{{"trace", task}, {"why", "api.test"}, {"verify", "bundle", "--pubkey", "keys"}} {
 		if out, _ := w.command(t, args...).CombinedOutput(); !strings.Contains(strings.ToLower(string(out)), "not confined") {
 			t.Errorf("%s says:\n%s", args[0], out)
 		}
