@@ -126,6 +126,16 @@ func TestTheVerdictListsWhatWasNotCompared(t *testing.T) {
 	}
 }
 
+func TestAnUnsignedReceiptForAnotherPathIsPointedOut(t *testing.T) {
+	h, r := exchange(false)
+	for path, want := range map[string]bool{"/team": false, "/other": true} {
+		logged := fmt.Sprintf("GET %s?%s HTTP/1.1\n%s: %s\n", path, sentQuery, attest.Attribution, r.Header.Get(attest.Attribution))
+		if v, err := dispute(h, logged); err != nil || strings.Contains(v.String(), "path is not the recorded one") != want {
+			t.Errorf("%s: %v, %v", path, v, err)
+		}
+	}
+}
+
 // logLines returns the request of exchange as several logs write it, by whether they keep enough to check its signature.
 func logLines() (whole, partial map[string]string) {
 	_, r := exchange(false)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/attest"
 )
 
 // A receiptCheck holds a bundle to a receipt, if there is one.
@@ -88,6 +89,10 @@ func (r *receiptCheck) check(s *signed, state *task.State, v *Verdict) error {
 	if !r.Signed {
 		v.Notes = append(v.Notes,
 			"The receipt is unsigned: its position and hash match, but it does not show that the gateway sent it.")
+		if r.target != "" && !tool && attest.Path(r.target) != a.Path {
+			v.note("Your request's path is not the recorded one. A service's upstream setting does that, and so does " +
+				"a credential in the path, or a change to the request.")
+		}
 	} else if !tool && (r.Authority != a.Target || r.Path != a.Path) {
 		v.note("The gateway sent that request to %s%s, which is not the recorded "+
 			"address. A service's upstream setting does that, and so does a credential in the path.", r.Authority, sentPath)

@@ -165,7 +165,7 @@ func (a *Authority) Block(ctx context.Context, c identity.Caller, r zanjir.Block
 			system.Confirm()
 			return nil
 		}
-		if err := admitBlock(c, all, system.Now); err != nil {
+		if err := admitBlock(c, all); err != nil {
 			return err
 		}
 		b.Time = system.Now
@@ -185,18 +185,20 @@ func repeats(old, b task.Blocked) bool {
 	return old == b
 }
 
-func admitBlock(c identity.Caller, all task.Blocks, now task.Time) error {
+// admitBlock counts lapsed blocks too, since decisions pass over them for as long as they are kept.
+func admitBlock(c identity.Caller, all task.Blocks) error {
 	if c.Is(identity.Responder) {
 		return nil
 	}
 	made := 0
 	for b := range all.All() {
-		if b.By == c.Name() && b.InForce(now) {
+		if b.By == c.Name() {
 			made++
 		}
 	}
 	if made >= memberBlocks {
-		return refusal.New(refusal.TooLarge, "a member is limited to %d blocks: lift some with `zanjir unblock`", memberBlocks)
+		return refusal.New(refusal.TooLarge,
+			"a member is limited to %d blocks, with those that lapsed in the last day: lift some with `zanjir unblock`", memberBlocks)
 	}
 	return nil
 }

@@ -100,6 +100,11 @@ func (a *Authority) blockedHosts(text string) (string, error) {
 	if address, err := netip.ParseAddr(text); err == nil && address.Is6() {
 		text = "[" + text + "]"
 	}
+	if _, err := netip.ParsePrefix(text); err == nil {
+		return refuse("is a range, and a block covers what requests name", "each host that `zanjir hosts` lists")
+	}
+	// Reports and alerts write a host so that it is no link.
+	text = strings.ReplaceAll(text, "[.]", ".")
 	name, wild := strings.CutPrefix(text, "*.")
 	if strings.Contains(name, "/") {
 		if u, err := url.Parse("//" + name[strings.Index(name, "://")+1:]); err == nil {
@@ -108,7 +113,7 @@ func (a *Authority) blockedHosts(text string) (string, error) {
 		return refuse("has a scheme or a path, and a block covers a whole host", name)
 	}
 	if strings.Contains(name, "*") {
-		return refuse("has a * that is not a whole first label", "it like *."+strings.Trim(name, "*."))
+		return refuse("has a * that is not a whole first label", "it like *."+strings.Trim(strings.ReplaceAll(name, "*", ""), "."))
 	}
 	host, port := task.SplitTarget(name)
 	canonical, err := catalog.Target("https", name)

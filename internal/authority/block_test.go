@@ -150,6 +150,7 @@ func TestABlockThatCouldNeverMatchIsRefusedWithTheNearestForm(t *testing.T) {
 		{Subject: "a"}: "its host, a.test", {Subject: "tsk_abc"}: "not a whole id", {Subject: "user:nobody"}: "the nearest is user:",
 		{Subject: "tsk_aaaaaaaaaaaaaaaa"}: "no task", {Credential: "b-tokn"}: "the nearest is b-token", {}: "give either",
 		{Subject: "a.test", Credential: "b-token"}: "give either", {Subject: "a.test", TTL: "soon"}: "length of time", {Subject: "a b.test"}: "not a host",
+		{Subject: "10.0.0.0/8"}: "is a range", {Subject: "a*.test"}: "like *.a.test", {Subject: "a[.]test/x"}: "write a.test",
 	} {
 		r.Reason = "a test"
 		if _, err := s.Owner.Block(t.Context(), r); err == nil || !strings.Contains(err.Error(), want) {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -50,13 +51,17 @@ streams are cut. Agents are told the reason. Unlike "zanjir revoke", it ends not
 		if b.Preview != nil {
 			return printPreview(b)
 		}
-		return printf("blocked %s, until %s: `zanjir unblock %s` lifts it", taskview.Covered(*b), blockEnd(*b), b.ID)
+		if _, err := netip.ParseAddr(r.Subject); err == nil {
+			notice("this covers requests that name the address: block the hosts that `zanjir why %s` lists too", r.Subject)
+		}
+		return printf("blocked %s, until %s: `zanjir unblock %s` lifts it",
+			taskview.Covered(*b), blockEnd(*b, "lifted"), b.ID)
 	})
 }
 
-func blockEnd(b zanjir.Block) string {
+func blockEnd(b zanjir.Block, never string) string {
 	if b.ExpiresAt.IsZero() {
-		return "lifted"
+		return never
 	}
 	return render.Time(b.ExpiresAt)
 }
@@ -91,7 +96,7 @@ func blocksCommand() *cobra.Command {
 		}
 		t := table("BLOCK", "SINCE", "UNTIL", "BY", "HOLDS BACK", "REASON")
 		for _, b := range all.Blocks {
-			t.Row(b.ID, render.Time(b.CreatedAt), blockEnd(b), b.By, taskview.Covered(b), b.Reason)
+			t.Row(b.ID, render.Time(b.CreatedAt), blockEnd(b, "-"), b.By, taskview.Covered(b), b.Reason)
 		}
 		return t.Flush()
 	})
@@ -100,7 +105,19 @@ func blocksCommand() *cobra.Command {
 func unblockCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "unblock ID", Short: "Lift a block", Example: "  zanjir unblock blk_…", Args: takes("ID")}
 	return answers(cmd, existingHome, func(ctx context.Context, c *zanjir.Client, args []string) (*zanjir.Block, error) {
-		return c.Unblock(ctx, args[0])
+		lifted, err := c.Unblock(ctx, args[0])
+		if err != nil {
+			return nil, err
+		}
+		// The block is lifted, whether or not the others can be listed.
+		if all, err := c.Blocks(ctx); err == nil {
+			for _, b := range all.Blocks {
+				if b.Subject == lifted.Subject && b.Credential == lifted.Credential {
+					notice("%s still holds back %s", b.ID, taskview.Covered(b))
+				}
+			}
+		}
+		return lifted, nil
 	}, func(b *zanjir.Block) error {
 		return printf("lifted %s, which held back %s", b.ID, taskview.Covered(*b))
 	})

@@ -50,7 +50,8 @@ func TestMessagesPassUnchanged(t *testing.T) {
 		got.Del("Signature")
 		equal(t, "request headers", fmt.Sprint(got), fmt.Sprint(sent))
 		o := f.outcome(a.Response)
-		equal(t, "outcome", *o, zanjir.Outcome{Status: 302, Sent: 4, Received: 6, MS: o.MS})
+		equal(t, "outcome", *o, zanjir.Outcome{Status: 302, Sent: 4, Received: 6, MS: o.MS, Local: o.Local, Remote: o.Remote})
+		equal(t, "both ends are on loopback", strings.Count(o.Local+o.Remote, "127.0.0.1:"), 2)
 		a.Header.Del("Zanjir-Action")
 		equal(t, "answer", fmt.Sprint(a.StatusCode, a.Header, a.text), fmt.Sprint(302, returned, "<p>\n\x00\xff"))
 

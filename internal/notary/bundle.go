@@ -158,6 +158,7 @@ func (b *Bundle) each(ctx context.Context, visit func(link) error) error {
 // survey finds damage before anything is signed, and settles what is withheld.
 func (b *Bundle) survey(ctx context.Context) error {
 	var shown uint64
+	var otherPort string
 	err := b.each(ctx, func(l link) error {
 		// An entry that only a newer version can show is found here too.
 		e, err := l.raw.Decode()
@@ -171,6 +172,8 @@ func (b *Bundle) survey(ctx context.Context) error {
 				b.shown[e.Seq] = true
 				b.shown[body.Approval] = true
 				shown++
+			} else if host, _ := task.SplitTarget(body.Target); host == b.Target {
+				otherPort = body.Target
 			}
 		case *task.Asked:
 			if body.Target == b.Target {
@@ -183,6 +186,10 @@ func (b *Bundle) survey(ctx context.Context) error {
 		}
 		return nil
 	})
+	if err == nil && shown == 0 && otherPort != "" {
+		return refusal.New(refusal.InvalidRequest,
+			"a bundle is for one port, and this task reached %s only on another: give the target as %s", b.Target, otherPort)
+	}
 	delete(b.shown, 0)
 	b.Withheld.Actions -= shown
 	b.Withheld.Others -= uint64(len(b.shown)) - shown

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -161,6 +162,20 @@ func TestTheLogIsSealedUnasked(t *testing.T) {
 	w.Restart()
 	if must.Get(w.Node.Store().Mark(t.Context(), id)).Seq == 0 {
 		t.Error("closing left a head unsealed")
+	}
+}
+
+func TestATargetReachedOnlyOnAnotherPortIsRefused(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	root := w.Open()
+	resp := must.Get((&http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(&url.URL{
+		Scheme: "http", User: url.UserPassword("zanjir", root.Token), Host: strings.TrimPrefix(w.Owner.URL, "http://"),
+	})}}).Get("http://other.example:8080/"))
+	resp.Body.Close()
+	_, err := w.Owner.Evidence(t.Context(), zanjir.EvidenceQuery{Task: root.TaskID, Target: "other.example"})
+	if err == nil || !strings.Contains(err.Error(), "give the target as other.example:8080") {
+		t.Errorf("got %v after %s", err, resp.Status)
 	}
 }
 

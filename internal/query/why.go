@@ -59,7 +59,8 @@ func (r *Reader) readWhyQuery(ctx context.Context, c identity.Caller, q zanjir.W
 	_, _, _, isID := task.ParseAny(target, task.TaskPrefix, task.GrantPrefix, task.StepPrefix)
 	if isID || target == "" && strings.TrimSpace(q.Credential) == "" {
 		return nil, refusal.New(refusal.InvalidRequest,
-			"why takes a host, a URL, an address, a credential or an action's id: for a task, grant or step, use `zanjir trace`")
+			"why takes a credential or a target, which is a host, a URL, an address or an action's id: "+
+				"for a task, grant or step, use `zanjir trace`")
 	}
 	if strings.HasPrefix(target, string(task.ActionPrefix)) && !strings.Contains(target, ".") {
 		return nil, refusal.New(refusal.NotFound, "there is no action %.60q: check that the id is whole", target)

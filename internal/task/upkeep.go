@@ -11,6 +11,8 @@ type TaskPruned struct { //nolint:revive // It is the system's entry about a tas
 	// Summary is the Digest of the summary that stays.
 	Summary Hash   `json:"summary,omitzero"`
 	By      string `json:"by,omitempty"`
+	// Hosts is the digest of the records that stay of its hosts.
+	Hosts Hash `json:"hosts,omitzero"`
 }
 
 func (p *TaskPruned) fields(c *codec) {
@@ -19,6 +21,7 @@ func (p *TaskPruned) fields(c *codec) {
 	c.hash(3, &p.Head)
 	c.hash(4, &p.Summary)
 	c.text(5, &p.By)
+	c.hash(6, &p.Hosts)
 }
 
 // Kind implements Body.

@@ -131,13 +131,29 @@ func TestFindPagesThroughSegmentsWhileTheJournalIsCompacted(t *testing.T) {
 	}
 }
 
+// A slowClock is the database's too, since a node that alone is behind takes the database's time.
+type slowClock struct {
+	ledger.Cluster
+	behind time.Duration
+}
+
+func (c slowClock) Now() time.Time { return time.Now().Add(-c.behind) }
+
+type storeWithClock struct {
+	ledger.Store
+	clock slowClock
+}
+
+func (s storeWithClock) Cluster() ledger.Cluster { return s.clock }
+
 func TestFindSeesWhatASlowClockWroteLater(t *testing.T) {
 	t.Parallel()
 	url := pgtest.Database(t)
 	var opened []task.ID
 	for _, behind := range []time.Duration{time.Hour, 0, 3 * time.Hour, 2 * time.Hour} {
 		store := open(t, url)
-		l := ledger.New(store, ledger.Options{Now: func() time.Time { return time.Now().Add(-behind) }})
+		clock := slowClock{store.Cluster(), behind}
+		l := ledger.New(storeWithClock{store, clock}, ledger.Options{Now: clock.Now})
 		opened = append(opened, openTasks(t, l, 1)...)
 		must.Do(t, errors.Join(store.Compact(t.Context(), true), l.Close()))
 	}

@@ -3,12 +3,10 @@ package prune
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
-	"github.com/zanjir/zanjir/internal/task/view"
 )
 
 // Task replaces a task by its tombstone as part of tx, if it has ended and has
@@ -35,16 +33,16 @@ func Task(tx *ledger.Tx, id task.ID, archived task.Ref, by string) error {
 	if err != nil {
 		return err
 	}
+	hosts := hostsOf(w.State)
 	pruned := &task.TaskPruned{
-		Task: string(id), Entries: archived, Head: w.State.Head.Hash, Summary: summary.Digest(), By: by,
+		Task: string(id), Entries: archived, Head: w.State.Head.Hash,
+		Summary: summary.Digest(), Hosts: hosts.Digest(), By: by,
 	}
 	if err := system.Add(pruned); err != nil {
 		return err
 	}
-	// A question about a host must still find the task.
-	for _, host := range view.PrunedHosts(w.State) {
-		record, _ := json.Marshal(host) // It holds only text, numbers and times.
-		w.Put(view.PrunedHostsFolder+host.Target+"/"+host.TaskID, record)
+	for key, record := range hosts {
+		w.Put(key, record)
 	}
 	w.ReplaceByTombstone()
 	return nil

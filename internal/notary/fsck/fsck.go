@@ -51,6 +51,7 @@ type checker struct {
 	// unsealed are the heads that were past their leaves.
 	unsealed map[task.ID]task.Head
 	prunings *prune.Index
+	hosts    map[task.ID]prune.Hosts
 	samples  map[ledger.RunFilter][]sample
 }
 
@@ -81,6 +82,7 @@ func Run(ctx context.Context, store ledger.Store, o Options) (*zanjir.FsckReport
 		return &c.report, ctx.Err()
 	}
 	c.system()
+	c.note("the hosts of pruned tasks", c.readHosts())
 	c.tasks()
 	c.indexes()
 	if c.newer != nil && len(c.report.Problems) == 0 {

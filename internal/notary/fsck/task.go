@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
+	"github.com/zanjir/zanjir/internal/ledger/prune"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
@@ -49,6 +52,9 @@ func (c *checker) tombstone(listed task.Summary) error {
 		return nil // It was pruned during this check, perhaps after more entries.
 	}
 	c.report.Pruned++
+	if c.hosts[listed.ID].Digest() != entry.Hosts {
+		return errors.New("the hosts that are kept of it are not those that it had when it was pruned")
+	}
 	head, err := c.head(id)
 	archived := task.Head{Seq: entry.Entries, Hash: entry.Head}
 	if err != nil || head != archived || sealed.last != archived {
@@ -60,6 +66,20 @@ func (c *checker) tombstone(listed task.Summary) error {
 		return cmp.Or(err, fmt.Errorf("it was pruned, and yet has entries %d to %d", run.First, run.Last))
 	}
 	return c.mark(id, sealed)
+}
+
+// readHosts reads what is kept of pruned tasks' hosts, and fails on hosts of any other task.
+func (c *checker) readHosts() (err error) {
+	c.hosts, err = prune.StoredHosts(c.ctx, c.ledger)
+	if err != nil {
+		return err
+	}
+	for _, id := range slices.Sorted(maps.Keys(c.hosts)) {
+		if pruned, err := c.prunings.Of(c.ctx, id); pruned == nil {
+			return cmp.Or(err, fmt.Errorf("%.60q has some, and was never pruned", id))
+		}
+	}
+	return nil
 }
 
 // unlessPruned excuses entries that went missing because the task was pruned during this check.

@@ -17,7 +17,19 @@ import (
 // zoneName is a zone's abbreviation, such as PST, at the end of a time or before its year.
 var zoneName = regexp.MustCompile(`:\d\d +([A-Z]{3,5})( \d{4})?$`)
 
-// Parse reads an age, or a time or a date as logs write them. Without a zone, it is in UTC.
+var timesOfDay = []string{"15:04", "15:04:05", "15:04Z07:00", "15:04:05Z07:00", "15:04 -0700", "15:04 UTC", "3:04PM", "3:04 PM"}
+
+// latest returns the last time, up to now, at which a clock showed a time of day.
+func latest(clock, now time.Time) time.Time {
+	year, month, day := now.In(clock.Location()).Date()
+	t := time.Date(year, month, day, clock.Hour(), clock.Minute(), clock.Second(), clock.Nanosecond(), clock.Location())
+	if t.After(now) {
+		return t.AddDate(0, 0, -1)
+	}
+	return t
+}
+
+// Parse reads an age, a time of day, or a time or a date as logs write them. Without a zone, it is in UTC.
 func Parse(text string, now time.Time) (time.Time, error) {
 	text = strings.Trim(text, " \t\r\n[]")
 	if age, err := timespan.Parse(strings.TrimSuffix(text, " ago")); err == nil {
@@ -27,6 +39,11 @@ func Parse(text string, now time.Time) (time.Time, error) {
 	// Such names are ambiguous, and the library would take one that it does not know for UTC.
 	if zone := zoneName.FindStringSubmatch(text); zone != nil && zone[1] != "UTC" && zone[1] != "GMT" {
 		return time.Time{}, fmt.Errorf("the zone %s is ambiguous: write its offset, like -0800", zone[1])
+	}
+	for _, layout := range timesOfDay {
+		if clock, err := time.Parse(layout, text); err == nil {
+			return latest(clock, now), nil
+		}
 	}
 	t, err := dateparse.ParseStrict(text)
 	if errors.Is(err, dateparse.ErrAmbiguousMMDD) {

@@ -20,9 +20,21 @@ func TestTimesAreReadAsLogsWriteThem(t *testing.T) {
 			t.Errorf("%q is read as %v, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"", "yesterday", "14:05", "03/01/2026", "2026-03-01 14:05:00 NZDT", "2026-03-01 14:05 NZDT", "2026-13-01", "90", "-1h"} {
+	for _, text := range []string{"", "yesterday", "24:05", "03/01/2026", "2026-03-01 14:05:00 NZDT", "2026-03-01 14:05 NZDT", "2026-13-01", "90", "-1h"} {
 		if got, err := Parse(text, now); err == nil {
 			t.Errorf("%q is read as %v", text, got)
+		}
+	}
+}
+
+func TestATimeOfDayIsItsLatestPast(t *testing.T) {
+	now := time.Date(2026, 3, 1, 15, 0, 0, 0, time.UTC)
+	for text, ago := range map[string]time.Duration{
+		"14:05": 55 * time.Minute, "14:05:00": 55 * time.Minute, "2:05pm": 55 * time.Minute, "15:05+01:00": 55 * time.Minute,
+		"15:00": 0, "16:00": 23 * time.Hour, "01:00+11:00": time.Hour,
+	} {
+		if got, err := Parse(text, now); err != nil || now.Sub(got) != ago {
+			t.Errorf("%q is read as %v, %v", text, got, err)
 		}
 	}
 }
