@@ -15,7 +15,7 @@ var (
 		`(^|_)(KEYS?|PASS|AUTH|AUTHORIZATION|CREDENTIALS?|CREDS|PAT|JWT|BEARER|COOKIE|DSN|WEBHOOK)|_PWD|^(BW|OP)_SESSION)` +
 		`($|_|\d)`)
 	// harmlessName matches those that only look like one.
-	harmlessName = regexp.MustCompile(`^(SSH_AUTH_SOCK|GIT_CONFIG_KEY_\d+|ZANJIR_.*)$`)
+	harmlessName = regexp.MustCompile(`^(SSH_AUTH_SOCK|GIT_CONFIG_KEY_\d+|ZANJIR_(KEY|TOKEN|MASTER_KEY_FILE))$`)
 	// credentialValue matches a password in a URL or a connection string, a header, and a private key.
 	credentialValue = regexp.MustCompile(`(?i)://[^/@\s:]*:[^/@\s]+@|\b(password|pwd|accountkey)=[^;&\s]|` +
 		`\bauthorization: *\S|PRIVATE KEY-----`)

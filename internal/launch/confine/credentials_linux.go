@@ -2,6 +2,7 @@ package confine
 
 import (
 	"bytes"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -61,6 +62,11 @@ var secretSettings = []*regexp.Regexp{
 	regexp.MustCompile(`(?im)^()[^=\n<\[]*(?:_auth|AuthIdent|token|password|secret|api_?key)"?[ \t]*[=: ].*`),
 	regexp.MustCompile(`(?im)^()[^\n<]*authorization:.*`),
 	regexp.MustCompile(`(https?://)[^/@\s]+@`),
+	// Maven's headers, Bundler's logins, curl's, and Gradle's keys.
+	regexp.MustCompile(`(?i)(<name>[^<]*(?:token|authorization|key)</name>\s*<value>)[^<]+`),
+	regexp.MustCompile(`(?m)^()BUNDLE_\w+__[A-Z]+: *"?[^\s"/:]+(?::[^\s/]\S*|\w{19}\S*).*`),
+	regexp.MustCompile(`(?m)^()[ \t]*(?:-u|-U|(?:--)?(?:proxy-)?user|(?:--)?oauth2-bearer)[ \t=:]+"?\S+:\S.*`),
+	regexp.MustCompile(`(?m)^()[\w.]*(?:\.key|[a-z]Key)=.*`),
 }
 
 func withoutSecrets(content []byte) []byte {
@@ -68,6 +74,16 @@ func withoutSecrets(content []byte) []byte {
 		content = secret.ReplaceAll(content, []byte("$1"))
 	}
 	return content
+}
+
+// exportedSecret matches a line that only sets a credential's variable to a literal value.
+var exportedSecret = regexp.MustCompile(`(?m)^([ \t]*)(?:export[ \t]+)?` +
+	`(?:\w*_)?(?:TOKEN|SECRET|PASSWORD|PASSPHRASE|KEY|APIKEY|PAT)(?:_ID)?=` +
+	`(?:"[^"$\n\x60\\]+"|'[^'\n]+'|[\w+/=.:@-]+)[ \t]*(?:#.*)?\r?$`)
+
+// withoutExportedSecrets puts the command that does nothing in their place, so that no block is left empty.
+func withoutExportedSecrets(script []byte) []byte {
+	return exportedSecret.ReplaceAll(script, []byte("$1:"))
 }
 
 // expand returns the paths that a name in one of the lists stands for.
@@ -126,14 +142,19 @@ func (v *view) hideCredentials() error {
 		}
 	}
 	v.keepPublicKeys()
-	for _, name := range settings {
-		for _, path := range v.expand(name) {
-			content, _ := os.ReadFile(path) // Most users have few of these.
-			if rest := withoutSecrets(content); !bytes.Equal(rest, content) {
-				hide(path, append(rest, '\n'))
+	clean := func(names []string, without func([]byte) []byte) {
+		for _, name := range names {
+			for _, path := range v.expand(name) {
+				content := []byte(readSmall(path))
+				if rest := without(content); !bytes.Equal(rest, content) {
+					hide(path, append(rest, '\n'))
+				}
 			}
 		}
 	}
+	clean(slices.Concat(settings, v.included(v.usersGitConfigs()...)), withoutSecrets)
+	// A shell would give back the variables that were withheld.
+	clean(slices.Sorted(maps.Keys(startupFiles)), withoutExportedSecrets)
 	return nil
 }
 

@@ -141,6 +141,11 @@ func TestSecretsAreTakenOutOfSettings(t *testing.T) {
 		"registry=https://a.test/\r\n//a.test/:_authToken=x\r\n":                 "registry=https://a.test/\r\n\n",
 		"npmAuthToken: x\nnodeLinker: pnp":                                       "\nnodeLinker: pnp",
 		"<server><id>a</id><password>x</password></server>":                      "<server><id>a</id><password></password></server>",
+		"<name>Private-Token</name><value>x</value>":                             "<name>Private-Token</name><value></value>",
+		"BUNDLE_GEMS__A__TEST: \"me:x\"\nBUNDLE_MIRROR__ALL: \"https://a.test\"": "\nBUNDLE_MIRROR__ALL: \"https://a.test\"",
+		"user = \"me:x\"\nuser-agent = mine":                                     "\nuser-agent = mine",
+		"gpr.key=x\nsigningKey=x\norg.gradle.daemon=true":                        "\n\norg.gradle.daemon=true",
+		"[user]\n\tsigningKey = ABC":                                             "[user]\n\tsigningKey = ABC",
 		"index-url = https://me:x@a.test/simple":                                 "index-url = https://a.test/simple",
 		"[http]\n\textraHeader = Authorization: Basic x\n[user]\n\temail = a@b":  "[http]\n\n[user]\n\temail = a@b",
 		"[url \"https://x@a.test/\"]\n\tinsteadOf = ssh://git@a.test/\n[github]": "[url \"https://a.test/\"]\n\tinsteadOf = ssh://git@a.test/\n[github]",
@@ -297,5 +302,57 @@ func TestTheProgramItselfCannotBeReplaced(t *testing.T) {
 		must.Do(s.T, os.Chmod(s.path("bin/zanjir"), 0o700))
 		args := s.confined("sh", "-c", tryEach("rm bin/zanjir", "mv work/file bin/zanjir", "mv bin old", "touch bin/other"))
 		s.wantOutput(s.run(slices.Concat([]string{"sh", "-c", `until bin/zanjir try 2>/dev/null; do :; done; bin/zanjir "$@"`, "-"}, args[1:])), "touch bin/other\n")
+	})
+}
+
+func TestSecretsInStartupFilesAndGitsIncludesAreHidden(t *testing.T) {
+	eachUser(t, func(s site) {
+		s.write("~/.bashrc", "if true; then\n  export GITHUB_TOKEN=planted\nfi\nexport A_API_KEY='planted' # mine\nexport EDITOR=vi\n")
+		s.write("~/.gitconfig", "[include]\n\tpath = ~/.work-git\n")
+		s.write("~/.work-git", "[http]\n\textraHeader = Authorization: Bearer planted\n")
+		s.wantOutput(s.shell("grep -rs planted ~/.bashrc ~/.work-git; . ~/.bashrc; echo $EDITOR"), "vi\n")
+	})
+}
+
+func TestGitsSettingsAreFollowedWhereverTheyAre(t *testing.T) {
+	eachUser(t, func(s site) {
+		s.makeRepository()
+		fromHome := "~/" + must.Get(filepath.Rel(s.path("~/"), s.path(".")))
+		s.write("~/.config/git/config", "[core]\nhooksPath = global\n[include]\npath = "+fromHome+"/outer\n")
+		s.write("outer", "[include]\npath = inner\n")
+		s.write("inner", "[core]\nhooksPath = "+fromHome+"/included\n")
+		s.wantOutput(s.shell(tryEach("mkdir -p global; echo x >global/pre-commit", "mkdir -p included; echo x >included/pre-commit",
+			"echo x >>outer", "echo x >>inner", "ls -d ./~")), "")
+	})
+}
+
+func TestTheRunThatMadeARepositoryLeavesAnotherRunsGuard(t *testing.T) {
+	eachUser(t, func(s site) {
+		testenv.Program(s.T, "git")
+		_, first := s.start(s.confined("sh", "-c", "git init -qb main; echo ready; read go"))
+		_, second := s.start(s.confined("sh", "-c", "echo ready; read go; "+tryEach("echo /nowhere >.git/commondir")))
+		s.wantOutput(first(), "")
+		s.wantOutput(second(), "")
+	})
+}
+
+func TestTheNextRunDisarmsWhatAKilledRunMade(t *testing.T) {
+	eachUser(t, func(s site) {
+		testenv.Program(s.T, "git")
+		launcher, finish := s.start(s.confined("sh", "-c", "git init -qb main; echo x >.git/hooks/pre-commit; echo ready; sleep 60"))
+		must.Do(s.T, launcher.Process.Kill())
+		finish()
+		if out := s.shell("true"); exists(s.path(".git/hooks/pre-commit")) {
+			s.Errorf("the hook stays: %s", out)
+		}
+	})
+}
+
+func TestALaterWriteDeepInTheLayerIsReportedToo(t *testing.T) {
+	eachUser(t, func(s site) {
+		s.shell("mkdir ~/new; echo 1 >~/new/a; touch -d yesterday ~/new/a ~/new")
+		if out := s.shell("echo 2 >>~/new/a"); !strings.Contains(out, "was written to the private layer") {
+			s.Errorf("a write was lost in silence: %s", out)
+		}
 	})
 }

@@ -1,18 +1,21 @@
 package confine
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
 // openRepository makes the git folder of the working folder real, where it lies
 // outside: above a subfolder, or in the main checkout of a worktree or a submodule.
 func (v *view) openRepository() error {
+	v.disarmAfterKilledRun()
 	if v.real(v.Folder) && !exists(filepath.Join(v.Folder, ".git")) {
-		v.atEnd = append(v.atEnd, func() []string { return disarm(filepath.Join(v.Folder, ".git")) })
+		if err := v.watchForNewRepository(); err != nil {
+			return err
+		}
 	}
 	// A repository of the whole home, or above it, is not this project's.
 	for top := v.Folder; top != "/" && !within(v.home, top); top = filepath.Dir(top) {
@@ -91,6 +94,36 @@ func gitSetting(config string, key *regexp.Regexp) (values []string) {
 	return values
 }
 
+// gitPath returns the real path of a name in git's configuration.
+func (v *view) gitPath(folder, name string) string {
+	if rest, ok := strings.CutPrefix(name, "~/"); ok {
+		return from(v.home, rest)
+	}
+	return from(folder, name)
+}
+
+// usersGitConfigs returns the files that configure git in every repository.
+func (v *view) usersGitConfigs() (files []string) {
+	for _, name := range []string{".gitconfig", ".config/git/config", "$GIT_CONFIG_GLOBAL", "/etc/gitconfig"} {
+		files = append(files, v.expand(name)...)
+	}
+	return files
+}
+
+// included returns the files that some configurations include, at any depth and on any condition.
+func (v *view) included(configs ...string) []string {
+	const most = 100
+	all := slices.Clone(configs)
+	for i := 0; i < len(all) && len(all) < most; i++ {
+		for _, name := range gitSetting(all[i], includeSetting) {
+			if file := v.gitPath(filepath.Dir(all[i]), name); !slices.Contains(all, file) {
+				all = append(all, file)
+			}
+		}
+	}
+	return all[len(configs):]
+}
+
 // protectCheckout protects whatever tells git what to run in a checkout.
 func (v *view) protectCheckout(top string) error {
 	name := filepath.Join(top, ".git")
@@ -105,9 +138,18 @@ func (v *view) protectCheckout(top string) error {
 	if dir == "" {
 		return nil
 	}
-	for _, config := range append(v.expand(".gitconfig"), filepath.Join(dir, "config")) {
+	users := v.usersGitConfigs()
+	for _, file := range v.included(users...) {
+		if v.real(file) {
+			if err := v.reserve(file, placeholderText); err != nil {
+				return err
+			}
+		}
+	}
+	configs := append(users, filepath.Join(dir, "config"))
+	for _, config := range append(configs, v.included(configs...)...) {
 		for _, hooks := range gitSetting(config, hooksSetting) {
-			if err := v.reserve(from(top, hooks), ""); err != nil {
+			if err := v.reserve(v.gitPath(top, hooks), ""); err != nil {
 				return err
 			}
 		}
@@ -131,8 +173,8 @@ func (v *view) protectGitFolder(dir string) error {
 			return err
 		}
 	}
-	for _, included := range gitSetting(config, includeSetting) {
-		if err := v.reserve(from(dir, included), placeholderText); err != nil {
+	for _, file := range v.included(config) {
+		if err := v.reserve(file, placeholderText); err != nil {
 			return err
 		}
 	}
@@ -182,52 +224,4 @@ func (v *view) protectSubmodules(folder string) error {
 		}
 	}
 	return nil
-}
-
-// harmless matches the lines of git's configuration that make it run nothing and read no other file.
-var harmless = regexp.MustCompile(`(?i)^\s*(?:[#;].*|\[(?:core|user|extensions|(?:remote|branch|submodule)(?: "[^"]*")?)\]|` +
-	`(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|objectformat|` +
-	`refstorage|name|email|url|fetch|remote|merge|rebase|active)\s*=[^\\]*)?\s*$`)
-
-// disarm switches off whatever git would run in a repository that the command made
-// in the working folder. A mount cannot protect that without making git init fail.
-func disarm(dir string) (notes []string) {
-	info, err := os.Lstat(dir)
-	if err != nil {
-		return nil
-	}
-	disable := func(path string) {
-		if exists(path) && removeAll(path+".disabled") == nil && os.Rename(path, path+".disabled") == nil {
-			notes = append(notes, fmt.Sprintf("git would obey %s, which is new, so it is now %[1]s.disabled", path))
-		}
-	}
-	if !info.IsDir() {
-		disable(dir)
-		return notes
-	}
-	disable(filepath.Join(dir, "commondir"))
-	hooks := filepath.Join(dir, "hooks")
-	if resolve(hooks) != hooks {
-		disable(hooks)
-	}
-	entries, _ := os.ReadDir(hooks)
-	for _, hook := range entries {
-		if !strings.Contains(hook.Name(), ".") {
-			disable(filepath.Join(hooks, hook.Name()))
-		}
-	}
-	config := filepath.Join(dir, "config")
-	var kept strings.Builder
-	if resolve(config) == config {
-		for line := range strings.Lines(readSmall(config)) {
-			if harmless.MatchString(line) {
-				kept.WriteString(line)
-			}
-		}
-	}
-	if info, err := os.Lstat(config); err == nil && (!info.Mode().IsRegular() || info.Size() != int64(kept.Len())) {
-		disable(config)
-		_ = create(config, kept.String()) // Without one, git runs nothing either.
-	}
-	return notes
 }

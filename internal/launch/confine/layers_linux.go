@@ -174,8 +174,8 @@ func (v *view) noteWrites(upper, folder string, matters func(name string) bool) 
 		times := map[string]int64{}
 		entries, _ := os.ReadDir(upper)
 		for _, entry := range entries {
-			if info, err := entry.Info(); err == nil && matters(entry.Name()) && !emptyFolder(upper, entry) {
-				times[entry.Name()] = info.ModTime().UnixNano()
+			if matters(entry.Name()) && !emptyFolder(upper, entry) {
+				times[entry.Name()] = lastWritten(filepath.Join(upper, entry.Name()))
 			}
 		}
 		return times
@@ -190,6 +190,25 @@ func (v *view) noteWrites(upper, folder string, matters func(name string) bool) 
 		}
 		return notes
 	})
+}
+
+// lastWritten returns the latest time at which anything at or below a path changed, as far as a search goes.
+func lastWritten(path string) (latest int64) {
+	left := searchBudget
+	_ = filepath.WalkDir(path, func(_ string, entry fs.DirEntry, err error) error {
+		left--
+		if left < 0 {
+			return filepath.SkipAll
+		}
+		if err != nil {
+			return nil //nolint:nilerr // What cannot be read is passed over.
+		}
+		if info, err := entry.Info(); err == nil {
+			latest = max(latest, info.ModTime().UnixNano())
+		}
+		return nil
+	})
+	return latest
 }
 
 func emptyFolder(parent string, entry fs.DirEntry) bool {

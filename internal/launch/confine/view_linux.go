@@ -195,6 +195,8 @@ func (v *view) checkNamed() error {
 			switch {
 			case withinAny(path, v.secrets) || withinAny(name, v.Secrets):
 				err = errors.New("it holds zanjir's own keys or settings, which nothing uncovers")
+			case errors.Is(err, fs.ErrNotExist) && option.name == "write":
+				err = errors.New("no such file or directory: make it first")
 			case err != nil:
 				err = errors.Unwrap(err)
 			case system(path):
