@@ -5,7 +5,7 @@ linters:
   settings:
     # The switches that are marked //exhaustive:enforce list every code or verdict.
     exhaustive:
-      explicit-exhaustive-switch: true
+      explicit-exhaustive: true
     gochecksumtype:
       default-signifies-exhaustive: false
     misspell:

@@ -31,7 +31,7 @@ func multipartForm(h http.Header, body []byte, fields []selector) (string, *refu
 	for count := 0; ; count++ {
 		part, err := parts.NextRawPart()
 		// A boundary that began no part here might begin one at a more forgiving server.
-		if err == io.EOF && bytes.Count(body, []byte("--"+boundary)) == count+1 { //nolint:errorlint // A wrapped EOF is a cut body.
+		if err == io.EOF && bytes.Count(body, []byte("--"+boundary)) == count+1 { // A wrapped EOF is a cut body.
 			return strings.Join(form, "&"), nil
 		} else if err != nil {
 			return "", unclear

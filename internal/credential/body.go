@@ -94,7 +94,7 @@ func replaceInParts(h http.Header, parts *multipart.Reader, key, secret string) 
 	found := false
 	for {
 		part, err := parts.NextRawPart()
-		if err == io.EOF && found { //nolint:errorlint // A wrapped EOF is a cut body.
+		if err == io.EOF && found { // A wrapped EOF is a cut body.
 			_ = w.Close() // Writes to a bytes.Buffer do not fail.
 			h.Set("Content-Type", w.FormDataContentType())
 			return body.Bytes()

@@ -2,14 +2,13 @@ package gateway
 
 import (
 	"net/http"
-	"testing"
 	"time"
 
 	"github.com/zanjir/zanjir/internal/config"
 )
 
 // NewEgress returns the transport of web.*, with no inspection before it.
-func NewEgress(t *testing.T) http.RoundTripper {
+func NewEgress() http.RoundTripper {
 	return newEgress(&config.Config{}, nil, 256).web
 }
 

@@ -182,7 +182,7 @@ func TestWebDoesNotReachPrivateAddresses(t *testing.T) {
 func TestAddressIsJudgedAgainWhenDialled(t *testing.T) {
 	t.Parallel()
 	f := start(t, setup{})
-	e := gateway.NewEgress(t)
+	e := gateway.NewEgress()
 	_, err := e.RoundTrip(f.request("GET", f.mock.URL, nil))
 	equal(t, "refusal", refusal.CodeOf(err), refusal.PrivateAddress)
 	equal(t, "upstream connections", f.dialled.Load(), 0)

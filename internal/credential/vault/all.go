@@ -27,7 +27,7 @@ func (v *Vault) All(ctx context.Context) (values []string, version uint64) {
 	if last == nil {
 		return nil, 0
 	}
-	return last.values, uint64(last.seq) + 1
+	return last.values, last.seq + 1
 }
 
 func (v *Vault) list(ctx context.Context, seq task.Ref) (*listing, error) {

@@ -38,7 +38,7 @@ const (
 )
 
 // unfit are the file systems that overlayfs cannot write to.
-var unfit = []int64{unix.OVERLAYFS_SUPER_MAGIC, unix.NFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.ECRYPTFS_SUPER_MAGIC}
+var unfit = []uint32{unix.OVERLAYFS_SUPER_MAGIC, unix.NFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.ECRYPTFS_SUPER_MAGIC}
 
 func shortHash(text string) string {
 	sum := sha256.Sum256([]byte(text))
@@ -65,7 +65,7 @@ func (v *view) takeSlot() error {
 		}
 		var disk unix.Statfs_t
 		_ = unix.Statfs(dir, &disk)
-		v.slot = &slot{resolve(dir), slices.Contains(unfit, int64(disk.Type))}
+		v.slot = &slot{resolve(dir), slices.Contains(unfit, uint32(disk.Type))}
 		v.atEnd = append(v.atEnd, func() []string {
 			_ = removeAll(filepath.Join(dir, passing)) // The next run tries again.
 			_ = lock.Close()

@@ -89,14 +89,14 @@ func (s *stage) mask(mask, folder string, r rule) error {
 }
 
 // mirrorFolders makes a folder of a mask, and those above it, with the modes of the real ones.
-func mirrorFolders(name, real string) error {
+func mirrorFolders(name, original string) error {
 	if exists(name) {
 		return nil
 	}
-	if err := mirrorFolders(filepath.Dir(name), filepath.Dir(real)); err != nil {
+	if err := mirrorFolders(filepath.Dir(name), filepath.Dir(original)); err != nil {
 		return err
 	}
-	info, err := os.Stat(real)
+	info, err := os.Stat(original)
 	if err != nil {
 		return err
 	}

@@ -84,8 +84,8 @@ func (v *view) getenv(name string) string {
 
 // resolve follows the links in as much of a path as exists.
 func resolve(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
 	} else if filepath.Dir(path) == path {
 		return path
 	}
