@@ -3,7 +3,6 @@ package gateway
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -30,8 +29,7 @@ const sniffTimeout = time.Second
 // a refused CONNECT: each request inside gets its own decision, and a readable
 // answer. Only web.tunnel makes it opaque.
 func (g *Gateway) serveConnect(w http.ResponseWriter, r *http.Request) {
-	login := loginOf(r.Header)
-	login.token = cmp.Or(r.Header.Get(tokenHeader), login.token)
+	login := loginOf(r.Header).orOwn(r.Header)
 	holder, err := g.Identity.Holder(r.Context(), login.token)
 	if err != nil {
 		g.refuse(w, err, true)

@@ -35,23 +35,27 @@ func loginOf(h http.Header) proxyLogin {
 	return login
 }
 
+// orOwn returns the login as a request's own token, if it has one, replaces it.
+func (login proxyLogin) orOwn(h http.Header) proxyLogin {
+	if own := h.Get(tokenHeader); own != "" && own != login.token {
+		login.token = own
+		// The proxy user's step belongs to the grant that is being replaced.
+		login.step = ""
+	}
+	return login
+}
+
 // serveProxied is the forward proxy, for a request whose URL is absolute.
 func (g *Gateway) serveProxied(w http.ResponseWriter, r *http.Request, login proxyLogin, doorRefusal *refusal.Error) {
-	token := login.token
-	step := login.step
-	if own := r.Header.Get(tokenHeader); own != "" && own != token {
-		// The proxy user's step belongs to the grant that is being replaced.
-		token = own
-		step = ""
-	}
-	holder, err := g.Identity.Holder(r.Context(), token)
+	login = login.orOwn(r.Header)
+	holder, err := g.Identity.Holder(r.Context(), login.token)
 	if err != nil {
 		g.refuse(w, err, true)
 		return
 	}
-	holder.PresentFor(r, token, r.URL)
+	holder.PresentFor(r, login.token, r.URL)
 	g.serve(&inbound{
-		w: w, r: r, holder: holder, step: step, egress: g.currentEgress(),
+		w: w, r: r, holder: holder, step: login.step, egress: g.currentEgress(),
 		proxyHeader: login.header, doorRefusal: doorRefusal,
 	})
 }

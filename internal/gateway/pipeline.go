@@ -18,8 +18,8 @@ import (
 	"github.com/zanjir/zanjir/internal/task"
 )
 
-// This file is the one way from a request to a decision. Every door, and Check,
-// fills in an inbound and then takes the same steps: read, place, describe, decide.
+// This file is the one way from a request to a decision. Every door fills in an inbound and
+// then takes the same steps: read, place, describe, decide. So does Check, which has nothing to place.
 
 // An inbound is a request on its way to a decision.
 type inbound struct {
