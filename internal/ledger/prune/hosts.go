@@ -1,15 +1,14 @@
 package prune
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
-	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/view"
 )
@@ -38,16 +37,18 @@ func (h Hosts) Digest() task.Hash {
 	return task.Hash(sum.Sum(nil))
 }
 
-// StoredHosts returns the records of all pruned tasks.
-func StoredHosts(ctx context.Context, r *ledger.Reader) (map[task.ID]Hosts, error) {
-	records, err := r.RecordsBetween(ctx, view.PrunedHostsFolder, view.PrunedHostsFolder+"\U0010ffff")
+// HostsAmong picks those of all pruned tasks from a ledger's records.
+func HostsAmong(records map[string][]byte) map[task.ID]Hosts {
 	byTask := map[task.ID]Hosts{}
 	for key, record := range records {
+		if !strings.HasPrefix(key, view.PrunedHostsFolder) {
+			continue
+		}
 		id := task.ID(path.Base(key))
 		if byTask[id] == nil {
 			byTask[id] = Hosts{}
 		}
 		byTask[id][key] = record
 	}
-	return byTask, err
+	return byTask
 }

@@ -69,11 +69,8 @@ func (c *checker) tombstone(listed task.Summary) error {
 }
 
 // readHosts reads what is kept of pruned tasks' hosts, and fails on hosts of any other task.
-func (c *checker) readHosts() (err error) {
-	c.hosts, err = prune.StoredHosts(c.ctx, c.ledger)
-	if err != nil {
-		return err
-	}
+func (c *checker) readHosts() error {
+	c.hosts = prune.HostsAmong(c.cut.Records)
 	for _, id := range slices.Sorted(maps.Keys(c.hosts)) {
 		if pruned, err := c.prunings.Of(c.ctx, id); pruned == nil {
 			return cmp.Or(err, fmt.Errorf("%.60q has some, and was never pruned", id))
