@@ -124,8 +124,7 @@ func TestTokensAndKeysAreMaskedInAllRecordedText(t *testing.T) {
 func TestRefusalsPastAHundredASecondAreCounted(t *testing.T) {
 	w := newWorld(t)
 	root := w.Open("repo.read")
-	// Entry times never go back, so they now stand still.
-	w.Advance(-time.Minute)
+	w.Freeze()
 	for i := range 150 {
 		e := w.want("scope_not_granted", w.send(root.Token, "POST /repo/api {}", "Zanjir-Step", fmt.Sprint("step", i)))
 		equal(t, fmt.Sprint("refusal ", i, " has a record"), e.ActionID != "", i < 100)

@@ -77,14 +77,13 @@ func newHistory(t *testing.T, r *rand.Rand) *history {
 			}
 		}
 		if i == 4 {
-			// Entry times never go back, so the burst falls within one second however slow the machine is.
-			h.Advance(-time.Minute)
+			thaw := h.Freeze()
 			noisy := h.Spawn(root, "noisy", "a.read")
 			for range 150 {
 				send(noisy, "POST", "a")
 			}
 			send(noisy, "GET", "e")
-			h.Advance(time.Minute)
+			thaw()
 		}
 		if pruning {
 			h.prune(t, root.TaskID)

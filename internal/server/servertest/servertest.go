@@ -39,6 +39,7 @@ type Server struct {
 	options server.Options
 	// passed is added to every clock, and misset to the node's alone.
 	passed, misset atomic.Int64
+	frozen         atomic.Pointer[time.Time]
 	log            logBuffer
 }
 
@@ -51,7 +52,7 @@ func New(t testing.TB, config string, adjust ...func(*server.Options)) *Server {
 	s.options = server.Options{
 		Home: s.Home, Listen: "127.0.0.1:0", Version: "test",
 		Log:       slog.New(slog.NewTextHandler(&s.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
-		Now:       func() time.Time { return time.Now().Add(time.Duration(s.passed.Load() + s.misset.Load())) },
+		Now:       s.now,
 		WrapStore: func(store ledger.Store) ledger.Store { return s.Faults.Wrap(advancedStore{store, &s.passed}) },
 	}
 	s.WriteConfig(config)
@@ -117,6 +118,20 @@ func (s *Server) Restart() {
 
 // Advance lets time pass, by the server's clock and by its database's.
 func (s *Server) Advance(d time.Duration) { s.passed.Add(int64(d)) }
+
+// Freeze stops the server's own clock, so that a slow machine spends none of a rate's second.
+func (s *Server) Freeze() (thaw func()) {
+	s.frozen.Store(new(time.Now()))
+	return func() { s.frozen.Store(nil) }
+}
+
+func (s *Server) now() time.Time {
+	now := time.Now()
+	if frozen := s.frozen.Load(); frozen != nil {
+		now = *frozen
+	}
+	return now.Add(time.Duration(s.passed.Load() + s.misset.Load()))
+}
 
 // Misset puts the server's own clock ahead by d. With 0 it is right again.
 func (s *Server) Misset(d time.Duration) { s.misset.Store(int64(d)) }
