@@ -15,6 +15,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/zanjir/zanjir"
@@ -27,16 +28,17 @@ import (
 type project struct {
 	*world
 	*testing.T
-	files map[string]string
+	files sync.Map
 }
 
 func newProject(t *testing.T) *project {
 	if testing.Short() || !canConfine() {
 		t.Skip("runs real tools in a confinement")
 	}
-	p := &project{start(t), t, map[string]string{}}
+	p := &project{world: start(t), T: t}
 	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if content, ok := p.files[r.URL.Path]; !ok {
+		stored, _ := p.files.Load(r.URL.Path)
+		if content, ok := stored.(string); !ok {
 			http.NotFound(w, r)
 		} else if strings.HasPrefix(content, "{") {
 			w.Header().Set("Content-Type", "application/json")
@@ -100,9 +102,9 @@ func (p *project) publishNPM(name, script string) {
 	must.Do(p.T, archive.Close())
 	must.Do(p.T, packed.Close())
 	tarball := fmt.Sprintf("/%s/-/%[1]s-1.0.0.tgz", name)
-	p.files[tarball] = out.String()
-	p.files["/"+name] = fmt.Sprintf(`{"name": %q, "dist-tags": {"latest": "1.0.0"}, "time": {"1.0.0": "2020-01-01T00:00:00Z"},
-		"versions": {"1.0.0": %s, "dist": {"tarball": "https://registry.test%s"}}}}`, name, manifest, tarball)
+	p.files.Store(tarball, out.String())
+	p.files.Store("/"+name, fmt.Sprintf(`{"name": %q, "dist-tags": {"latest": "1.0.0"}, "time": {"1.0.0": "2020-01-01T00:00:00Z"},
+		"versions": {"1.0.0": %s, "dist": {"tarball": "https://registry.test%s"}}}}`, name, manifest, tarball))
 	p.write(p.T, ".npmrc", "registry=https://registry.test/\naudit=false\nupdate-notifier=false\n//other.test/:_authToken=planted\n")
 }
 
@@ -176,7 +178,7 @@ func TestWorkWithYarn(t *testing.T) {
 func TestWorkWithClientsThatKnowOfNoProxy(t *testing.T) {
 	p := newProject(t)
 	testenv.Program(t, "curl")
-	p.files["/page"] = "the page"
+	p.files.Store("/page", "the page")
 	p.expect("registry.read", fmt.Sprintf(`node -e 'require(%q); fetch("https://registry.test/page").then(r => r.text()).then(console.log)'`,
 		testenv.NPM(t, "undici")), "the page")
 	p.expect("odd.read", `env -i curl -fsS https://registry.test:8443/page`, "the page")
@@ -190,9 +192,9 @@ func TestWorkWithGo(t *testing.T) {
 	p := newProject(t)
 	testenv.Program(t, "go")
 	const module, file = "/example.com/widget/@v/v1.0.0", "module example.com/widget\n"
-	p.files[module+".info"] = `{"Version": "v1.0.0"}`
-	p.files[module+".mod"] = file
-	p.files[module+".zip"] = zipped("example.com/widget@v1.0.0/go.mod", file, "example.com/widget@v1.0.0/a.go", "package widget\nconst Size = 3\n")
+	p.files.Store(module+".info", `{"Version": "v1.0.0"}`)
+	p.files.Store(module+".mod", file)
+	p.files.Store(module+".zip", zipped("example.com/widget@v1.0.0/go.mod", file, "example.com/widget@v1.0.0/a.go", "package widget\nconst Size = 3\n"))
 	p.write(t, "project/go.mod", "module project\ngo 1.21\nrequire example.com/widget v1.0.0\n")
 	// With no main package, the standard library need not be built.
 	p.write(t, "project/a.go", "package project\nimport \"example.com/widget\"\nconst Size = widget.Size\n")
@@ -205,10 +207,10 @@ func TestWorkWithPip(t *testing.T) {
 	p := newProject(t)
 	client{command: []string{"python3"}, probe: []string{"-c", "import pip"}}.require(t)
 	const wheel = "/widget-1.0-py3-none-any.whl"
-	p.files["/simple/widget/"] = `<!DOCTYPE html><a href="` + wheel + `">widget</a>`
-	p.files[wheel] = zipped("widget.py", "print('from widget')", "widget-1.0.dist-info/RECORD", "",
+	p.files.Store("/simple/widget/", `<!DOCTYPE html><a href="`+wheel+`">widget</a>`)
+	p.files.Store(wheel, zipped("widget.py", "print('from widget')", "widget-1.0.dist-info/RECORD", "",
 		"widget-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: widget\nVersion: 1.0\n",
-		"widget-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+		"widget-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"))
 	p.expect("registry.read", `python3 -m pip install -q --user --break-system-packages --disable-pip-version-check -i https://registry.test/simple widget
 		python3 -c 'import widget'`, "from widget")
 }
@@ -230,7 +232,7 @@ func TestWorkWithMaven(t *testing.T) {
 	testenv.Program(t, "mvn")
 	const parent = "<groupId>test</groupId><artifactId>parent</artifactId><version>1</version>"
 	const pom = "<project><modelVersion>4.0.0</modelVersion><packaging>pom</packaging>%s</project>"
-	p.files["/test/parent/1/parent-1.pom"] = fmt.Sprintf(pom, parent)
+	p.files.Store("/test/parent/1/parent-1.pom", fmt.Sprintf(pom, parent))
 	p.write(t, "project/pom.xml", fmt.Sprintf(pom, "<parent>"+parent+"<relativePath/></parent><artifactId>project</artifactId>"))
 	p.write(t, ".m2/settings.xml", `<settings><mirrors><mirror><id>m</id><mirrorOf>*</mirrorOf><url>https://registry.test</url></mirror></mirrors>
 		<servers><server><id>other</id><password>planted</password></server></servers></settings>`)
@@ -240,7 +242,7 @@ func TestWorkWithMaven(t *testing.T) {
 
 func TestWorkWithPlaywright(t *testing.T) {
 	p := newProject(t)
-	p.files["/page"] = "<!DOCTYPE html><title>the page</title>"
+	p.files.Store("/page", "<!DOCTYPE html><title>the page</title>")
 	p.write(t, "project/test.js", fmt.Sprintf(`(async () => {
 		const browser = await require(%q).chromium.launch({executablePath: %q, timeout: 100000})
 		const page = await browser.newPage()
@@ -363,7 +365,7 @@ func TestAnMCPCommandIsConfinedUnderItsOwnGrant(t *testing.T) {
 	p := newProject(t)
 	testenv.Program(t, "npx")
 	p.publishNPM("shell-server", toolServer)
-	p.files["/page"] = "the page"
+	p.files.Store("/page", "the page")
 	folder := filepath.Join(p.dir, "project")
 	p.zanjir(t, "service", "import", "--name", "shell", "--", "npx", "-y", "shell-server", folder)
 	if file := string(must.Get(os.ReadFile(filepath.Join(p.dir, "home/services/shell.yaml")))); !strings.Contains(file, "allow:\n        - \"registry.read\"\n") {
