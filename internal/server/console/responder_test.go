@@ -184,7 +184,8 @@ func TestInTheBrowserAPageSaysWhenItIsNotLive(t *testing.T) {
 	// The filter is a few keys from the top of the page, and a mistake in it is answered there.
 	b.types(kb.Tab + kb.Tab + kb.Tab + kb.Enter)
 	b.until(`document.activeElement.id == "target"`)
-	b.types("not a host" + kb.Enter)
+	// Keys that are sent in the instant after such a jump can be lost, so the form is filled in one step.
+	b.text(`(field => { field.value = "not a host"; field.form.requestSubmit() })(document.getElementById("target")), ""`)
 	b.sees("#timeline [role=alert]", "is not a host")
 	b.text(`history.back(), ""`)
 	b.until(`!document.querySelector("#timeline [role=alert]")`)
