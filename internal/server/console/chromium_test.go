@@ -29,6 +29,7 @@ type tab struct {
 	t      testing.TB
 	ctx    context.Context
 	url    string
+	base   string
 	clicks int
 }
 
@@ -70,6 +71,7 @@ func (w *world) chromium() *tab {
 	b := &tab{t: w.t, ctx: ctx, url: w.Node.ConsoleURL()}
 	b.do(chromedp.Navigate(w.link(w.Owner)))
 	b.sees("h1", "Overview")
+	b.base = b.text("document.body.dataset.base")
 	return b
 }
 
@@ -82,7 +84,7 @@ func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 
 func (b *tab) visit(path string) {
 	b.t.Helper()
-	b.do(chromedp.Navigate(b.url + path))
+	b.do(chromedp.Navigate(b.url + b.base + path))
 }
 
 // until waits, across any navigation, for an expression to be true.

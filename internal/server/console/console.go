@@ -91,6 +91,10 @@ func New(ctx context.Context, o Options) (*Console, error) {
 	c := &Console{Options: o, began: began, cookie: "zanjir_" + task.HashOf(began.String()).String()[:8]}
 	for pattern, h := range private {
 		c.handle(pattern, func(c *Console, v *visit) error {
+			if base := referringBase(v.r); base != "" {
+				http.Redirect(v.w, v.r, base+v.r.URL.RequestURI(), http.StatusTemporaryRedirect)
+				return nil
+			}
 			if err := c.authenticate(v); err != nil {
 				return err
 			}
@@ -110,6 +114,8 @@ type visit struct {
 	w http.ResponseWriter
 	r *http.Request
 
+	// Base is the path below which this browser's session holds.
+	Base   string
 	Caller identity.Caller
 	Now    time.Time
 	// Section is the tab that is lit, and Search the text in the search box.
@@ -125,7 +131,7 @@ type visit struct {
 
 func (c *Console) handle(pattern string, h handler) {
 	c.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		v := &visit{w: w, r: r, Now: c.Now()}
+		v := &visit{w: w, r: r, Base: baseOf(r), Now: c.Now()}
 		err := c.admit(v)
 		if err == nil {
 			err = h(c, v)
@@ -144,7 +150,7 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("Cross-Origin-Opener-Policy", "same-origin")
 	h.Set("Cross-Origin-Resource-Policy", "same-origin")
 	h.Set("Cache-Control", "no-store")
-	c.mux.ServeHTTP(w, r)
+	http.StripPrefix(baseOf(r), &c.mux).ServeHTTP(w, r)
 }
 
 // admit refuses what another site could make a browser send, and reads the form.
@@ -188,7 +194,8 @@ func link(path string, q url.Values, pairs ...string) string {
 	return strings.TrimSuffix(path+"?"+q.Encode(), "?")
 }
 
-func (v *visit) redirect(to string) error {
-	http.Redirect(v.w, v.r, to, http.StatusSeeOther)
+// redirect leads to a page of the console.
+func (v *visit) redirect(page string) error {
+	http.Redirect(v.w, v.r, v.Base+page, http.StatusSeeOther)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/permission"
@@ -85,6 +86,7 @@ func TestALargeTaskCollapsesAndHidesNothingOdd(t *testing.T) {
 
 // An agent that tries host after host fills the counts that a task's state keeps.
 func TestAFloodOfHostsHidesNothingThatFollows(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	root := w.open(w.Owner, "scan", "docs.read", "docs.write", "calendar.read")

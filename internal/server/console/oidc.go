@@ -19,13 +19,9 @@ type issuerLink struct{ Name, URL string }
 // issuerLinks are absolute, since the issuer sends the browser back to c.URL, and
 // only a cookie that was set there comes with it.
 func (c *Console) issuerLinks(v *visit) (links []issuerLink) {
-	next := ""
-	if v.r.Method == http.MethodGet && !strings.HasPrefix(v.r.URL.Path, "/signin") {
-		next = v.r.URL.RequestURI()
-	}
 	for _, p := range c.Identity.Providers() {
 		if p.Console != nil {
-			links = append(links, issuerLink{p.Name, link(c.URL.String()+"/signin/"+p.Name, url.Values{}, "next", next)})
+			links = append(links, issuerLink{p.Name, link(c.URL.String()+"/signin/"+p.Name, url.Values{}, "next", v.Wanted())})
 		}
 	}
 	return links
@@ -64,7 +60,8 @@ func (c *Console) beginSignIn(v *visit) error {
 		kept.Set("next", next)
 	}
 	http.SetCookie(v.w, c.pending(kept.Encode(), int(identity.LinkLife.Seconds())))
-	return v.redirect(to)
+	http.Redirect(v.w, v.r, to, http.StatusSeeOther)
+	return nil
 }
 
 func (c *Console) finishSignIn(v *visit) error {
@@ -96,5 +93,7 @@ func (c *Console) finishSignIn(v *visit) error {
 		return err
 	}
 	// With the console's own address before it, no path leads to another site.
-	return v.redirect(c.URL.String() + "/" + strings.TrimPrefix(kept.Get("next"), "/"))
+	next := c.URL.String() + v.Base + "/" + strings.TrimPrefix(kept.Get("next"), "/")
+	http.Redirect(v.w, v.r, next, http.StatusSeeOther)
+	return nil
 }

@@ -54,7 +54,8 @@ func (c *Console) ownPage(v *visit, text string) string {
 	if err != nil || u.Host == "" || u.Host != v.r.Host && u.Host != c.URL.Host {
 		return ""
 	}
-	return "/" + strings.TrimLeft(u.RequestURI(), "/")
+	page := basePattern.ReplaceAllString(u.RequestURI(), "")
+	return "/" + strings.TrimLeft(page, "/")
 }
 
 func (c *Console) search(v *visit) error {

@@ -47,15 +47,28 @@ func (c *Console) signIn(v *visit) error {
 // startSession signs the browser in as a caller who has proved who it is.
 func (c *Console) startSession(v *visit, caller identity.Caller) error {
 	session, err := c.Identity.NewSession(v.r.Context(), caller)
-	if err == nil {
-		c.setCookie(v, session, int(identity.SessionLife.Seconds()))
+	if err != nil {
+		return err
 	}
-	return err
+	// Only a session shows that a base is the browser's own, and not one that a link gave it.
+	if c.authenticate(v) != nil {
+		v.Base = newBase(v.r)
+	}
+	c.setCookie(v, session, int(identity.SessionLife.Seconds()))
+	return nil
+}
+
+// Wanted returns the page to come back to after signing in, or "".
+func (v *visit) Wanted() string {
+	if v.r.Method != http.MethodGet || strings.HasPrefix(v.r.URL.Path, "/signin") {
+		return ""
+	}
+	return v.r.URL.RequestURI()
 }
 
 func (c *Console) setCookie(v *visit, value string, seconds int) {
 	http.SetCookie(v.w, &http.Cookie{
-		Name: c.cookie, Value: value, Path: "/", MaxAge: seconds, HttpOnly: true,
+		Name: c.cookie, Value: value, Path: v.Base + "/", MaxAge: seconds, HttpOnly: true,
 		// Lax, so that a link in an alert opens its page.
 		SameSite: http.SameSiteLaxMode,
 		Secure:   v.r.TLS != nil || c.URL.Scheme == "https" && !strings.HasPrefix(v.r.Header.Get("Origin"), "http:"),

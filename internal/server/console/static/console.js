@@ -7,6 +7,10 @@ const search = document.getElementById("q");
 const live = document.getElementById("live");
 const frozen = document.getElementById("frozen");
 
+// The session's cookie is confined to a base path, which links do not carry. See base.go.
+const base = document.body.dataset.base ?? "";
+if (base) localStorage.setItem("base", base);
+
 /** Fetches a page as a document, in which nothing runs. @returns {Promise<XMLHttpRequest>} */
 function load(/** @type {string} */ url) {
   return new Promise((resolve) => {
@@ -135,10 +139,10 @@ if (live && "live" in main.dataset) {
   main.addEventListener("click", (event) => {
     const link = event.target instanceof Element && event.target.closest("a[href]");
     const plain = !(event.metaKey || event.ctrlKey || event.shiftKey || event.altKey);
-    if (plain && link instanceof HTMLAnchorElement && link.pathname === location.pathname && !link.hash) {
+    if (plain && link instanceof HTMLAnchorElement && base + link.pathname === location.pathname && !link.hash) {
       event.preventDefault();
       const kind = link.dataset.reveal ?? "";
-      move(link.href).then(() => reveal(kind));
+      move(location.pathname + link.search).then(() => reveal(kind));
     }
   });
   main.addEventListener("submit", (event) => {
@@ -166,11 +170,22 @@ if (search instanceof HTMLInputElement) {
   });
 }
 
-document.forms.namedItem("signin")?.submit();
+// Under its last base, a browser that is still signed in is known as such.
+const signin = document.forms.namedItem("signin");
+if (signin) {
+  signin.action = (localStorage.getItem("base") ?? "") + "/signin";
+  signin.submit();
+}
 
-// Whoever signs in from another tab comes back to the page that they were sent to.
-if (document.getElementById("signedout")) {
-  addEventListener("focus", async () => {
-    if (location.pathname !== "/signin" && (await load(location.href)).status !== 401) location.replace(location.href);
-  });
+/** Leaves the sign-in page for the page that was wanted, if the browser has a base that this address lacks. */
+function resume(/** @type {string} */ page) {
+  const remembered = localStorage.getItem("base");
+  if (remembered && !location.pathname.startsWith(remembered)) location.replace(remembered + page + location.hash);
+}
+
+// A link from elsewhere arrives without the session. Whoever signs in from another tab comes back to this page too.
+const wanted = document.getElementById("signedout")?.dataset.wanted;
+if (wanted) {
+  resume(wanted);
+  addEventListener("storage", () => resume(wanted));
 }
