@@ -76,6 +76,19 @@ func withoutSecrets(content []byte) []byte {
 	return content
 }
 
+// toolServerLists are where agents keep their MCP servers, each with the secrets that it is started with.
+var toolServerLists = strings.Fields(`.claude.json $CLAUDE_CONFIG_DIR/.claude.json .codex/config.toml
+	$CODEX_HOME/config.toml .gemini/settings.json .cursor/mcp.json .config/Code/User/mcp.json
+	.codeium/windsurf/mcp_config.json .config/Claude/claude_desktop_config.json`)
+
+// serverSecret matches a variable or a header that holds a literal credential, in JSON or TOML.
+var serverSecret = regexp.MustCompile(`(\b(?:(?:[A-Z0-9]+_)*(?:TOKEN|SECRET|PASSWORD|KEY|APIKEY|PAT)|(?i:authorization|[\w-]+-(?:key|token)))` +
+	`"?[ \t]*[:=][ \t]*")[^"$\\\n]+"`)
+
+func withoutServerSecrets(list []byte) []byte {
+	return serverSecret.ReplaceAll(list, []byte(`$1"`))
+}
+
 // exportedSecret matches a line that only sets a credential's variable to a literal value.
 var exportedSecret = regexp.MustCompile(`(?m)^([ \t]*)(?:export[ \t]+)?` +
 	`(?:\w*_)?(?:TOKEN|SECRET|PASSWORD|PASSPHRASE|KEY|APIKEY|PAT)(?:_ID)?=` +
@@ -153,6 +166,7 @@ func (v *view) hideCredentials() error {
 		}
 	}
 	clean(slices.Concat(settings, v.included(v.usersGitConfigs()...)), withoutSecrets)
+	clean(toolServerLists, withoutServerSecrets)
 	// A shell would give back the variables that were withheld.
 	clean(slices.Sorted(maps.Keys(startupFiles)), withoutExportedSecrets)
 	return nil

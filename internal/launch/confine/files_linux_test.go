@@ -356,3 +356,23 @@ func TestALaterWriteDeepInTheLayerIsReportedToo(t *testing.T) {
 		}
 	})
 }
+
+func TestSecretsOfAnAgentsToolServersAreHidden(t *testing.T) {
+	eachUser(t, func(s site) {
+		s.write("~/.claude.json", `{"env": {"GITHUB_TOKEN": "planted", "DEBUG": "1", "API_KEY": "${KEY}"}, "headers": {"X-Api-Key": "planted"}}`)
+		s.write("~/.codex/config.toml", `env = { SLACK_BOT_TOKEN = "planted" }`+"\n"+`env_key = "OPENAI_API_KEY"`)
+		s.wantOutput(s.shell("cat ~/.claude.json ~/.codex/config.toml"),
+			`{"env": {"GITHUB_TOKEN": "", "DEBUG": "1", "API_KEY": "${KEY}"}, "headers": {"X-Api-Key": ""}}`+"\n"+
+				`env = { SLACK_BOT_TOKEN = "" }`+"\n"+`env_key = "OPENAI_API_KEY"`+"\n")
+	})
+}
+
+func TestABareRepositorysHooksAreProtected(t *testing.T) {
+	testenv.Program(t, "git")
+	eachUser(t, func(s site) {
+		s.run([]string{"git", "init", "-q", "--bare", s.path("~/remote.git")})
+		s.Write = []string{s.path("~/remote.git")}
+		s.wantOutput(s.shell(tryEach("echo >~/remote.git/hooks/update", "echo >>~/remote.git/config", "touch ~/remote.git/refs/a")),
+			"touch ~/remote.git/refs/a\n")
+	})
+}

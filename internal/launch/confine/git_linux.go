@@ -157,6 +157,14 @@ func (v *view) protectCheckout(top string) error {
 	return v.protectGitFolder(dir)
 }
 
+// bareRepository reports whether a folder with these entries is one that git would take for a repository.
+func bareRepository(entries []os.DirEntry) bool {
+	has := func(name string) bool {
+		return slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == name })
+	}
+	return has("HEAD") && has("objects") && has("refs")
+}
+
 func (v *view) protectGitFolder(dir string) error {
 	if !v.real(dir) || !exists(filepath.Join(dir, "HEAD")) || withinAny(dir, v.namedGitFolders()) {
 		return nil

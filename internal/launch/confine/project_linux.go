@@ -80,6 +80,11 @@ func (v *view) protectBelow(top string) error {
 		}
 		names := readSome(folder, budget)
 		budget -= len(names) + 10
+		if bareRepository(names) {
+			if err := v.protectGitFolder(folder); err != nil {
+				return err
+			}
+		}
 		var found []string
 		for _, entry := range names {
 			if name := entry.Name(); name == ".git" || slices.Contains(obeyed, name) {
