@@ -158,6 +158,7 @@ func (a *Authority) decideAndRecord(ctx context.Context, w *ledger.Writer, r *Re
 		return denied(why), nil
 	}
 	action := r.action(from)
+	from.blocks = a.blocks.copy.Load()
 	d := denied(why)
 	if why == nil {
 		d = a.decide(w.State, r, action, w.Now)

@@ -16,6 +16,7 @@ import (
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/text/refang"
 	"github.com/zanjir/zanjir/internal/token"
 )
 
@@ -103,8 +104,7 @@ func (a *Authority) blockedHosts(text string) (string, error) {
 	if _, err := netip.ParsePrefix(text); err == nil {
 		return refuse("is a range, and a block covers what requests name", "each host that `zanjir hosts` lists")
 	}
-	// Reports and alerts write a host so that it is no link.
-	text = strings.ReplaceAll(text, "[.]", ".")
+	text = refang.Address(text)
 	name, wild := strings.CutPrefix(text, "*.")
 	if strings.Contains(name, "/") {
 		if u, err := url.Parse("//" + name[strings.Index(name, "://")+1:]); err == nil {

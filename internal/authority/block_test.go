@@ -43,7 +43,7 @@ func TestABlockHoldsBackWhatItCoversUntilItIsLifted(t *testing.T) {
 		return marks
 	}
 	for r, want := range map[zanjir.BlockRequest]string{
-		{Subject: "A.test."}: "nynn", {Subject: "a.test:443"}: "nynn", {Subject: "a.test:8443"}: "yyyy", {Subject: "*.test"}: "nnnn",
+		{Subject: "A.test."}: "nynn", {Subject: "a(.)test"}: "nynn", {Subject: "a.test:443"}: "nynn", {Subject: "a.test:8443"}: "yyyy", {Subject: "*.test"}: "nnnn",
 		{Credential: "secret:b-token"}: "ynyy", {Subject: root.TaskID}: "nnny", {Subject: child.GrantID}: "yyny",
 		{Subject: owner}: "nnnn", {Subject: "*"}: "nnnn", {Subject: "*", Writes: true}: "yyyy",
 	} {
@@ -62,7 +62,7 @@ func TestABlockHoldsBackWhatItCoversUntilItIsLifted(t *testing.T) {
 		}
 		must.Get(s.Owner.Unblock(ctx, b.ID))
 	}
-	if denials := s.Actions(zanjir.ActionQuery{Decision: "deny"}); len(denials) != 23 || denials[0].Reason != "blocked" {
+	if denials := s.Actions(zanjir.ActionQuery{Decision: "deny"}); len(denials) != 26 || denials[0].Reason != "blocked" {
 		t.Errorf("%d denials are on record, the first %+v", len(denials), denials[0])
 	}
 }

@@ -58,19 +58,13 @@ func (a *Authority) tryCeiling(ctx context.Context, c identity.Caller, r *Reques
 	if err != nil {
 		return Decision{}, err
 	}
-	scope := r.Action.Scope
-	var held permission.Set
-	for _, p := range ceiling {
-		if (permission.Permission{Scope: p.Scope}).Covers(permission.Permission{Scope: scope}) {
-			held = append(held, permission.Permission{Scope: scope, Patterns: p.Patterns})
-		}
-	}
-	named := slices.ContainsFunc(ceiling, func(p permission.Permission) bool { return p.Scope == scope })
+	named := slices.ContainsFunc(ceiling, func(p permission.Permission) bool { return p.Scope == action.Scope })
 	switch {
 	// A task could name the scope for what no route takes, but one with the ceiling's wildcards would be refused.
 	case r.Unrouted != nil && !named:
 		return denied(r.Unrouted), nil
-	case !held.Matches(scope, r.Action.Fields):
+	case !couldGrant(ceiling, action.Scope, action.Fields),
+		r.Also != nil && !couldGrant(ceiling, r.Also.Scope, r.Also.Fields):
 		return denied(refusal.New(refusal.ScopeNotGranted,
 			"the ceiling of %s does not admit this request, so no task of its could", c.Principal)), nil
 	case r.Uninspected:
@@ -78,6 +72,17 @@ func (a *Authority) tryCeiling(ctx context.Context, c identity.Caller, r *Reques
 	default:
 		return Decision{Verdict: Allowed}, nil
 	}
+}
+
+// couldGrant reports whether a task under the ceiling could be given a scope with these fields.
+func couldGrant(ceiling permission.Set, scope string, fields permission.Fields) bool {
+	var held permission.Set
+	for _, p := range ceiling {
+		if (permission.Permission{Scope: p.Scope}).Covers(permission.Permission{Scope: scope}) {
+			held = append(held, permission.Permission{Scope: scope, Patterns: p.Patterns})
+		}
+	}
+	return held.Matches(scope, fields)
 }
 
 // Explain returns the final decision of Try as the API shows it.

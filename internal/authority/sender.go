@@ -19,6 +19,8 @@ type sender struct {
 	among []task.Ref
 	// call, if set, is a tool call below step that has no step of its own yet.
 	call *task.OpenCall
+	// blocks, if set, is a copy of the blocks that is no newer than the one that the request was decided by.
+	blocks *blockCopy
 }
 
 // senderOf finds who acts with a holder's token, at the step with the given id if there is one.

@@ -35,6 +35,9 @@ type stream struct {
 // openStream opens a stream, and cuts it at once if a block has come since it was decided on.
 func (a *Authority) openStream(ctx context.Context, h identity.Holder, from sender, attempt *task.Attempt, now task.Time) *stream {
 	s := a.streams.open(ctx, h, from, attempt, now)
+	if a.blocks.copy.Load() == from.blocks {
+		return s
+	}
 	if why := a.blocked(attempt, now); why != nil {
 		s.cancel(why)
 	}

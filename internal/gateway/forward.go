@@ -45,6 +45,7 @@ func (g *Gateway) forward(in *inbound, p *authority.Permit) {
 	e := in.egress
 	call := in.call
 	x := &exchange{gateway: g, in: r, reply: newReply(p.Context(), w, r), call: call, permit: p, transport: e.web}
+	x.reply.masked.Store(in.blanked)
 	if in.model != nil {
 		x.model = in.model
 		x.model.Allowed(p.Grant, p.Among, p.Step, p.Head.Seq)

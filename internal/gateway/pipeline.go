@@ -54,6 +54,8 @@ type inbound struct {
 	model *modelCall
 	// request is set by describe.
 	request *authority.Request
+	// blanked says that a token was taken out of the body before it was forwarded.
+	blanked bool
 }
 
 // read finds the request's scope and fields: by its URL or, at a tool server, by its message.
@@ -210,6 +212,7 @@ func (g *Gateway) serve(in *inbound) {
 		g.refuse(in.w, err, false)
 		return
 	}
+	in.blankCompressed()
 	in.releaseOnceSent()
 	g.forward(in, permit)
 }

@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"compress/gzip"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/e2e/must"
 )
 
@@ -50,6 +52,31 @@ func TestAHostedToolNeedsBothScopes(t *testing.T) {
 	}
 	f.as("api.web_search", "api.ask:model=big")
 	f.passes(ask())
+
+	// A principal's check agrees with what any task of its would be told.
+	for i, ceiling := range [][]string{{"api.web_search", "api.ask:model=small"}, {"api.web_search", "api.ask"}} {
+		added := must.Get(f.Owner.AddPrincipal(t.Context(), zanjir.PrincipalRequest{Name: fmt.Sprint("svc:bot", i), Allow: ceiling}))
+		v := must.Get(f.Owner.As(added.Key).Check(t.Context(), zanjir.CheckRequest{
+			Method: "POST", URL: f.origin() + "/v1/ask", Body: `{"model":"big","tools":[{"type":"web_search"}]}`,
+		}))
+		equal(t, "check", v.Decision, []string{"deny", "allow"}[i])
+	}
+}
+
+func TestATokenInACompressedPromptIsBlanked(t *testing.T) {
+	t.Parallel()
+	var body string
+	f := start(t, setup{handler: func(_ http.ResponseWriter, r *http.Request) {
+		body = r.Header.Get("Content-Encoding") + string(must.Get(io.ReadAll(r.Body)))
+	}})
+	f.serving(bearerKey + `routes: [{match: POST /ask, scope: api.ask, model_request: true, fields: {model: body.model}}]`)
+	grant := f.as("api.ask")
+	var packed strings.Builder
+	z := gzip.NewWriter(&packed)
+	fmt.Fprintf(z, `{"model":"big","input":%q}`, grant.Token)
+	must.Do(t, z.Close())
+	f.passes(f.send("POST", "/ask", packed.String(), "Content-Type", "application/json", "Content-Encoding", "gzip"))
+	equal(t, "body", body, `{"model":"big","input":"zt_`+strings.Repeat("*", 48)+`"}`)
 }
 
 func TestCredentialsGoOnlyWhereDeclared(t *testing.T) {

@@ -23,16 +23,22 @@ func (g *Gateway) redact(in *inbound) {
 
 // blankTokens keeps zanjir's tokens out of a body that goes upstream, as when a model is shown the output of env.
 func (x *exchange) blankTokens(out *http.Request) {
-	found := func() { x.reply.masked.Store(true) }
-	if out.Header.Get("Content-Encoding") == "" || x.call.Body == nil {
-		out.Body = &token.BlankReader{ReadCloser: out.Body, Found: found}
+	out.Body = &token.BlankReader{ReadCloser: out.Body, Found: func() { x.reply.masked.Store(true) }}
+}
+
+// blankCompressed is blankTokens for a model's request that came compressed, and was decompressed to be read.
+// If that has a token in it, it is sent plain.
+func (in *inbound) blankCompressed() {
+	if in.call.Body == nil || in.r.Header.Get("Content-Encoding") == "" {
 		return
 	}
-	// A model's request has been decompressed already. With a token in it, it is sent so.
-	if blanked, _ := token.Blank(x.call.Body); blanked {
-		found()
-		out.Header.Del("Content-Encoding")
-		out.Body = io.NopCloser(bytes.NewReader(x.call.Body))
-		out.ContentLength = int64(len(x.call.Body))
+	in.blanked, _ = token.Blank(in.call.Body)
+	if !in.blanked {
+		return
 	}
+	in.r.Header.Del("Content-Encoding")
+	in.r.Body = io.NopCloser(bytes.NewReader(in.call.Body))
+	in.r.ContentLength = int64(len(in.call.Body))
+	in.r.TransferEncoding = nil
+	in.buffered = in.r.ContentLength
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/text/refang"
 )
 
 // A place is one target or several, and perhaps a path on them. Its zero value is anywhere.
@@ -51,12 +52,6 @@ const openers, closers = "\"'`<(“‘«", "\"'`>)”’»,;"
 // requestLine is a request's first line, or its Host header, as a log has them.
 var requestLine = regexp.MustCompile(`^(?:[A-Z]{3,7} +([^\s/]\S*[./:]\S+?)(?: +HTTP/[\d.]+)?|(?i:host|:authority): +(\S+))$`)
 
-// Alerts write addresses so that they cannot be clicked.
-var (
-	refang = strings.NewReplacer("[.]", ".", "(.)", ".", "[dot]", ".", "[:]", ":", "[://]", "://")
-	hxxp   = regexp.MustCompile(`(?i)^hxxp(s?://)`)
-)
-
 // readPlace reads a host or a URL, as people copy them from an alert.
 func readPlace(text string) (place, error) {
 	text = strings.TrimSpace(text)
@@ -70,7 +65,7 @@ func readPlace(text string) (place, error) {
 	if bare != text || !strings.Contains(strings.Replace(text, "//", "", 1), "/") {
 		bare = strings.TrimRight(bare, closers+".")
 	}
-	for _, reading := range []string{bare, hxxp.ReplaceAllString(refang.Replace(bare), "http$1")} {
+	for _, reading := range []string{bare, refang.Address(bare)} {
 		if at, ok := parsePlace(reading); ok {
 			return at, nil
 		}
