@@ -24,7 +24,7 @@ when your key is rotated.`,
 		Args:    takes("[HOST, URL, ID or PRINCIPAL]"),
 	}
 	var server string
-	return answers(cmd, existingHome, func(ctx context.Context, c *zanjir.Client, args []string) (*zanjir.ConsoleLink, error) {
+	return answers(cmd, anyHome, func(ctx context.Context, c *zanjir.Client, args []string) (*zanjir.ConsoleLink, error) {
 		server = c.URL
 		return c.ConsoleLink(ctx, zanjir.ConsoleLinkRequest{Search: strings.Join(args, "")})
 	}, func(link *zanjir.ConsoleLink) error {
