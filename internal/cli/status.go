@@ -3,8 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"runtime"
-	"runtime/debug"
 	"strconv"
 	"time"
 
@@ -107,26 +105,6 @@ Tasks stay open, and their tokens work again when it is back. To stop an agent, 
 			}
 		}
 		return out.print(s, func() error { return printf("stopped the server at %s", c.URL) })
-	}
-	return cmd
-}
-
-// version is what the Go toolchain stamped: a release, or the commit of a clone.
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
-}
-
-func versionCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "version", Short: "Print this program's version", Example: "  zanjir version", Args: takes()}
-	out := jsonFlag(cmd)
-	cmd.RunE = func(*cobra.Command, []string) error {
-		platform := runtime.GOOS + "/" + runtime.GOARCH
-		return out.print(map[string]string{"version": version(), "go": runtime.Version(), "platform": platform}, func() error {
-			return printf("zanjir %s %s %s", version(), runtime.Version(), platform)
-		})
 	}
 	return cmd
 }
