@@ -87,7 +87,8 @@ type group struct {
 	commands []*cobra.Command
 }
 
-func rootCommand() *cobra.Command {
+// Root returns the tree of all commands.
+func Root() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "zanjir",
@@ -113,7 +114,7 @@ func rootCommand() *cobra.Command {
 
 // Main runs one command line and returns its exit status.
 func Main(args []string) int {
-	root := rootCommand()
+	root := Root()
 	root.SetArgs(args)
 	// What fails before a command's own code starts is bad usage.
 	started := false

@@ -50,7 +50,7 @@ func TestTheREADMEsExample(t *testing.T) {
 }
 
 func TestTheDocsNameOnlyCommandsAndFlagsThatExist(t *testing.T) {
-	root := rootCommand()
+	root := Root()
 	mention := regexp.MustCompile("(?m)(^|`|[$|] |-- |^ +)zanjir ([a-z][^`\n#]*)")
 	quoted := regexp.MustCompile(`"[^"]*"|'[^']*'`)
 	for path, text := range pages(t) {
