@@ -157,5 +157,5 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 			walk(sub)
 		}
 	}
-	walk(rootCommand())
+	walk(Root())
 }
