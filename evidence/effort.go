@@ -74,7 +74,7 @@ func (f *effort) add(s *task.State, e *task.Entry, size int64) {
 		f.kept += int64(len(like.Actor) + len(like.Detail) + len(like.Basis) + len(like.Program))
 	}
 	switch b := e.Body.(type) {
-	case *task.Outcome, *task.SpawnRefused, *task.Unlisted:
+	case *task.Outcome, *task.SpawnRefused, *task.Unlisted, *task.Session:
 		return
 	case *task.Action:
 		if b.Allowed() {

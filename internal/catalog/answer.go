@@ -6,11 +6,28 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/zanjir/zanjir/internal/credential/mask"
 )
 
-// Masked names the members of the call's answer that hold a credential. A route
-// whose scope must be named, as one that mints is, masks only what it lists itself.
+// Masked names the members of the call's answer that hold a credential, by whatever name the call gives them.
 func (call *Call) Masked() []string {
+	names := slices.Clip(call.declaredMasks())
+	for _, name := range names {
+		field, onlyQuery := strings.CutSuffix(name, mask.QuerySuffix)
+		for _, alias := range call.aliases[field] {
+			if onlyQuery {
+				alias += mask.QuerySuffix
+			}
+			names = append(names, alias)
+		}
+	}
+	return names
+}
+
+// declaredMasks are those of the service and the route. A route whose scope
+// must be named, as one that mints is, masks only what it lists itself.
+func (call *Call) declaredMasks() []string {
 	if call.Service == nil {
 		return nil
 	}

@@ -42,6 +42,8 @@ type Call struct {
 
 	route *Route
 	fill  func(secret string) *url.URL
+	// aliases maps each field of a GraphQL document to the other names that it has in the answer.
+	aliases map[string][]string
 	// unreadBody says why a body that was to be read could not be.
 	unreadBody *refusal.Error
 }

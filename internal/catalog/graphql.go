@@ -11,6 +11,7 @@ import (
 	"github.com/vektah/gqlparser/v2/ast"
 	"github.com/vektah/gqlparser/v2/parser"
 
+	"github.com/zanjir/zanjir/internal/credential/mask"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task/permission"
 	"github.com/zanjir/zanjir/internal/text/jsonwalk"
@@ -20,6 +21,8 @@ const (
 	// rootField holds the top-level fields that an operation selects.
 	rootField = "field"
 	maxTokens = 100_000
+	// maxAlias is the longest name that a mask can follow.
+	maxAlias = mask.MaxName - 1
 )
 
 // graphQLKeys are all that a request may hold. Another, such as documentId, may
@@ -59,6 +62,16 @@ func (c *Catalog) graphQL(call *Call, r *http.Request) (string, *refusal.Error) 
 	operation, refused := selectOperation(document, given["operationName"])
 	if refused != nil {
 		return "", refused
+	}
+	call.aliases = map[string][]string{}
+	for _, fragment := range document.Fragments {
+		noteAliases(call.aliases, fragment.SelectionSet)
+	}
+	noteAliases(call.aliases, operation.SelectionSet)
+	for _, aliases := range call.aliases {
+		if slices.ContainsFunc(aliases, func(alias string) bool { return len(alias) > maxAlias }) {
+			return "", refusal.New(refusal.TooLarge, "a GraphQL alias is limited to %d bytes: shorten it", maxAlias)
+		}
 	}
 	values, refused := rootFields(document, operation)
 	call.Fields = append(call.Fields, permission.Field{Name: rootField, Values: values})
@@ -164,4 +177,18 @@ func rootFields(document *ast.QueryDocument, operation *ast.OperationDefinition)
 		values = append(values, permission.Value{Text: strings.Clone(name)})
 	}
 	return values, nil
+}
+
+func noteAliases(aliases map[string][]string, set ast.SelectionSet) {
+	for _, selection := range set {
+		switch s := selection.(type) {
+		case *ast.Field:
+			if s.Alias != s.Name {
+				aliases[s.Name] = append(aliases[s.Name], s.Alias)
+			}
+			noteAliases(aliases, s.SelectionSet)
+		case *ast.InlineFragment:
+			noteAliases(aliases, s.SelectionSet)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"errors"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -29,6 +30,8 @@ type MCP struct {
 	NoRoots bool
 	// Timeout is how long the server may be silent about a request.
 	Timeout time.Duration
+	// Header holds settings that go with every request to a URL. None is a secret.
+	Header http.Header
 
 	// tools is nil if all of them have the scope call. listed has them in order.
 	tools                  map[string]*Tool

@@ -62,6 +62,9 @@ func (m *Message) Refuse(code int, why *refusal.Error) {
 	}
 }
 
+// maxUnrecorded bounds a message that is no action.
+const maxUnrecorded = 64 << 10
+
 // ReadMessage finds the scope and fields of a message to a tool server.
 func (c *Catalog) ReadMessage(s *Service, raw []byte) *Message {
 	m := &Message{Call: Call{Service: s, Target: s.Target}}
@@ -84,6 +87,11 @@ func (c *Catalog) ReadMessage(s *Service, raw []byte) *Message {
 	if m.Refusal == nil {
 		m.classify()
 		m.Fields.Sort()
+	}
+	// A ping goes no further, and a response only if the server has asked for it.
+	if m.Scope == "" && m.Method != "" && m.Method != mcp.Ping && len(raw) > maxUnrecorded {
+		m.Refuse(mcp.InvalidRequest, refusal.New(refusal.TooLarge,
+			"%s is not recorded, and so is limited to %d KiB: send less", m.Method, maxUnrecorded>>10))
 	}
 	return m
 }

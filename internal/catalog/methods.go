@@ -63,6 +63,9 @@ func (m *Message) classify() {
 			m.Refuse(mcp.MethodNotFound, refusal.New(refusal.NoRoute, "the method %.60q has no scope, so the gateway does not pass it on: use the server's tools, resources and prompts", m.Method))
 		}
 	}
+	if m.Method == mcp.Ping && mcp.Stateless(m.Meta(mcp.VersionKey)) {
+		m.Refuse(mcp.MethodNotFound, refusal.New(refusal.NoRoute, "this revision has no ping: use server/discover"))
+	}
 	if m.Service.MCP.NoRoots && m.givesRoots() {
 		m.Refuse(0, refusal.New(refusal.NoRoute, "the service %s takes no roots from a client: to let it, set mcp.roots to true", m.Service.Name))
 	}

@@ -7,7 +7,7 @@
 //
 // A request to a tool server is classified by the message in it. There alone
 // something passes without a Permit: what neither calls a tool nor reads a
-// resource or a prompt, under a live grant that holds part of the service.
+// resource or a prompt, in the recorded session of a live grant that holds part of the service.
 package gateway
 
 import (
@@ -16,6 +16,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -46,6 +47,8 @@ type Options struct {
 	URL string
 	// SessionKey binds MCP sessions to their tasks. All nodes have the same.
 	SessionKey []byte
+	// Shared says that other nodes may serve the same tasks.
+	Shared bool
 	// Rest serves the requests that are for no door.
 	Rest http.Handler
 	Log  *slog.Logger
@@ -58,6 +61,11 @@ type Gateway struct {
 	lastEgress  atomic.Pointer[egress]
 	intercepted *intercepted
 	commands    command.Pool
+	// awaited has the requests of tool servers that a client may answer, and
+	// sessionless has the grants whose talk with one outside any session is on record.
+	awaited, sessionless shortlist
+	// mirrors maps the name of a tool server to its *mcp.Mirrors.
+	mirrors sync.Map
 	// draining ends when Shutdown begins.
 	draining context.Context
 	drain    func()

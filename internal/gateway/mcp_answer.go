@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,6 +32,7 @@ func (x *toolExchange) adapt(resp *http.Response) error {
 	if t.process != nil && t.message.Method == mcp.Initialize {
 		h.Set(mcp.SessionHeader, t.session)
 	}
+	x.session = cmp.Or(t.session, h.Get(mcp.SessionHeader))
 	if session := h.Get(mcp.SessionHeader); session != "" {
 		h.Set(mcp.SessionHeader, t.sealSession(session))
 	}
@@ -108,10 +110,23 @@ func (x *toolExchange) inspect(text []byte) []byte {
 	m, err := mcp.Parse(text)
 	if err != nil && bytes.HasPrefix(bytes.TrimSpace(text), []byte("[")) {
 		return nil // No batch was asked for, and its items would pass unscreened.
-	} else if err != nil || !m.Response() {
+	} else if err != nil {
 		return text
 	}
 	result := m.Object.Object("result")
+	// A list is known by its shape. A resumed stream does not say what was asked, and
+	// a server may put a list on the stream of an action that has the same id.
+	mayList := x.permit == nil || result.Get("content") == nil && result.Get("contents") == nil && result.Get("messages") == nil
+	key := cmp.Or(m.Ambiguous("id", "method", "result", "error"), result.Ambiguous("_meta"))
+	if mayList {
+		key = cmp.Or(key, result.Ambiguous("tools", "prompts", "resources", "resourceTemplates", "cacheScope"))
+	}
+	switch {
+	case key != "":
+		return x.refuseAnswer(fmt.Errorf("its message has the key %s twice, or in another case", key))
+	case !m.Response():
+		return x.await(m, text)
+	}
 	if x.request.message.Request() && !x.answered {
 		x.answered = true
 		x.succeeded = m.Get("result") != nil
@@ -131,10 +146,8 @@ func (x *toolExchange) inspect(text []byte) []byte {
 	if forged {
 		result = result.With(slices.DeleteFunc(meta, ownMember).JSON(), "_meta")
 	}
-	// A list is known by its shape. A resumed stream does not say what was asked, and
-	// a server may put a list on the stream of an action that has the same id.
 	isList := false
-	if x.permit == nil || result.Get("content") == nil && result.Get("contents") == nil && result.Get("messages") == nil {
+	if mayList {
 		result, isList = x.request.filter(result)
 	}
 	if forged || isList {
@@ -143,9 +156,19 @@ func (x *toolExchange) inspect(text []byte) []byte {
 	return text
 }
 
+// refuseAnswer returns what stands for a message that the client must not see.
+func (x *toolExchange) refuseAnswer(cause error) []byte {
+	if !x.request.message.Request() || x.answered {
+		return nil
+	}
+	x.answered = true
+	return x.request.refusal(x.giveUp(cause))
+}
+
 // filter leaves in a page of a list only what the grant could use.
 func (t *toolRequest) filter(result mcp.Object) (_ mcp.Object, isList bool) {
 	server := t.service.MCP
+	t.mirrors().Learn(result.Get("tools"))
 	for key, offers := range map[string]func(item mcp.Object) bool{
 		"tools":             func(item mcp.Object) bool { return server.OffersTool(t.held, item.Text("name")) },
 		"prompts":           func(item mcp.Object) bool { return server.OffersPrompt(t.held, item.Text("name")) },
@@ -158,7 +181,7 @@ func (t *toolRequest) filter(result mcp.Object) (_ mcp.Object, isList bool) {
 		}
 		items = slices.DeleteFunc(items, func(text json.RawMessage) bool {
 			item := mcp.ParseObject(text)
-			return !offers(item)
+			return item.Ambiguous("name", "uri", "uriTemplate") != "" || !offers(item)
 		})
 		result = result.With(mcp.Marshal(items), key)
 		isList = true

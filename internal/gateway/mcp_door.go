@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/netip"
@@ -17,6 +18,7 @@ import (
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/permission"
+	"github.com/zanjir/zanjir/internal/token"
 )
 
 const mcpPrefix = "/mcp/"
@@ -65,7 +67,9 @@ type toolRequest struct {
 	service *catalog.Service
 	message *catalog.Message
 	// body is the message as it goes upstream.
-	body      []byte
+	body []byte
+	// blanked says that it held a zanjir token or key.
+	blanked   bool
 	stateless bool
 	// session is the upstream's own id, and process is the session's if the service is a command.
 	session string
@@ -126,6 +130,8 @@ func (t *toolRequest) read() {
 	if t.body, err = io.ReadAll(io.LimitReader(r.Body, c.BodyLimit+1)); err != nil {
 		t.body = nil
 	}
+	// Before it is read, so that what is judged is what is sent.
+	t.blanked, _ = token.Blank(t.body)
 	t.message = c.ReadMessage(t.service, t.body)
 }
 
@@ -135,6 +141,7 @@ func (t *toolRequest) describe(req *authority.Request) {
 	t.stateless = mcp.Stateless(cmp.Or(t.r.Header.Get(mcp.VersionHeader), m.Meta(mcp.VersionKey)))
 	if m.Refusal == nil {
 		m.Refuse(mcp.HeaderMismatch, t.checkMirrors())
+		m.Refuse(mcp.HeaderMismatch, t.checkParams())
 		t.dropOwnMeta()
 		m.Refuse(0, leakInMessage(t.body))
 	}
@@ -170,7 +177,15 @@ func (t *toolRequest) pass(ctx context.Context, w http.ResponseWriter) (err erro
 	switch method := t.r.Method; {
 	case method == http.MethodDelete && t.service.MCP.Command != nil && g.commands.End(t.owner(), t.session):
 		w.WriteHeader(http.StatusNoContent)
+	case t.message.Method == mcp.Ping:
+		w.Header().Set("Content-Type", mcp.JSON)
+		_, _ = w.Write(mcp.Result(json.RawMessage(t.message.ID), struct{}{}))
+	case method == http.MethodPost && t.message.Method == "" && !t.takeAwaited():
+		w.WriteHeader(http.StatusAccepted)
 	case method == http.MethodPost, t.session != "" && (method == http.MethodGet || method == http.MethodDelete && t.process == nil):
+		if err := t.recordSession(ctx); err != nil {
+			return err
+		}
 		t.forward(live, w, nil)
 	default:
 		// Without a session, a GET could only bring the messages of other tasks.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -26,6 +27,8 @@ type toolExchange struct {
 	*exchange
 	request *toolRequest
 	ctx     context.Context
+	// session is the upstream's id of the session that the answer is in.
+	session string
 	// silence ends ctx if the server says nothing for too long. It is nil for a stream that only listens.
 	silence *time.Timer
 	// answered says that the request has had its response, and succeeded that this was a result.
@@ -43,6 +46,7 @@ func (t *toolRequest) forward(live context.Context, w http.ResponseWriter, p *au
 		gateway: g, in: t.r, reply: newReply(live, w, t.r), call: t.message.Call, permit: p, transport: decoding{t.egress.services},
 	}}
 	x.reply.uploaded.Store(true)
+	x.reply.masked.Store(t.blanked)
 	x.call.Upstream = endpoint(t.service)
 	if t.r.Method == http.MethodGet || t.message.Method == mcp.Listen {
 		// It would never end by itself, and so would hold up a drain.
@@ -97,13 +101,14 @@ func (x *toolExchange) rewrite(pr *httputil.ProxyRequest) {
 	x.exchange.rewrite(pr)
 	for name := range out.Header {
 		// Some servers read an underscore as a dash.
-		if strings.HasPrefix(name, "Mcp") && strings.Contains(name, "_") && !strings.HasPrefix(name, "Mcp-Param-") {
+		if strings.HasPrefix(name, "Mcp") && strings.Contains(name, "_") && !strings.HasPrefix(name, mcp.ParamPrefix) {
 			delete(out.Header, name)
 		}
 	}
 	for _, name := range []string{mcp.SessionHeader, "Content-Encoding", "Upgrade", "Connection", "Expect"} {
 		out.Header.Del(name)
 	}
+	maps.Copy(out.Header, t.service.MCP.Header)
 	out.Header.Set("Accept-Encoding", "identity")
 	if t.session != "" {
 		out.Header.Set(mcp.SessionHeader, t.session)
@@ -170,6 +175,7 @@ func (x *toolExchange) cancelUpstream() {
 		"Content-Type": {mcp.JSON}, "Accept": {mcp.JSON + ", " + mcp.EventStream}, mcp.SessionHeader: {t.session},
 		mcp.VersionHeader: t.r.Header[mcp.VersionHeader], "Authorization": t.r.Header["Authorization"],
 	}
+	maps.Copy(out.Header, t.service.MCP.Header)
 	if x.credential != nil && x.credential.Apply(out) != nil {
 		return
 	}

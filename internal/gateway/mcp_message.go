@@ -49,6 +49,21 @@ func (t *toolRequest) checkMirrors() *refusal.Error {
 	return nil
 }
 
+// mirrors returns what this node has learnt from the server's lists of tools.
+func (t *toolRequest) mirrors() *mcp.Mirrors {
+	known, _ := t.gateway.mirrors.LoadOrStore(t.service.Name, &mcp.Mirrors{})
+	return known.(*mcp.Mirrors)
+}
+
+// checkParams is checkMirrors for the headers that repeat a tool's arguments.
+func (t *toolRequest) checkParams() *refusal.Error {
+	name := t.mirrors().Mismatch(t.r.Header, t.message.Path, t.message.Arguments)
+	if name == "" {
+		return nil
+	}
+	return refusal.New(refusal.AmbiguousRequest, "the header %.100s must be sent once, and repeat an argument of the call", name)
+}
+
 // ownKey reports whether a key of _meta is for the gateway, or one that only it may send.
 func ownKey(key string) bool { return strings.HasPrefix(strings.ToLower(key), mcp.OwnPrefix) }
 
@@ -62,6 +77,7 @@ func (t *toolRequest) dropOwnMeta() {
 	}
 }
 
+// leakInMessage refuses a token that could not be blanked, since it is percent-encoded.
 func leakInMessage(body []byte) *refusal.Error {
 	if token.In(string(body)) {
 		return refusal.New(refusal.TokenLeak, "the message"+advice)

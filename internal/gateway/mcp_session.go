@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/zanjir/zanjir/internal/mcp"
 	"github.com/zanjir/zanjir/internal/mcp/command"
@@ -16,10 +17,32 @@ import (
 // sealSession returns the id by which this grant knows an upstream's session. To
 // the upstream, all grants are one client, so it cannot keep them apart itself.
 // Any node can check the seal, and none keeps a table. An agent's sub-agents share its sessions.
-func (t *toolRequest) sealSession(upstream string) string {
+func (t *toolRequest) sealSession(upstream string) string { return t.seal(upstream) + "." + upstream }
+
+// seal binds a text to the grant and the service.
+func (t *toolRequest) seal(text string) string {
 	mac := hmac.New(sha256.New, t.gateway.SessionKey)
-	fmt.Fprintf(mac, "%s %d %s %s", t.holder.Task, t.holder.Host, t.service.Name, upstream)
-	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:18]) + "." + upstream
+	fmt.Fprintf(mac, "%s %d %s %s", t.holder.Task, t.holder.Host, t.service.Name, text)
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:18])
+}
+
+// sessionlessSpan is how long one entry stands for a grant's messages outside any session.
+const sessionlessSpan = 10 * time.Minute
+
+// recordSession records the session that a message begins, if it begins one.
+func (t *toolRequest) recordSession(ctx context.Context) error {
+	g := t.gateway
+	key := t.seal("")
+	recorded := g.sessionless.has(t.holder.Task, key)
+	if t.session != "" || recorded && t.message.Method != mcp.Initialize {
+		return nil
+	}
+	t.request.Holder = t.holder
+	err := g.Authority.RecordSession(ctx, t.request)
+	if err == nil && !recorded {
+		g.sessionless.add(t.holder.Task, key, sessionlessSpan)
+	}
+	return err
 }
 
 // findSession reads the session that the request names, if it names one.

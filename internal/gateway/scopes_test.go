@@ -125,3 +125,21 @@ func TestSecretsStayOutOfAnswersAndTheRecord(t *testing.T) {
 	a = f.passes(f.send("GET", "/repos/acme/api/issues", ""))
 	equal(t, "next page", a.Header.Get("Link"), `<https://api.example/v1/repos/acme/api/issues?page=2>; rel="next"`)
 }
+
+func TestAnAliasDoesNotUnmaskAMember(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{handler: func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, `{"data":{"r":{"a":"planted","b":"planted","c":"https://a/b?token=planted","d":"kept"}}}`)
+	}})
+	f.serving(bearerKey + "preset: github")
+	f.as("api.graphql.read")
+	ask := func(query string) answer {
+		return f.send("POST", "/graphql", fmt.Sprintf(`{"query":%q}`, query), "Content-Type", "application/json")
+	}
+	a := f.passes(ask(`{r: repository {a: tempCloneToken ...F d: name ... on Repository {ref {a: tarballUrl c: zipballUrl}}}}
+		fragment F on Repository {b: tempCloneToken}`))
+	equal(t, "answer", strings.Join(strings.Fields(a.text), ""),
+		`{"data":{"r":{"a":"*******","b":"*******","c":"https://a/b","d":"kept"}}}`)
+	f.denied(ask("{repository {"+strings.Repeat("a", 200)+": tempCloneToken}}"), 413, "too_large")
+}

@@ -42,6 +42,7 @@ const (
 	Cancelled   = "notifications/cancelled"
 	Listen      = "subscriptions/listen"
 	CallTool    = "tools/call"
+	Ping        = "ping"
 )
 
 // A Message is a request, a notification or a response.

@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/zanjir/zanjir/internal/text/jsonwalk"
 )
@@ -91,4 +92,17 @@ func Marshal(v any) json.RawMessage {
 	e.SetEscapeHTML(false)
 	_ = e.Encode(v)
 	return bytes.TrimSpace(text.Bytes())
+}
+
+// Ambiguous returns the first of some keys that o has twice or in another case, or "". Readers differ on such a key.
+func (o Object) Ambiguous(keys ...string) string {
+	for _, key := range keys {
+		first := o.index(key)
+		for i, m := range o {
+			if i != first && strings.EqualFold(m.Key, key) {
+				return key
+			}
+		}
+	}
+	return ""
 }

@@ -87,6 +87,8 @@ func describe(out *zanjir.Event, id task.ID, principal string, e *task.Entry) (g
 	case *task.Unlisted:
 		grant = b.Grant
 		out.Decision = view.Decision(false)
+	case *task.Session:
+		grant = b.Grant
 	case *task.Proved:
 		grant = b.Grant
 	case *task.Asked:

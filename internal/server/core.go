@@ -92,6 +92,7 @@ func newCore(ctx context.Context, o Options, p coreParts, cleanup *closers) (*co
 		Listeners:   []net.Addr{p.listener.Addr(), p.consoleListener.Addr()},
 		URL:         p.url,
 		SessionKey:  sessionKey,
+		Shared:      p.store.Shared(),
 		Rest:        p.rest,
 		Log:         o.Log,
 	})

@@ -83,6 +83,10 @@ func (s *State) reduce(e *Entry) error {
 			return errNoGrant
 		}
 		s.addStep(&Step{Ref: e.Seq, Grant: b.Grant, Parent: b.Parent, Name: b.Name, Time: e.Time, ToolCall: b.ToolCall})
+	case *Session:
+		if !s.owns(b.Grant, b.Grant) {
+			return errNoGrant
+		}
 	case *Closed:
 		return s.end(&End{b.Ending, e.Seq, e.Time, StatusClosed})
 	case *Revoked:

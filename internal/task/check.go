@@ -40,6 +40,9 @@ func (s *State) Check(e *Entry) error {
 	case *StepDeclared:
 		_, r := s.acting(b.Grant, b.Parent, e.Time)
 		return r.OrNil()
+	case *Session:
+		_, r := s.acting(b.Grant, b.Grant, e.Time)
+		return r.OrNil()
 	case *Suspended, *Resumed:
 		if root := s.grants[Root]; root.Status(e.Time) != StatusLive {
 			return s.Live(root, e.Time)

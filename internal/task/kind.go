@@ -20,6 +20,7 @@ const (
 	KindAnswered      Kind = 13
 	KindProved        Kind = 14
 	KindClockRead     Kind = 15
+	KindSession       Kind = 16
 	KindPrincipalSet  Kind = 64
 	KindKeyIssued     Kind = 65
 	KindSecretChanged Kind = 66
@@ -50,6 +51,7 @@ var kinds = [256]struct {
 	KindAnswered:      {"answered", func() Body { return new(Answered) }},
 	KindProved:        {"proved", func() Body { return new(Proved) }},
 	KindClockRead:     {"clock_read", func() Body { return new(ClockRead) }},
+	KindSession:       {"session", func() Body { return new(Session) }},
 	KindPrincipalSet:  {"principal_set", func() Body { return new(PrincipalSet) }},
 	KindKeyIssued:     {"key_issued", func() Body { return new(KeyIssued) }},
 	KindSecretChanged: {"secret_changed", func() Body { return new(SecretChanged) }},

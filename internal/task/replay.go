@@ -8,7 +8,9 @@ import (
 
 // Withholdable reports whether a bundle may show an entry of this kind by its
 // digest alone. None of these adds authority or takes it away.
-func (k Kind) Withholdable() bool { return k == KindAction || k == KindOutcome || k == KindAsked }
+func (k Kind) Withholdable() bool {
+	return k == KindAction || k == KindOutcome || k == KindAsked || k == KindSession
+}
 
 // A Replay is a State built from history that nobody vouches for. Beyond Check,
 // it holds what the server makes true by the order of its own writes, and so has

@@ -15,8 +15,11 @@ var github = Preset{
 		"metadata.read", "contents.read", "issues.read", "pull_requests.read",
 		"checks.read", "statuses.read", "actions.read", "graphql.read", "downloads.read",
 	},
-	Mask: []string{"temp_clone_token", "tempCloneToken", "temp_download_token", "download_url?"}, GitHubAPI: true,
-	Reads: []string{"metadata.read"}, Explicit: []string{"runner_tokens.write"},
+	Mask: []string{
+		"temp_clone_token", "tempCloneToken", "temp_download_token", "download_url?", "tarballUrl?", "zipballUrl?",
+	},
+	GitHubAPI: true,
+	Reads:     []string{"metadata.read"}, Explicit: []string{"runner_tokens.write"},
 	Routes: githubRoutes,
 }
 

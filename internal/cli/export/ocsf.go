@@ -31,7 +31,7 @@ var (
 		"opened": create, "granted": create, "spawn_refused": create, "step": create, "asked": create, "key_issued": create,
 		"suspended": update, "resumed": update, "answered": update, "principal_set": update, "secret_changed": update,
 		"catalog_loaded": update, "rotated": update, "restored": update, "blocked": create, "unblocked": remove,
-		"closed": remove, "revoked": remove, "task_pruned": remove,
+		"session": create, "closed": remove, "revoked": remove, "task_pruned": remove,
 	}
 	// httpMethods are those that the schema lists. It has no PATCH.
 	httpMethods = map[string]bool{"CONNECT": true, "DELETE": true, "GET": true, "HEAD": true, "OPTIONS": true, "POST": true, "PUT": true, "TRACE": true}

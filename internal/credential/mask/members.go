@@ -15,8 +15,8 @@ type memberMask interface {
 // QuerySuffix ends the name of a JSON member that holds a URL, of which only the query is secret.
 const QuerySuffix = "?"
 
-// maxName is longer than the name of any member that is masked.
-const maxName = 128
+// MaxName is longer than the name of any member that is masked.
+const MaxName = 128
 
 func newMemberMask(h http.Header, names []string) memberMask {
 	if len(names) == 0 {
@@ -25,7 +25,9 @@ func newMemberMask(h http.Header, names []string) memberMask {
 	onlyQuery := map[string]bool{}
 	for _, name := range names {
 		name, suffixed := strings.CutSuffix(name, QuerySuffix)
-		onlyQuery[name] = suffixed
+		// Of two masks for one name, the wider holds.
+		before, named := onlyQuery[name]
+		onlyQuery[name] = suffixed && (before || !named)
 	}
 	switch media, _, _ := mime.ParseMediaType(h.Get("Content-Type")); {
 	case strings.Contains(media, ".raw"):
@@ -66,7 +68,7 @@ func (m *jsonMembers) apply(next []byte) (changed bool) {
 		}
 		m.inString = m.escaped || c != '"'
 		m.escaped = !m.escaped && c == '\\'
-		if m.inString && len(m.last) < maxName {
+		if m.inString && len(m.last) < MaxName {
 			m.last = append(m.last, c)
 		}
 		if m.secret {
@@ -130,7 +132,7 @@ func (m *xmlMembers) apply(next []byte) (changed bool) {
 			m.inTag = false
 			name, _, _ := strings.Cut(string(m.tag), " ")
 			_, m.secret = m.names[name]
-		case m.inTag && len(m.tag) < maxName:
+		case m.inTag && len(m.tag) < MaxName:
 			m.tag = append(m.tag, c)
 		case m.secret:
 			next[i] = '*'

@@ -69,7 +69,7 @@ func TestBadMessagesFailAlone(t *testing.T) {
 		for _, c := range badMessages {
 			equal(t, door+": "+c.name, f.post(g, c.message, session...).verdict(), c.verdict)
 		}
-		equal(t, "a token in a message", f.post(g, callOf(9, "echo", `{"note":"`+g.Token+`"}`), session...).verdict(), "200 token_leak")
+		equal(t, "an encoded token", f.post(g, callOf(9, "echo", `{"note":"%7a`+g.Token[1:]+`"}`), session...).verdict(), "200 token_leak")
 		equal(t, "a token in a header", f.post(g, initialize, "X-Note", g.Token).verdict(), "200 -31403 token_leak")
 		for _, method := range []string{"PUT", "PATCH", "GET", "DELETE"} {
 			equal(t, method, f.send(g, method, callOf(1, "write", "{}")).verdict(), "405")

@@ -40,7 +40,7 @@ func (r *Relay) send(ctx context.Context, method string, s state, header http.He
 // exchange sends one line, and passes on all that comes back for it.
 func (r *Relay) exchange(ctx context.Context, m mcp.Message, line []byte) {
 	s := r.session.get()
-	header := r.mirrors.headers(m)
+	header := r.mirrors.Headers(m)
 	resp, err := r.send(ctx, http.MethodPost, s, header, line)
 	// A server that does not know the session has not acted on the message.
 	if err == nil && resp.StatusCode == http.StatusNotFound && s.id != "" && header == nil && m.Request() && r.renew(s) {
@@ -59,7 +59,7 @@ func (r *Relay) answer(m, response mcp.Message) {
 	switch {
 	case m.Request():
 		if m.Method == "tools/list" {
-			r.mirrors.learn(response)
+			r.mirrors.Learn(response.Get("result", "tools"))
 		}
 		r.write(response.With(m.ID, "id").JSON())
 	case m.Method == "" && !m.Response():

@@ -33,7 +33,7 @@ type Relay struct {
 	Notice func(format string, args ...any)
 
 	session session
-	mirrors mirrors
+	mirrors mcp.Mirrors
 	// calls maps the key of each request under way to its *call.
 	calls sync.Map
 

@@ -77,7 +77,7 @@ func (r *Relay) ask(ctx context.Context, method string, id int, params any) (mcp
 	line := mcp.Notification(method).With(mcp.Marshal(id), "id").With(mcp.Marshal(params), "params").JSON()
 	m, _ := mcp.Parse(line)
 	s := r.session.get()
-	resp, err := r.send(ctx, http.MethodPost, s, r.mirrors.headers(m), line)
+	resp, err := r.send(ctx, http.MethodPost, s, r.mirrors.Headers(m), line)
 	if err != nil {
 		return nil, errors.Unwrap(err) // without the URL
 	}
