@@ -13,6 +13,8 @@ const (
 	maxKept = 512 << 20
 	// Work is counted in bytes compared. A bundle has baseWork, and earns more with its length.
 	baseWork, workPerByte = 1 << 31, 1 << 11
+	// unpackedGrant is what a grant takes beyond its entries until it is packed, and perText what a list's item does.
+	unpackedGrant, perText = 600, 16
 )
 
 // effort estimates from above what the laws will cost, before they run. A short
@@ -22,8 +24,10 @@ type effort struct {
 	kept, work int64
 	// earned is the most work that the bundle may take, by its length so far.
 	earned int64
-	// tallies and windows say how far these have been charged for.
-	tallies int
+	// tallies, sets and windows say how far these have been charged for.
+	tallies, sets int
+	// packed is how many grants have been packed, and so cost less.
+	packed int
 	// proofs is the most that have been remembered at once.
 	proofs  int
 	windows map[*task.Meter]int
@@ -44,7 +48,7 @@ func weigh(lists ...[]string) (w weight) {
 	for _, list := range lists {
 		for _, text := range list {
 			w.patterns += 1 + int64(strings.Count(text, "="))
-			w.bytes += 16 + int64(len(text))
+			w.bytes += perText + int64(len(text))
 		}
 	}
 	return w
@@ -69,9 +73,16 @@ func (f *effort) charge(s *task.State, link link, read int64) error {
 
 func (f *effort) add(s *task.State, e *task.Entry, size int64) {
 	for ; f.tallies < len(s.Tallies.Rows); f.tallies++ {
-		like := &s.Tallies.Rows[f.tallies].Like
+		like := s.Tallies.Rows[f.tallies].Like
 		f.kept += 512 + int64(len(like.Reason)+len(like.Target)+len(like.Scope)+len(like.Credential))
 		f.kept += int64(len(like.Actor) + len(like.Detail) + len(like.Basis) + len(like.Program))
+	}
+	for ; f.sets < len(s.Sets); f.sets++ {
+		w := weigh(s.Sets[f.sets].Strings())
+		f.kept += 96*w.patterns + 3*w.bytes
+	}
+	for ; f.packed < s.Issued-len(s.Unpacked); f.packed++ {
+		f.kept -= unpackedGrant
 	}
 	switch b := e.Body.(type) {
 	case *task.Outcome, *task.SpawnRefused, *task.Unlisted, *task.Session:
@@ -89,7 +100,7 @@ func (f *effort) add(s *task.State, e *task.Entry, size int64) {
 	case *task.ClockRead:
 		if b.Reading < s.Clock() {
 			// Setting the clock back visits every grant, proof and action that a rate remembers.
-			f.work += int64(len(s.Grants)+len(s.Proofs.Spent)) + int64(s.Allowed)
+			f.work += int64(256*s.Issued+len(s.Proofs.Spent)) + int64(s.Allowed)
 		}
 		return
 	case *task.Proved:
@@ -104,6 +115,8 @@ func (f *effort) add(s *task.State, e *task.Entry, size int64) {
 		f.issue(e.Seq, &b.Terms, ceiling)
 	case *task.Granted:
 		f.issue(e.Seq, &b.Terms, f.weights[b.Parent])
+		// Its lists are charged for among the sets, once for all that share them.
+		size -= f.weights[e.Seq].bytes - perText*int64(len(b.Allow)+len(b.Ask))
 		for g := s.Grant(b.Parent); g != nil; g = s.Grant(g.Parent) {
 			f.below[g.Ref]++
 			f.work += 256
@@ -120,7 +133,7 @@ func (f *effort) add(s *task.State, e *task.Entry, size int64) {
 	case *task.Answered:
 		f.answer(s, b)
 	case *task.Suspended, *task.Resumed:
-		f.work += 8 * int64(len(s.Grants))
+		f.work += 8 * int64(len(s.Unpacked))
 	}
 	f.kept += 200 + 3*size
 }
@@ -128,7 +141,7 @@ func (f *effort) add(s *task.State, e *task.Entry, size int64) {
 func (f *effort) issue(ref task.Ref, t *task.Terms, above weight) {
 	w := weigh(t.Allow, t.Ask)
 	f.weights[ref] = w
-	f.kept += 600 + 96*w.patterns + 192*int64(len(t.Budget))
+	f.kept += unpackedGrant + 192*int64(len(t.Budget))
 	f.work += w.against(above) + w.against(weigh(t.Ask))
 }
 

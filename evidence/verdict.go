@@ -86,20 +86,20 @@ func newVerdict(s *signed, state *task.State) *Verdict {
 	v := &Verdict{
 		Task: string(s.Task), Principal: state.Task.Principal, Purpose: state.Task.Purpose,
 		Key: s.key.Text, Entries: s.Head.Seq, Time: s.Time.UTC(), Allowed: state.Allowed, Denied: state.Denied,
-		Target: s.Target, Withheld: s.Withheld.Actions, Grants: make([]Grant, len(state.Grants)),
+		Target: s.Target, Withheld: s.Withheld.Actions, Grants: make([]Grant, 0, state.Issued),
 	}
 	sets := make([][]string, len(state.Sets))
 	for i, set := range state.Sets {
 		sets[i] = set.Strings()
 	}
-	grants := make(map[task.Ref]*Grant, len(state.Grants))
-	for i, g := range state.Grants {
-		v.Grants[i] = describe(state, g, sets, s.Time)
-		grants[g.Ref] = &v.Grants[i]
+	grants := make(map[task.Ref]*Grant, state.Issued)
+	for g := range state.Grants() {
+		v.Grants = append(v.Grants, describe(state, g, sets, s.Time))
+		grants[g.Ref] = &v.Grants[len(v.Grants)-1]
 	}
 	for _, row := range state.Tallies.Rows {
 		like := row.Like
-		step := state.Step(row.Like.Step)
+		step := state.Step(row.Step)
 		g := grants[step.Grant]
 		if row.Like.Spawn() {
 			g.Notes = append(g.Notes,
@@ -116,7 +116,7 @@ func newVerdict(s *signed, state *task.State) *Verdict {
 		g := grants[a.Asked.Grant]
 		g.Notes = append(g.Notes, approvalInWords(a))
 	}
-	for _, g := range state.Grants {
+	for g := range state.Grants() {
 		grants[g.Ref].Notes = append(grants[g.Ref].Notes, endInWords(g)...)
 	}
 	if restsOnTheAgent(state) {
@@ -140,8 +140,12 @@ func (v *Verdict) note(format string, args ...any) {
 }
 
 func restsOnTheAgent(state *task.State) bool {
-	return slices.ContainsFunc(state.Grants, func(g *task.Grant) bool { return g.AgentID != "" }) ||
-		slices.ContainsFunc(state.Tallies.Rows, func(row task.Tally) bool { return row.Like.Basis != task.ByToken })
+	for g := range state.Grants() {
+		if g.AgentID != "" {
+			return true
+		}
+	}
+	return slices.ContainsFunc(state.Tallies.Rows, func(row task.Tally) bool { return row.Like.Basis != task.ByToken })
 }
 
 func describe(state *task.State, g *task.Grant, sets [][]string, now task.Time) Grant {

@@ -39,6 +39,7 @@ func (a *Authority) Open(ctx context.Context, c identity.Caller, r zanjir.TaskRe
 	if err != nil {
 		return nil, err
 	}
+	a.preload(ctx, c.Principal, o.Resume)
 	var answer *zanjir.Issued
 	// The system's lock keeps this from overlapping the principal's revocation.
 	err = a.ledger.Transact(ctx, func(tx *ledger.Tx, system *ledger.Writer) error {
@@ -73,6 +74,19 @@ func (a *Authority) Open(ctx context.Context, c identity.Caller, r zanjir.TaskRe
 		return nil
 	})
 	return answer, err
+}
+
+// preload brings a task that is to be resumed into memory, where nobody waits for that.
+func (a *Authority) preload(ctx context.Context, principal, resume string) {
+	if resume == "" {
+		return
+	}
+	open := ledger.TaskFilter{Principal: principal, Resume: resume, OpenAfter: a.ledger.Now()}
+	for earlier, err := range a.ledger.Tasks(ctx, open) {
+		if err == nil {
+			_ = a.ledger.ReadCached(ctx, earlier.ID, func(*task.State) {})
+		}
+	}
 }
 
 func opening(d draft, r zanjir.TaskRequest) (*task.Opened, error) {

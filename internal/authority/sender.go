@@ -38,7 +38,7 @@ func senderOf(s *task.State, h identity.Holder, stepID string, now task.Time) (s
 	}
 	if len(from.among) > 0 {
 		from.basis = task.Unplaced
-	} else if call := h.Placement.Call; call != nil && owner(s, call.Parent) == from.grant {
+	} else if call := h.Placement.Call; call != nil && s.Owner(call.Parent) == from.grant.Ref {
 		from.step = call.Parent
 		from.call = call
 	}
@@ -52,26 +52,18 @@ func senderOf(s *task.State, h identity.Holder, stepID string, now task.Time) (s
 	return from, why
 }
 
-// owner returns the grant that a step belongs to, or nil.
-func owner(s *task.State, step task.Ref) *task.Grant {
-	if found := s.Step(step); found != nil {
-		return s.Grant(found.Grant)
-	}
-	return nil
-}
-
 // enter moves the sender to the step that the request names. An agent's commands inherit
 // the step that it was launched at, so that one gives way to a sub-agent or a tool call.
 func (from *sender) enter(s *task.State, host *task.Grant, stepID string) *refusal.Error {
 	id, step, ok := task.Parse(task.StepPrefix, stepID)
-	switch g := owner(s, step); {
+	switch g := s.Grant(s.Owner(step)); {
 	case !ok || id != s.ID || g == nil || !g.Under(host.Ref) || !from.grant.Under(g.Ref):
 		return task.ForeignStep(stepID)
-	case g != from.grant, step == g.Ref, step == from.step:
+	case g.Ref != from.grant.Ref, step == g.Ref, step == from.step:
 	default:
 		from.step = step
 		from.call = nil
-		if g == host && from.basis != task.Unplaced {
+		if g.Ref == host.Ref && from.basis != task.Unplaced {
 			from.basis = task.ByToken
 		}
 	}

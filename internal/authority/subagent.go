@@ -52,7 +52,7 @@ func (a *Authority) issueSubagent(w *ledger.Writer, from sender, sub *task.Subag
 	if why := w.State.Live(from.grant, w.Now); why != nil {
 		return nil, why
 	}
-	if call := sub.StartedBy; call != nil && owner(w.State, call.Parent) == from.grant {
+	if call := sub.StartedBy; call != nil && w.State.Owner(call.Parent) == from.grant.Ref {
 		from.step = cmp.Or(w.State.StepOfCall(call.ToolCall), call.Parent)
 		from.call = nil
 		if from.step == call.Parent {

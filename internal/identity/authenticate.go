@@ -145,11 +145,10 @@ func (a *Authenticator) Holder(ctx context.Context, bearer string) (Holder, erro
 	}
 	h := Holder{Task: id, Token: task.HashOf(bearer)}
 	find := func(s *task.State) {
-		h.Grant = s.Tokens[h.Token]
-		if h.Grant != 0 {
+		if g := s.GrantOf(h.Token); g != nil {
+			h.Grant = g.Ref
 			h.Principal = s.Task.Principal
 			h.Pseudonym = s.Task.Pseudonym
-			g := s.Grant(h.Grant)
 			h.Host = g.Ref
 			h.Key = g.Key
 			h.launcher = g.NearestLauncher()

@@ -21,7 +21,7 @@ func (r *Reader) LoadCopy(ctx context.Context, id task.ID) (*task.State, error) 
 	}
 	head, err := r.head(ctx, id)
 	if err == nil {
-		s, err = r.advance(ctx, s, head)
+		s, err = r.advance(ctx, s, head, task.NewState)
 	}
 	return s, r.Unavailable(err)
 }
@@ -53,16 +53,17 @@ func (r *Reader) loadTo(ctx context.Context, id task.ID, head task.Head) (*task.
 		return nil, 0, err
 	}
 	began := s.Head.Seq
-	s, err = r.advance(ctx, s, head)
+	s, err = r.advance(ctx, s, head, task.NewState)
 	return s, began, err
 }
 
-// advance replays from a snapshot or, if that does not lead to head, from the start.
-func (r *Reader) advance(ctx context.Context, s *task.State, head task.Head) (*task.State, error) {
+// advance replays from a snapshot or, if that does not lead to head, from an empty state.
+func (r *Reader) advance(ctx context.Context, s *task.State, head task.Head,
+	empty func(task.ID) *task.State) (*task.State, error) {
 	fromSnapshot := s.Head.Seq > 0
 	err := r.Diagnose(ctx, s.ID, head, r.replay(ctx, s, head))
 	if fromSnapshot && errors.Is(err, task.ErrDamaged) {
-		return r.advance(ctx, task.NewState(s.ID), head)
+		return r.advance(ctx, empty(s.ID), head, empty)
 	} else if errors.Is(err, task.ErrDamaged) {
 		return nil, cmp.Or(r.CheckNotPruned(ctx, s.ID), err)
 	} else if err != nil {

@@ -1,12 +1,14 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
+	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/view"
@@ -19,76 +21,117 @@ func (r *Reader) Approvals(ctx context.Context, c identity.Caller, q zanjir.Appr
 	if err != nil {
 		return nil, err
 	}
-	states, err := r.asking(ctx, c, q.Task)
+	ids, err := r.asking(ctx, c, q.Task)
 	if err != nil {
 		return nil, err
 	}
-	type found struct {
-		position
-		view *View
-	}
-	var all []found
-	for _, s := range states {
-		v := NewView(s, r.ledger.Now())
-		for _, a := range s.Approvals {
-			at := position{a.Time, s.ID, a.Ref}
-			mine := c.Holder == nil || a.Asked.Grant != c.Holder.Grant && s.Grant(a.Asked.Grant).Under(c.Holder.Grant)
-			if mine && p.holds(a.Time) && at.compare(p.cursor) > 0 && (q.Task != "" || v.ApprovalState(a) == "pending") {
-				all = append(all, found{at, v})
-			}
+	var all []foundApproval
+	for _, id := range ids {
+		found, err := r.approvalsIn(ctx, c, id, p, q.Task != "")
+		// In a list of all that are pending, a task that is gone or another's has none.
+		if err != nil && (c.Holder != nil || q.Task != "" || refusal.In(err) == nil) {
+			return nil, err
 		}
+		all = append(all, found...)
 	}
-	slices.SortFunc(all, func(a, b found) int { return a.compare(b.position) })
+	slices.SortFunc(all, foundApproval.byPosition)
 	answer := &zanjir.Approvals{Approvals: []zanjir.Approval{}}
 	if len(all) > p.limit {
 		all = all[:p.limit]
 		answer.Next = all[p.limit-1].String()
 	}
 	for _, f := range all {
-		answer.Approvals = append(answer.Approvals, f.view.ShowApproval(f.view.Approval(f.seq)))
+		answer.Approvals = append(answer.Approvals, f.view.ShowApproval(f.approval))
 	}
 	return answer, nil
 }
 
-// asking loads the tasks in which the caller may find approvals.
-func (r *Reader) asking(ctx context.Context, c identity.Caller, only string) ([]*task.State, error) {
+type foundApproval struct {
+	position
+	approval *task.Approval
+	view     *View
+}
+
+func (f foundApproval) byPosition(other foundApproval) int { return f.compare(other.position) }
+
+// approvalsIn returns those of a task's approvals that the page may show. It copies
+// only the steps that lead to them, out of the state that the task's requests use.
+func (r *Reader) approvalsIn(ctx context.Context, c identity.Caller, id task.ID, p page,
+	answered bool) (found []foundApproval, refused error) {
+	now := r.ledger.Now()
+	var part *task.State
+	err := r.ledger.ReadCurrent(ctx, id, func(s *task.State) {
+		refused = mayList(c, s, now)
+		if refused != nil {
+			return
+		}
+		v := NewView(s, now)
+		for _, a := range s.Approvals {
+			at := position{a.Time, id, a.Ref}
+			listed := p.holds(a.Time) && at.compare(p.cursor) > 0 && (answered || v.ApprovalState(a) == "pending")
+			if listed && (c.Holder == nil || askedBelow(s, a, c.Holder.Grant)) {
+				found = append(found, foundApproval{position: at, approval: a})
+			}
+		}
+		slices.SortFunc(found, foundApproval.byPosition)
+		found = found[:min(len(found), p.limit+1)]
+		var steps []task.Ref
+		for i, f := range found {
+			found[i].approval = new(*f.approval)
+			steps = append(steps, f.approval.Asked.Step)
+		}
+		part = s.Excerpt(steps...)
+	})
+	if part == nil {
+		return nil, cmp.Or(refused, c.ExplainPruned(err))
+	}
+	v := NewView(part, now)
+	for i := range found {
+		found[i].view = v
+	}
+	return found, nil
+}
+
+func mayList(c identity.Caller, s *task.State, now task.Time) error {
+	if c.Holder != nil {
+		_, dead := s.Holder(c.Holder.Token, s.Now(now))
+		return dead.OrNil()
+	}
+	if s.Task == nil || !c.Reads(s.Task.Principal) {
+		return ledger.NoTask(s.ID)
+	}
+	return nil
+}
+
+func askedBelow(s *task.State, a *task.Approval, grant task.Ref) bool {
+	return a.Asked.Grant != grant && s.Grant(a.Asked.Grant).Under(grant)
+}
+
+// asking returns the tasks in which the caller may find approvals.
+func (r *Reader) asking(ctx context.Context, c identity.Caller, only string) ([]task.ID, error) {
 	if h := c.Holder; h != nil {
 		if only != "" && only != string(h.Task) {
 			return nil, refusal.New(refusal.Forbidden, "a token reaches nothing outside its own task")
 		}
-		s, err := r.ledger.LoadCopy(ctx, h.Task)
-		if err != nil {
-			return nil, err
-		} else if _, dead := s.Holder(h.Token, r.ledger.Now()); dead != nil {
-			return nil, dead
-		}
-		return []*task.State{s}, nil
+		return []task.ID{h.Task}, nil
 	}
 	if only != "" {
 		id, _, ok := task.Parse(task.TaskPrefix, only)
 		if !ok {
 			return nil, refusal.New(refusal.InvalidRequest, "%.60q is not a task's id, which begins tsk_", only)
 		}
-		s, err := r.Load(ctx, c, id)
-		return []*task.State{s}, err
+		return []task.ID{id}, c.ExplainPruned(r.ledger.Unavailable(r.ledger.CheckNotPruned(ctx, id)))
 	}
 	marks, err := r.ledger.RecordsBetween(ctx, view.PendingFrom(r.ledger.Now()), view.PendingFrom(task.Forever))
 	if err != nil {
 		return nil, r.ledger.Unavailable(err)
 	}
-	var states []*task.State
-	seen := map[task.ID]bool{}
+	var ids []task.ID
 	for key := range marks {
-		id, _, ok := task.Parse(task.ApprovalPrefix, key[strings.LastIndexByte(key, '/')+1:])
-		if !ok || seen[id] {
-			continue
-		}
-		seen[id] = true
-		if s, err := r.Load(ctx, c, id); err == nil {
-			states = append(states, s)
-		} else if refusal.FaultOf(err) == refusal.LedgerUnavailable {
-			return nil, err
+		if id, _, ok := task.Parse(task.ApprovalPrefix, key[strings.LastIndexByte(key, '/')+1:]); ok {
+			ids = append(ids, id)
 		}
 	}
-	return states, nil
+	slices.Sort(ids)
+	return slices.Compact(ids), nil
 }

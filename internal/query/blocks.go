@@ -63,8 +63,16 @@ func (r *Reader) BlocksIn(ctx context.Context, c identity.Caller, v *View) ([]za
 	if len(all) == 0 {
 		return nil, err
 	}
-	attempt := &task.Attempt{Task: v.ID, Principal: v.Task.Principal, Grants: v.Grants, Writes: true}
-	found := slices.Collect(all.Covering(attempt, v.Now))
+	attempt := &task.Attempt{Task: v.ID, Principal: v.Task.Principal, Writes: true}
+	var found []*task.Block
+	for g := range v.Grants() {
+		attempt.Grants = []*task.Grant{g}
+		for b := range all.Covering(attempt, v.Now) {
+			if !slices.Contains(found, b) {
+				found = append(found, b)
+			}
+		}
+	}
 	tried := map[[2]string]bool{}
 	for _, t := range v.Tallies.Rows {
 		tried[[2]string{t.Like.Target, t.Like.Credential}] = true
@@ -101,7 +109,7 @@ func (r *Reader) Preview(ctx context.Context, c identity.Caller, b *zanjir.Block
 		for _, t := range s.Tallies.Rows {
 			like := t.Like
 			action := &task.Action{
-				Grant: s.Step(like.Step).Grant, Target: like.Target, Credential: like.Credential,
+				Grant: s.Owner(t.Step), Target: like.Target, Credential: like.Credential,
 				Writes: like.Writes,
 			}
 			if like.Allowed() && alone.Check(s.Attempt(action), 0) != nil {

@@ -119,7 +119,7 @@ func (r *Reader) tallies(ctx context.Context, s *task.State, p page, f *filter) 
 	var rows []task.Tally
 	exact := !s.Tallies.Partial && f.at.path == "" && !f.at.address
 	for _, row := range s.Tallies.Rows {
-		if f.mayMatch(row.Like) && row.Last >= p.since && row.First < p.until {
+		if f.mayMatch(*row.Like) && row.Last >= p.since && row.First < p.until {
 			rows = append(rows, row)
 			exact = exact && p.holds(row.First) && p.holds(row.Last)
 		}
@@ -159,12 +159,16 @@ func (r *Reader) filteredTallies(ctx context.Context, v *View, by Filter) (all, 
 		return v.Tallies.Rows, matches, err
 	}
 	all = slices.Clone(v.Tallies.Rows)
-	kept := make(map[task.Like]bool, len(all))
+	type row struct {
+		step task.Ref
+		like task.Like
+	}
+	kept := make(map[row]bool, len(all))
 	for _, t := range all {
-		kept[t.Like] = true
+		kept[row{t.Step, *t.Like}] = true
 	}
 	for _, t := range matches {
-		if !kept[t.Like] {
+		if !kept[row{t.Step, *t.Like}] {
 			all = append(all, t)
 		}
 	}

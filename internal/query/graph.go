@@ -126,7 +126,7 @@ func (r *Reader) Graph(ctx context.Context, v *View, q GraphQuery) (*Graph, erro
 	d := &drafter{matched: map[[2]string]bool{}}
 	focus := collapse.Focus{Chosen: q.Chosen, Matched: map[string]bool{}}
 	for _, t := range matches {
-		step := v.ID.Name(task.StepPrefix, t.Like.Step)
+		step := v.ID.Name(task.StepPrefix, t.Step)
 		focus.Matched[step] = true
 		d.matched[[2]string{step, t.Like.Target}] = true
 	}

@@ -51,7 +51,7 @@ func (v *View) below(top task.Ref) func(task.Ref) bool {
 		return func(task.Ref) bool { return true }
 	}
 	found := map[task.Ref]bool{top: true}
-	for _, step := range v.Steps {
+	for step := range v.Steps() {
 		if found[step.Parent] {
 			found[step.Ref] = true
 		}
@@ -137,7 +137,7 @@ type Crowd struct {
 func (v *View) Split(top task.Ref) (stopped, left []Crowd) {
 	tree := v.tree(v.Tallies.Rows, collapse.Focus{})
 	var under, beside []*collapse.Branch
-	for _, g := range v.Grants {
+	for g := range v.Grants() {
 		b := tree.Steps[v.ID.Name(task.StepPrefix, g.Ref)]
 		switch {
 		case g.Status(v.Now) != task.StatusLive:
@@ -175,11 +175,15 @@ func (r *Reader) DeniedSince(ctx context.Context, v *View, end *task.End) (n uin
 	later := page{since: end.Time, until: task.Forever}
 	tallies, err := r.tallies(ctx, v.State, later, &filter{Filter: Filter{Decision: "deny"}})
 	for _, t := range tallies {
-		if below(t.Like.Step) {
+		if below(t.Step) {
 			n += t.Count
 		}
 	}
-	if err != nil || !slices.ContainsFunc(v.Grants, func(g *task.Grant) bool { return g.Unlisted > 0 && below(g.Ref) }) {
+	anyUnlisted := false
+	for g := range v.Grants() {
+		anyUnlisted = anyUnlisted || g.Unlisted > 0 && below(g.Ref)
+	}
+	if err != nil || !anyUnlisted {
 		return n, err
 	}
 	for raw, err := range r.ledger.Entries(ctx, v.ID, end.Entry) {
@@ -225,7 +229,7 @@ func (r *Reader) Named(ctx context.Context, c identity.Caller, name string) (fou
 			continue
 		}
 		v := NewView(s, r.ledger.Now())
-		for _, step := range s.Steps {
+		for step := range s.Steps() {
 			g := s.Grant(step.Ref)
 			if step.CallID == name || g != nil && (strings.EqualFold(g.Actor, name) || g.AgentID == name) {
 				found = append(found, Named{v.ShowTask(), v.ShowStep(step)})

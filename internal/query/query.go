@@ -1,6 +1,6 @@
 // Package query answers questions about the record, in both directions.
 //
-// It reads only what is on disk, holds no lock that a writer needs, and shows a
+// It works on copies, so that no writer waits for a question, and shows a
 // caller only the tasks that its role may read. A task that the caller may not
 // read looks like one that does not exist.
 package query
@@ -31,10 +31,13 @@ const (
 type Reader struct {
 	ledger  *ledger.Ledger
 	catalog func() *config.Config
+	walks   lastWalk
 }
 
 // New returns a Reader of l.
-func New(l *ledger.Ledger, current func() *config.Config) *Reader { return &Reader{l, current} }
+func New(l *ledger.Ledger, current func() *config.Config) *Reader {
+	return &Reader{ledger: l, catalog: current}
+}
 
 // A position orders entries across tasks. As text it is a cursor.
 type position struct {
@@ -103,15 +106,6 @@ func (p page) backward(now task.Time) iter.Seq[page] {
 			span.until = span.since
 		}
 	}
-}
-
-// Load returns the state of a task that the caller may read.
-func (r *Reader) Load(ctx context.Context, c identity.Caller, id task.ID) (*task.State, error) {
-	s, err := r.ledger.LoadCopy(ctx, id)
-	if err == nil && (s.Task == nil || !c.Reads(s.Task.Principal)) {
-		return nil, ledger.NoTask(id)
-	}
-	return s, c.ExplainPruned(err)
 }
 
 // whose returns the principal to filter by, given a name, a pseudonym or "".

@@ -2,7 +2,6 @@ package query
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -43,7 +42,7 @@ func (r *Reader) Tasks(ctx context.Context, c identity.Caller, q zanjir.TaskQuer
 	}
 	answer := &zanjir.Tasks{Tasks: []zanjir.Task{}, Next: next}
 	for _, t := range found {
-		s, err := r.loadListed(ctx, &t)
+		s, err := loader(r.ledger.LoadOutline).listed(ctx, &t)
 		if err != nil {
 			return nil, err
 		}
@@ -54,20 +53,6 @@ func (r *Reader) Tasks(ctx context.Context, c identity.Caller, q zanjir.TaskQuer
 		answer.Tasks = append(answer.Tasks, shown)
 	}
 	return answer, nil
-}
-
-// loadListed returns nil for a task that is pruned, even if only since it was
-// listed, and then leaves its tombstone in t.
-func (r *Reader) loadListed(ctx context.Context, t *task.Summary) (*task.State, error) {
-	if t.Pruned {
-		return nil, nil
-	}
-	s, err := r.ledger.LoadCopy(ctx, t.ID)
-	if pruned, ok := errors.AsType[*ledger.PrunedError](err); ok {
-		*t = pruned.Summary
-		return nil, nil
-	}
-	return s, err
 }
 
 // summaries returns a page of the matching tasks that were open in its span.
@@ -102,7 +87,7 @@ func (r *Reader) Task(ctx context.Context, c identity.Caller, text string) (*zan
 	if !ok {
 		return nil, refusal.New(refusal.NotFound, "%.60q is not a task's id, which begins tsk_", text)
 	}
-	s, err := r.Load(ctx, c, id)
+	s, err := loader(r.ledger.LoadOutline).readBy(ctx, c, id)
 	if err != nil {
 		return nil, err
 	}
@@ -119,20 +104,13 @@ func (r *Reader) Self(ctx context.Context, c identity.Caller) (*zanjir.Self, err
 			}
 		})
 	}
-	var dead *refusal.Error
-	err := r.ledger.ReadCurrent(ctx, c.Holder.Task, func(s *task.State) {
-		v := NewView(s, r.ledger.Now())
-		var g *task.Grant
-		g, dead = s.Holder(c.Holder.Token, v.Now)
-		if dead == nil {
-			self.Task = new(v.ShowTask())
-			self.Grant = new(v.ShowGrant(g))
-		}
-	})
-	if dead != nil {
-		return nil, dead
+	v, g, err := r.pathOf(ctx, c.Holder.Task, c.Holder.Token)
+	if err != nil {
+		return nil, err
 	}
-	return self, err
+	self.Task = new(v.ShowTask())
+	self.Grant = new(v.ShowGrant(g))
+	return self, nil
 }
 
 // Lineage returns the grants from its task's root down to a token's own, or why
@@ -142,22 +120,13 @@ func (r *Reader) Lineage(ctx context.Context, token string) (*zanjir.Chain, erro
 	if !ok {
 		return nil, task.Unknown()
 	}
-	var chain zanjir.Chain
-	var dead *refusal.Error
-	err := r.ledger.ReadCurrent(ctx, id, func(s *task.State) {
-		v := NewView(s, r.ledger.Now())
-		var g *task.Grant
-		g, dead = s.Holder(task.HashOf(token), v.Now)
-		if dead == nil {
-			chain.Principal = s.Task.Principal
-			chain.TaskID = string(id)
-			chain.Grants, chain.Steps = v.Path(g.Ref)
-		}
-	})
+	v, g, err := r.pathOf(ctx, id, task.HashOf(token))
 	if refusal.CodeOf(err) == refusal.NotFound {
 		return nil, task.Unknown()
-	} else if dead != nil {
-		return nil, dead
+	} else if err != nil {
+		return nil, err
 	}
-	return &chain, err
+	chain := &zanjir.Chain{Principal: v.Task.Principal, TaskID: string(id)}
+	chain.Grants, chain.Steps = v.Path(g.Ref)
+	return chain, nil
 }

@@ -128,11 +128,11 @@ func (w *rewind) span() (first, last task.Time) {
 		last = max(last, to)
 	}
 	for _, t := range w.Tallies.Rows {
-		if w.filter.mayMatch(t.Like) && w.below(t.Like.Step) {
+		if w.filter.mayMatch(*t.Like) && w.below(t.Step) {
 			widen(t.First, t.Last)
 		}
 	}
-	for _, g := range w.Grants {
+	for g := range w.Grants() {
 		if w.matches(&task.Entry{Seq: g.Ref, Body: &task.Granted{}}) {
 			widen(g.Issued, g.Issued)
 		}

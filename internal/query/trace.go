@@ -15,16 +15,20 @@ import (
 	"github.com/zanjir/zanjir/internal/task/view"
 )
 
+// A Trace is a zanjir.Trace that is yet to be written. That of a large task would not fit in memory.
+type Trace struct {
+	tasks []zanjir.Task
+	parts []*part
+	next  string
+}
+
 // Trace returns the graph below a principal, a task, a grant or a step.
-func (r *Reader) Trace(ctx context.Context, c identity.Caller, q zanjir.TraceQuery) (*zanjir.Trace, error) {
+func (r *Reader) Trace(ctx context.Context, c identity.Caller, q zanjir.TraceQuery) (*Trace, error) {
 	p, err := readPage(q.Page)
 	if err != nil {
 		return nil, err
 	}
-	t := &zanjir.Trace{
-		Tasks: []zanjir.Task{}, Grants: []zanjir.Grant{}, Steps: []zanjir.Step{},
-		Targets: []zanjir.Target{},
-	}
+	t := &Trace{}
 	subject := strings.TrimSpace(q.Subject)
 	if prefix, id, ref, ok := task.ParseAny(subject, task.TaskPrefix, task.GrantPrefix, task.StepPrefix); ok {
 		s, err := r.Load(ctx, c, id)
@@ -44,13 +48,13 @@ func (r *Reader) Trace(ctx context.Context, c identity.Caller, q zanjir.TraceQue
 	if err != nil {
 		return nil, err
 	}
-	t.Next = next
+	t.next = next
 	for _, summary := range found {
 		s, err := r.loadListed(ctx, &summary)
 		if s != nil {
 			err = r.traceBelow(ctx, t, s, task.Root, p, q.Reach)
 		} else {
-			t.Tasks = append(t.Tasks, view.Listed(summary, r.ledger.Now()))
+			t.tasks = append(t.tasks, view.Listed(summary, r.ledger.Now()))
 		}
 		if err != nil {
 			return nil, err
@@ -60,70 +64,46 @@ func (r *Reader) Trace(ctx context.Context, c identity.Caller, q zanjir.TraceQue
 }
 
 // traceBelow adds the steps from top down, with the path that leads to top.
-func (r *Reader) traceBelow(ctx context.Context, t *zanjir.Trace, s *task.State, top task.Ref, p page,
-	reach bool) error {
+func (r *Reader) traceBelow(ctx context.Context, t *Trace, s *task.State, top task.Ref, p page, reach bool) error {
 	tallies, err := r.tallies(ctx, s, p, &filter{})
 	if err != nil {
 		return err
 	}
 	v := NewView(s, r.ledger.Now())
-	t.Tasks = append(t.Tasks, v.ShowTask())
-	grants, steps := v.Path(s.Step(top).Parent)
-	t.Grants = append(t.Grants, grants...)
-	t.Steps = append(t.Steps, steps...)
-	below := v.below(top)
-	v.addTo(t, below, tallies)
-	for _, step := range s.Steps {
-		if reach && below(step.Ref) && (step.Ref == step.Grant || step.Ref == top) {
-			t.Reach = appendReach(t.Reach, r.catalog(), s.ID, s.Grant(step.Grant))
-		}
+	below := &part{View: v, above: map[task.Ref]bool{}, top: top, wanted: v.below(top), tallies: tallies}
+	v.markPath(below.above, top)
+	if reach {
+		below.catalog = r.catalog()
 	}
+	t.tasks = append(t.tasks, v.ShowTask())
+	t.parts = append(t.parts, below)
 	return nil
 }
 
-// addTo adds some of the task's steps to a trace, with their grants and those of the tallies that are theirs.
-func (v *View) addTo(t *zanjir.Trace, wanted func(step task.Ref) bool, tallies []task.Tally) {
-	for _, step := range v.Steps {
-		if !wanted(step.Ref) {
-			continue
-		}
-		t.Steps = append(t.Steps, v.ShowStep(step))
-		if step.Ref == step.Grant {
-			t.Grants = append(t.Grants, v.ShowGrant(v.Grant(step.Grant)))
-		}
-	}
-	for _, tally := range tallies {
-		switch {
-		case !wanted(tally.Like.Step):
-		case tally.Like.Spawn():
-			t.Refused = append(t.Refused, v.ShowRefused(tally))
-		default:
-			t.Targets = append(t.Targets, v.ShowTarget(tally))
-		}
+// markPath marks a step, and all that lead to it.
+func (v *View) markPath(marked map[task.Ref]bool, last task.Ref) {
+	for ref := last; ref != 0 && !marked[ref]; ref = v.Step(ref).Parent {
+		marked[ref] = true
 	}
 }
 
 // tree returns all the task's branches, with the given tallies on them.
 func (v *View) tree(tallies []task.Tally, focus collapse.Focus) *collapse.Tree {
-	t := &zanjir.Trace{}
-	v.addTo(t, v.below(task.Root), tallies)
-	return collapse.New(t, focus)
+	all := &part{View: v, wanted: v.below(task.Root), tallies: tallies}
+	return collapse.New(all.whole(), focus)
 }
 
 // traceOf returns some tallies, with only the steps that lead to them.
 func (v *View) traceOf(tallies []task.Tally) *zanjir.Trace {
 	leads := map[task.Ref]bool{}
 	for _, t := range tallies {
-		for step := v.Step(t.Like.Step); step != nil && !leads[step.Ref]; step = v.Step(step.Parent) {
-			leads[step.Ref] = true
-		}
+		v.markPath(leads, t.Step)
 	}
-	t := &zanjir.Trace{}
-	v.addTo(t, func(step task.Ref) bool { return leads[step] }, tallies)
-	return t
+	some := &part{View: v, wanted: func(step task.Ref) bool { return leads[step] }, tallies: tallies}
+	return some.whole()
 }
 
-func appendReach(all []zanjir.Reach, c *config.Config, id task.ID, g *task.Grant) []zanjir.Reach {
+func reachOf(c *config.Config, id task.ID, g *task.Grant) (all []zanjir.Reach) {
 	for i, p := range slices.Concat(g.Allow(), g.Ask()) {
 		reach := zanjir.Reach{GrantID: id.Name(task.GrantPrefix, g.Ref), Permission: p.String(), Ask: i >= len(g.Allow())}
 		name, _, _ := strings.Cut(p.Scope, ".")

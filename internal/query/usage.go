@@ -41,7 +41,7 @@ func (r *Reader) Usage(ctx context.Context, v *View, g *task.Grant) (*Usage, err
 	wanted := map[string]uint64{}
 	for _, t := range v.Tallies.Rows {
 		switch {
-		case !below(t.Like.Step):
+		case !below(t.Step):
 		case t.Like.Allowed():
 			used[t.Like.Scope] += t.Count
 		case t.Like.Reason == refusal.ScopeNotGranted:

@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
+	"time"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
@@ -106,7 +108,7 @@ func (v *View) chain(tallies []task.Tally) zanjir.Chain {
 		Principal: v.Task.Principal, Login: v.ShowLogin(), TaskID: string(v.ID),
 		Purpose: v.Task.Purpose, First: tallies[0].First.Shown(),
 	}
-	c.Grants, c.Steps = v.Path(tallies[0].Like.Step)
+	c.Grants, c.Steps = v.Path(tallies[0].Step)
 	var last task.Time
 	for _, t := range tallies {
 		c.Targets = append(c.Targets, v.ShowTarget(t))
@@ -204,34 +206,52 @@ func (s *search) matchesIn(ctx context.Context, id task.ID) (*View, []task.Tally
 	return NewView(state, s.ledger.Now()), tallies, err
 }
 
-// byStep makes a lead of each step's tallies, in order of time.
-func (v *View) byStep(tallies []task.Tally) (leads []lead) {
-	places := map[task.Ref]int{}
-	for _, t := range tallies {
-		place, known := places[t.Like.Step]
-		if !known {
-			place = len(leads)
-			places[t.Like.Step] = place
-			leads = append(leads, lead{position: position{t.First, v.ID, t.Like.Step}, view: v})
+// byStep makes a lead of each step's tallies, in order of time. It reorders the tallies.
+func (v *View) byStep(tallies []task.Tally) []lead {
+	slices.SortStableFunc(tallies, func(a, b task.Tally) int { return cmp.Compare(a.Step, b.Step) })
+	leads := make([]lead, 0, len(tallies))
+	for len(tallies) > 0 {
+		first := tallies[0]
+		n := 1
+		for n < len(tallies) && tallies[n].Step == first.Step {
+			n++
 		}
-		leads[place].tallies = append(leads[place].tallies, t)
+		leads = append(leads, lead{position{first.First, v.ID, first.Step}, v, tallies[:n]})
+		tallies = tallies[n:]
 	}
+	slices.SortFunc(leads, func(a, b lead) int { return a.compare(b.position) })
 	return leads
 }
 
-// open adds a task's chains that come after the cursor.
+// open adds a task's chains that come after the cursor, as far as the page can need them.
 func (s *search) open(ctx context.Context, id task.ID) error {
-	v, tallies, err := s.matchesIn(ctx, id)
-	if err != nil {
-		return err
-	}
-	for _, l := range v.byStep(tallies) {
-		if l.compare(s.page.cursor) > 0 {
-			s.leads = append(s.leads, l)
+	asked := walkKey{id, s.filter.Filter, s.page.since, s.page.until}
+	w := s.walks.get(asked)
+	// A first page counts afresh. So does a last one, which must have the chains that are new.
+	if w == nil || s.page.cursor.time == 0 || len(s.unlisted(w)) <= s.page.limit ||
+		!s.caller.Reads(w.state.Task.Principal) {
+		v, tallies, err := s.matchesIn(ctx, id)
+		if err != nil {
+			return err
 		}
+		w = &walk{asked, v.State, v.byStep(tallies), time.Now()}
+		if len(s.unlisted(w)) > 2*maxLimit {
+			s.walks.keep(w)
+		}
+	}
+	v := NewView(w.state, s.ledger.Now())
+	leads := s.unlisted(w)
+	for _, l := range leads[:min(len(leads), s.page.limit+1)] {
+		l.view = v
+		s.leads = append(s.leads, l)
 	}
 	slices.SortFunc(s.leads, func(a, b lead) int { return a.compare(b.position) })
 	return nil
+}
+
+// unlisted returns the leads of a walk that come after the cursor.
+func (s *search) unlisted(w *walk) []lead {
+	return w.leads[sort.Search(len(w.leads), func(i int) bool { return w.leads[i].compare(s.page.cursor) > 0 }):]
 }
 
 // mostChains bounds the chains of one task in a page of the latest.

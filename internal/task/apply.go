@@ -16,9 +16,12 @@ func (s *State) Apply(e *Entry, raw Raw) error {
 	if err := s.fits(e); err != nil {
 		return err
 	}
-	if err := s.reduce(s.judged(e)); err != nil {
-		return fmt.Errorf("entry %d: %w", e.Seq, err)
+	if !s.skips(e.Body) {
+		if err := s.reduce(s.judged(e)); err != nil {
+			return fmt.Errorf("entry %d: %w", e.Seq, err)
+		}
 	}
+	s.count(e.Body)
 	s.Head = s.Head.Extend(e.Body.Kind(), raw.SaltedDigest(s.salt(e.Body.Kind())))
 	s.advanceClock(e)
 	return nil
@@ -42,10 +45,7 @@ var errNoEntry = errors.New("it is a part of the state, and no entry")
 var errNoGrant = errors.New("it names a grant or a step that does not exist")
 
 // owns reports whether both exist, and the step is the grant's.
-func (s *State) owns(grant, step Ref) bool {
-	found := s.steps[step]
-	return found != nil && found.Grant == grant
-}
+func (s *State) owns(grant, step Ref) bool { return grant != 0 && s.Owner(step) == grant }
 
 // reduce has a case for every kind of entry, and the linter holds it to that.
 func (s *State) reduce(e *Entry) error {
@@ -68,15 +68,16 @@ func (s *State) reduce(e *Entry) error {
 		}
 		return s.issue(e, &b.Terms, &Grant{
 			Parent: b.Parent, ParentStep: b.Step, ForAction: b.ForAction,
-			Depth: s.grants[b.Parent].Depth + 1, FullAuthority: b.FullAuthority,
+			Depth: s.Grant(b.Parent).Depth + 1, FullAuthority: b.FullAuthority,
 			AgentID: b.AgentID, AgentType: b.AgentType, Host: b.Host,
 		})
 	case *SpawnRefused:
 		if !s.owns(b.Grant, b.Step) {
 			return errNoGrant
 		}
-		s.grants[b.Grant].countRefusal(e.Time)
-		s.OtherRefusals++
+		g := s.Grant(b.Grant)
+		g.countRefusal(e.Time)
+		s.keep(g)
 		s.Tallies.Add(e)
 	case *StepDeclared:
 		if !s.owns(b.Grant, b.Parent) {
@@ -105,12 +106,12 @@ func (s *State) reduce(e *Entry) error {
 	case *Answered:
 		return s.reduceAnswered(b)
 	case *Unlisted:
-		g := s.grants[b.Grant]
+		g := s.Grant(b.Grant)
 		if g == nil {
 			return errNoGrant
 		}
 		g.Unlisted += b.Count
-		s.OtherRefusals += b.Count
+		s.keep(g)
 	case *PrincipalSet, *KeyIssued, *SecretChanged, *CatalogLoaded, *TaskPruned, *Rotated, *Restored, *Blocked, *Unblocked:
 		return s.System.reduce(e)
 	case *Principal, *Block:
@@ -120,22 +121,21 @@ func (s *State) reduce(e *Entry) error {
 }
 
 func (s *State) reduceAction(e *Entry, a *Action) error {
-	unknown := func(ref Ref) bool { return s.grants[ref] == nil }
+	unknown := func(ref Ref) bool { return s.Grant(ref) == nil }
 	if !s.owns(a.Grant, a.Step) || slices.ContainsFunc(a.Among, unknown) {
 		return errNoGrant
 	}
-	g := s.grants[a.Grant]
+	g := s.Grant(a.Grant)
 	if a.Allowed() {
-		s.Allowed++
 		s.charge(a, e.Time)
 		if approval := s.approvals[a.Approval]; approval != nil && approval.Standing == nil {
 			approval.Used = true
 		}
 	} else {
-		s.Denied++
 		g.countRefusal(e.Time)
 	}
 	g.noteTurn(a, e.Seq)
+	s.keep(g)
 	s.Tallies.Add(e)
 	return nil
 }
@@ -144,15 +144,16 @@ func (s *State) reduceOutcome(e *Entry, o *Outcome) error {
 	if o.Action <= Root || o.Action >= e.Seq {
 		return errors.New("it is the outcome of no earlier action")
 	}
-	if g := s.grants[o.Grant]; g != nil {
+	if g := s.Grant(o.Grant); g != nil {
 		g.Usage.Add(o.Usage)
+		s.keep(g)
 	}
 	return nil
 }
 
 // resume gives the root a new token, and closes all that was done under the last.
 func (s *State) resume(e *Entry, r *Resumed) {
-	root := s.grants[Root]
+	root := s.Grant(Root)
 	s.Suspended = false
 	s.Tokens[r.Token] = Root
 	root.Token = r.Token
@@ -191,12 +192,12 @@ func (s *State) issue(e *Entry, t *Terms, g *Grant) (err error) {
 		}
 		g.Meters = append(g.Meters, &Meter{Budget: b})
 	}
-	s.Grants = append(s.Grants, g)
+	s.Unpacked[g.Ref] = g
 	if g.AgentID == "" {
 		s.Tokens[t.Token] = g.Ref
 	}
 	s.linkGrant(g)
-	s.addStep(&Step{Ref: g.Ref, Grant: g.Ref, Parent: g.ParentStep, Name: g.Actor, Time: e.Time})
+	s.Packed = append(s.Packed, PackedStep{Ref: g.Ref, Grant: g.Ref})
 	return nil
 }
 
@@ -215,12 +216,12 @@ func (s *State) intern(texts []string) (int, error) {
 }
 
 func (s *State) addStep(step *Step) {
-	s.Steps = append(s.Steps, step)
-	s.linkStep(step)
+	s.Packed = append(s.Packed, PackedStep{step.Ref, step.Grant, pack(step)})
+	s.index.add(step.key(), step.Ref)
 }
 
 func (s *State) end(end *End) error {
-	g := s.grants[end.Grant]
+	g := s.Grant(end.Grant)
 	if g == nil {
 		return errNoGrant
 	}
@@ -234,21 +235,30 @@ func (s *State) end(end *End) error {
 	return nil
 }
 
-func (s *State) endBelow(top *Grant, end *End) {
-	top.EachUnended(func(g *Grant) {
-		if end.Time < g.Expires {
-			g.End = end
-		} else {
-			g.Overdue = end
-		}
-		if g.ForAction != 0 {
-			s.FinishedHops++
-		}
-	})
+// endBelow ends g and its descendants. It packs only the grant that the entry names, and those of
+// tool proxies, which no limit counts. To pack a large subtree would hold up its revocation.
+func (s *State) endBelow(g *Grant, end *End) {
+	if !g.Unended() {
+		return
+	}
+	if end.Time < g.Expires {
+		g.End = end
+	} else {
+		g.Overdue = end
+	}
+	for _, child := range g.children {
+		s.endBelow(child, end)
+	}
+	if g.ForAction != 0 {
+		s.FinishedHops++
+	}
+	if g.ForAction != 0 || g.Ref == end.Grant {
+		s.retire(g)
+	}
 }
 
 func (s *State) closeChildren(e *Entry, by, reason string) {
-	for _, child := range s.grants[Root].children {
+	for _, child := range s.Grant(Root).children {
 		s.endBelow(child, &End{Ending{child.Ref, by, reason}, e.Seq, e.Time, StatusClosed})
 	}
 }

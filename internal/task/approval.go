@@ -136,7 +136,7 @@ func (s *State) reduceAsked(e *Entry, q *Asked) error {
 	if !s.owns(q.Grant, q.Step) {
 		return errNoGrant
 	}
-	g := s.grants[q.Grant]
+	g := s.Grant(q.Grant)
 	a := &Approval{Ref: e.Seq, Time: e.Time, Asked: *q}
 	g.approvals = slices.DeleteFunc(g.approvals, func(a *Approval) bool { return a.spent(e.Time) })
 	s.Approvals = append(s.Approvals, a)
@@ -146,7 +146,7 @@ func (s *State) reduceAsked(e *Entry, q *Asked) error {
 
 func (s *State) linkApproval(a *Approval) {
 	s.approvals[a.Ref] = a
-	g := s.grants[a.Asked.Grant]
+	g := s.Grant(a.Asked.Grant)
 	if !a.spent(s.Clock()) {
 		g.approvals = append(g.approvals, a)
 	}

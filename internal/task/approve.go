@@ -48,15 +48,15 @@ func (s *State) checkAnswered(answer *Answered, now Time) error {
 	if a == nil {
 		return refusal.New(refusal.NotFound, "there is no approval %s: `zanjir approvals` lists them", id)
 	}
-	g := s.grants[a.Asked.Grant]
+	g := s.Grant(a.Asked.Grant)
 	standing, err := permission.ParseSet(answer.ForGrant)
 	if err != nil {
 		return err
 	}
 	if strings.HasPrefix(answer.By, string(GrantPrefix)) {
 		task, ref, _ := Parse(GrantPrefix, answer.By)
-		by := s.grants[ref]
-		if task != s.ID || by == nil || by == g || !g.Under(ref) || !by.allow.Matches(a.Asked.Scope, a.Asked.Fields) || !standing.Within(by.allow) {
+		by := s.Grant(ref)
+		if task != s.ID || by == nil || by.Ref == g.Ref || !g.Under(ref) || !by.allow.Matches(a.Asked.Scope, a.Asked.Fields) || !standing.Within(by.allow) {
 			return refusal.New(refusal.Forbidden, "a grant answers only for its descendants, and only what it may itself do outright: leave %s to a principal", id)
 		}
 	}

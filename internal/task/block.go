@@ -162,9 +162,9 @@ type Attempt struct {
 
 // Attempt describes an action of this task.
 func (s *State) Attempt(a *Action) *Attempt {
-	grants := []*Grant{s.grants[a.Grant]}
+	grants := []*Grant{s.Grant(a.Grant)}
 	for _, ref := range a.Among {
-		grants = append(grants, s.grants[ref])
+		grants = append(grants, s.Grant(ref))
 	}
 	return &Attempt{s.ID, s.Task.Principal, grants, a.Target, a.Credential, a.Writes}
 }

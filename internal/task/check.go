@@ -44,7 +44,7 @@ func (s *State) Check(e *Entry) error {
 		_, r := s.acting(b.Grant, b.Grant, e.Time)
 		return r.OrNil()
 	case *Suspended, *Resumed:
-		if root := s.grants[Root]; root.Status(e.Time) != StatusLive {
+		if root := s.Grant(Root); root.Status(e.Time) != StatusLive {
 			return s.Live(root, e.Time)
 		}
 		if s.Task.Resume == "" {
@@ -62,7 +62,7 @@ func (s *State) Check(e *Entry) error {
 
 // acting returns a grant if it is live and the step is its own.
 func (s *State) acting(grant, step Ref, now Time) (*Grant, *refusal.Error) {
-	g := s.grants[grant]
+	g := s.Grant(grant)
 	if g == nil {
 		return nil, refusal.New(refusal.NotFound, "there is no grant %s", s.ID.Name(GrantPrefix, grant))
 	}

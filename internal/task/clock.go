@@ -58,7 +58,7 @@ func (s *State) setBack(now Time) {
 	if now >= s.Clock() {
 		return
 	}
-	for _, g := range s.Grants {
+	for g := range s.Grants() {
 		g.End = g.Ended(now)
 		g.RefusalsSince = min(g.RefusalsSince, now)
 		g.ProofsSince = min(g.ProofsSince, now)
@@ -67,6 +67,7 @@ func (s *State) setBack(now Time) {
 				m.Recent[i] = min(m.Recent[i], now)
 			}
 		}
+		s.keep(g)
 	}
 	s.Proofs.setBack(now)
 }

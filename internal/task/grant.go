@@ -56,8 +56,9 @@ type Grant struct {
 
 	allow, ask permission.Set
 	parent     *Grant
-	children   []*Grant
-	charged    *charges
+	// children leaves out those that are packed.
+	children map[Ref]*Grant
+	charged  *charges
 	// hosted lists the sub-agents that this grant's token can reach.
 	hosted []*Grant
 	// approvals holds at least those that are not spent.
@@ -115,17 +116,6 @@ func (g *Grant) Ended(now Time) *End {
 
 // Unended reports whether no close or revocation has reached g, which may have expired all the same.
 func (g *Grant) Unended() bool { return g.End == nil && g.Overdue == nil }
-
-// EachUnended calls visit for g and each of its descendants that is Unended.
-func (g *Grant) EachUnended(visit func(*Grant)) {
-	if !g.Unended() {
-		return
-	}
-	visit(g)
-	for _, child := range g.children {
-		child.EachUnended(visit)
-	}
-}
 
 // Allow returns the permissions that g may use outright.
 func (g *Grant) Allow() permission.Set { return g.allow }

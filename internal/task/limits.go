@@ -25,7 +25,7 @@ func (l Limits) AdmitGrant(s *State, parent *Grant) *refusal.Error {
 	switch {
 	case parent.Depth >= l.Depth:
 		return refusal.New(refusal.TooLarge, "the chain depth limit is %d grants: spawn from a grant nearer the root, or raise limits.depth", l.Depth)
-	case len(s.Grants)-s.FinishedHops >= l.Grants:
+	case s.Issued-s.FinishedHops >= l.Grants:
 		return refusal.New(refusal.TooLarge, "the limit is %d grants in a task: open another task, or raise limits.grants", l.Grants)
 	case s.setBytes >= l.permissionBytes():
 		return refusal.New(refusal.TooLarge, "the limit is %d MB of distinct permission lists in a task: "+
@@ -36,7 +36,7 @@ func (l Limits) AdmitGrant(s *State, parent *Grant) *refusal.Error {
 
 // AdmitStep refuses one more step if it would pass the limit.
 func (l Limits) AdmitStep(s *State) *refusal.Error {
-	if len(s.Steps)-s.FinishedHops >= l.Steps {
+	if len(s.Packed)-s.FinishedHops >= l.Steps {
 		return refusal.New(refusal.TooLarge, "the limit is %d steps in a task: reuse a step, open another task, or raise limits.steps", l.Steps)
 	}
 	return nil
@@ -51,7 +51,7 @@ const MaxStepDepth = 256
 // AdmitDepth refuses a step below parent if it would pass MaxStepDepth.
 func AdmitDepth(s *State, parent Ref) *refusal.Error {
 	depth := 0
-	for step := s.steps[parent]; step != nil && step.Ref != step.Grant; step = s.steps[step.Parent] {
+	for step := s.Step(parent); step != nil && step.Ref != step.Grant; step = s.Step(step.Parent) {
 		depth++
 		if depth == MaxStepDepth {
 			return refusal.New(refusal.TooLarge,

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -281,8 +282,8 @@ func (m *machine) doRestart(t *rapid.T) {
 // agree compares all that the State says of itself with the model.
 func (m *machine) agree(t *rapid.T) {
 	s := m.state
-	if s.Allowed != uint64(len(m.actions)) || s.Denied != uint64(m.denied) || len(s.Grants) != len(m.grants) {
-		t.Fatalf("%d allowed, %d denied and %d grants", s.Allowed, s.Denied, len(s.Grants))
+	if s.Allowed != uint64(len(m.actions)) || s.Denied != uint64(m.denied) || s.Issued != len(m.grants) {
+		t.Fatalf("%d allowed, %d denied and %d grants", s.Allowed, s.Denied, s.Issued)
 	}
 	for _, g := range m.grants {
 		if got, want := s.Grant(g.ref).Status(m.now), Status(cmp.Or(m.ended(g), "live")); got != want {
@@ -327,7 +328,7 @@ func (m *machine) replays(t *rapid.T) {
 		}
 		chain.Add(raw)
 	}
-	if replay.Head != m.state.Head || chain.Head != m.state.Head || !slices.Equal(replay.Tallies.Rows, m.state.Tallies.Rows) {
+	if replay.Head != m.state.Head || chain.Head != m.state.Head || !reflect.DeepEqual(replay.Tallies.Rows, m.state.Tallies.Rows) {
 		t.Fatal("the replay ends elsewhere")
 	}
 }

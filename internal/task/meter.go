@@ -52,7 +52,7 @@ func (s *State) checkBudgets(g *Grant, scope string, now Time) *refusal.Error {
 
 // charge counts an allowed action once in each budget above a grant that may have sent it.
 func (s *State) charge(a *Action, now Time) {
-	chain := s.grants[a.Grant].charged
+	chain := s.Grant(a.Grant).charged
 	for c := chain; c != nil; c = c.next {
 		c.grant.charge(a.Scope, now)
 	}
@@ -61,7 +61,7 @@ func (s *State) charge(a *Action, now Time) {
 	}
 	charged := map[*charges]bool{}
 	for _, ref := range a.Among {
-		for c := s.grants[ref].charged; c != nil && c != chain && !charged[c]; c = c.next {
+		for c := s.Grant(ref).charged; c != nil && c != chain && !charged[c]; c = c.next {
 			charged[c] = true
 			c.grant.charge(a.Scope, now)
 		}

@@ -87,7 +87,7 @@ func (s *State) checkProved(p *Proved, now Time) error {
 }
 
 func (s *State) reduceProved(e *Entry, proved *Proved) error {
-	g := s.grants[proved.Grant]
+	g := s.Grant(proved.Grant)
 	if g == nil {
 		return errNoGrant
 	}
@@ -96,6 +96,7 @@ func (s *State) reduceProved(e *Entry, proved *Proved) error {
 		g.ProofsSince = e.Time
 	}
 	g.Proofs++
+	s.keep(g)
 	// A proof that was signed a window ahead is good for two. One that is forgotten
 	// here is within its window again only if the clock is set back, and Forgotten then refuses it.
 	p := &s.Proofs

@@ -3,14 +3,18 @@ package task
 import (
 	"bytes"
 	"encoding/gob"
+	"errors"
 	"fmt"
+	"io"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
+	"unsafe"
 )
 
-// reduceVersion goes up when Apply changes what it makes of existing entries.
-const reduceVersion = 2
+// reduceVersion goes up when Apply changes what it makes of existing entries, or how it packs them.
+const reduceVersion = 3
 
 // snapshotMark begins every snapshot. A snapshot is only a cache of the fold,
 // so one of another shape or version is dropped rather than migrated.
@@ -36,24 +40,83 @@ func describe(b *strings.Builder, t reflect.Type) {
 	}
 }
 
-// Snapshot encodes s, so that loading it need not replay its entries.
-func (s *State) Snapshot() ([]byte, error) {
-	b := bytes.NewBuffer(bytes.Clone(snapshotMark()))
-	err := gob.NewEncoder(b).Encode(s)
-	return b.Bytes(), err
+// A preface comes first in a snapshot, so that a list of tasks need read no further.
+type preface struct {
+	Outline Outline
+	Root    *Grant
 }
 
-// FromSnapshot returns the state in a snapshot of the sequence id or, if this
-// version cannot use it, the state with no entries.
+// Snapshot encodes s, so that loading it need not replay its entries. The steps
+// come last and as they are, so that they need not be copied when they are read.
+func (s *State) Snapshot() ([]byte, error) {
+	rest := *s
+	rest.Outline = Outline{}
+	rest.Packed = nil
+	b := bytes.NewBuffer(bytes.Clone(snapshotMark()))
+	encoder := gob.NewEncoder(b)
+	err := errors.Join(encoder.Encode(preface{s.Outline, s.Grant(Root)}), encoder.Encode(&rest))
+	size := 0
+	for _, p := range s.Packed {
+		size += len(p.Data) + 12
+	}
+	c := &codec{out: slices.Grow(b.Bytes(), size)}
+	list(c, &s.Packed, (*codec).packedStep)
+	return c.out, err
+}
+
+func (c *codec) packedStep(p *PackedStep) {
+	c.uvarint(&p.Ref)
+	c.uvarint(&p.Grant)
+	c.bytes(&p.Data)
+}
+
+// readPreface returns nil if this version cannot use a snapshot, or it is not of the sequence id.
+func readPreface(id ID, snapshot io.Reader) (*preface, *gob.Decoder) {
+	mark := make([]byte, len(snapshotMark()))
+	if _, err := io.ReadFull(snapshot, mark); err != nil || !bytes.Equal(mark, snapshotMark()) {
+		return nil, nil
+	}
+	var first preface
+	decoder := gob.NewDecoder(snapshot)
+	if decoder.Decode(&first) != nil || first.Outline.ID != id {
+		return nil, nil
+	}
+	return &first, decoder
+}
+
+// FromSnapshot returns the state in a snapshot of the sequence id or, if this version
+// cannot use it, the state with no entries. The state keeps the bytes, so they must not change.
 func FromSnapshot(id ID, snapshot []byte) *State {
-	data, ok := bytes.CutPrefix(snapshot, snapshotMark())
+	unread := bytes.NewReader(snapshot)
+	first, decoder := readPreface(id, unread)
 	s := &State{}
-	if !ok || gob.NewDecoder(bytes.NewReader(data)).Decode(s) != nil || s.ID != id {
+	if first == nil || decoder.Decode(s) != nil {
 		return NewState(id)
+	}
+	steps := snapshot[len(snapshot)-unread.Len():]
+	c := &codec{reading: true, in: unsafe.String(unsafe.SliceData(steps), len(steps))}
+	list(c, &s.Packed, (*codec).packedStep)
+	if c.damaged || (first.Root == nil) != (len(s.Unpacked) == 0) {
+		return NewState(id)
+	}
+	s.Outline = first.Outline
+	if first.Root != nil {
+		s.Unpacked[Root] = first.Root
 	}
 	s.derive()
 	return s
 }
 
+// OutlineFromSnapshot is FromSnapshot for a state such as NewOutline's. It reads only the snapshot's start.
+func OutlineFromSnapshot(id ID, snapshot io.Reader) *State {
+	s := NewOutline(id)
+	if first, _ := readPreface(id, snapshot); first != nil && first.Root != nil {
+		s.Outline = first.Outline
+		s.Unpacked[Root] = first.Root
+		s.Packed = []PackedStep{{Ref: Root, Grant: Root}}
+	}
+	return s
+}
+
 // Size estimates the work of writing a snapshot, in entries.
-func (s *State) Size() uint64 { return uint64(len(s.Grants) + len(s.Steps) + len(s.Tallies.Rows)) }
+func (s *State) Size() uint64 { return uint64(len(s.Unpacked) + len(s.Packed) + len(s.Tallies.Rows)) }

@@ -10,42 +10,33 @@ import (
 // A State is what a sequence's entries reduce to. Only Apply changes it. Its
 // exported fields are its snapshot, and the others are derived from them.
 type State struct {
-	ID   ID
-	Head Head
-	// Time is that of the last entry. Reading is set while the clock is behind it: see ClockRead.
-	Time, Reading Time
-
-	// Task is the opening entry, or nil before there is one.
-	Task      *Opened
+	Outline
 	Suspended bool
-	// Grants and Steps are in order of Ref, so parents come first.
-	Grants    []*Grant
-	Steps     []*Step
+	// Packed has every step in order of Ref, and Unpacked the grants that have not finished.
+	// Read them through Step, Grant, Steps and Grants.
+	Packed    []PackedStep
+	Unpacked  map[Ref]*Grant
 	Approvals []*Approval
 	// Sets holds each distinct list of permissions once.
 	Sets []permission.Set
-	// Tokens holds the root's voided tokens too, so that they are refused by name.
+	// Tokens holds those of Unpacked, and the root's voided tokens too, so that they are refused by name.
 	Tokens map[Hash]Ref
 	// FinishedHops counts the ended grants of tool proxies.
-	FinishedHops    int
-	Allowed, Denied uint64
-	// OtherRefusals counts those that are no action: refused spawns, and refusals too fast to list.
-	OtherRefusals uint64
-	Tallies       Tallies
-	Proofs        Proofs
+	FinishedHops int
+	Tallies      Tallies
+	Proofs       Proofs
 
 	// System is set only in the system's sequence.
 	System *System
 
-	grants    map[Ref]*Grant
-	steps     map[Ref]*Step
+	index     index
 	approvals map[Ref]*Approval
-	stepNames map[stepName]Ref
 	sets      map[string]int
 	subagents map[subagentKey]*Grant
-	callSteps map[callKey]Ref
 	// setBytes is about the size of Sets.
 	setBytes int
+	// outlined is set by NewOutline.
+	outlined bool
 }
 
 // A Step is a point in an actor's work.
@@ -56,14 +47,9 @@ type Step struct {
 	ToolCall
 }
 
-type stepName struct {
-	parent Ref
-	name   string
-}
-
 // NewState returns the state of a sequence with no entries.
 func NewState(id ID) *State {
-	s := &State{ID: id, Head: Genesis(id)}
+	s := &State{Outline: Outline{ID: id, Head: Genesis(id)}}
 	if id == SystemID {
 		s.System = &System{}
 	}
@@ -73,24 +59,29 @@ func NewState(id ID) *State {
 
 // derive builds the unexported fields from the exported ones.
 func (s *State) derive() {
-	s.grants = map[Ref]*Grant{}
-	s.steps = map[Ref]*Step{}
-	s.stepNames = map[stepName]Ref{}
+	s.index = make(index, len(s.Packed))
 	s.sets = map[string]int{}
 	s.subagents = map[subagentKey]*Grant{}
-	s.callSteps = map[callKey]Ref{}
+	if s.Unpacked == nil {
+		s.Unpacked = map[Ref]*Grant{}
+	}
 	if s.Tokens == nil {
 		s.Tokens = map[Hash]Ref{}
 	}
 	for i, set := range s.Sets {
 		s.linkSet(setKey(set.Strings()), i)
 	}
-	for _, g := range s.Grants {
-		s.linkGrant(g)
+	for _, p := range s.Packed {
+		switch {
+		case p.Ref != p.Grant:
+			s.index.add(s.stepOf(p).key(), p.Ref)
+		case p.Data != "":
+			s.index.add(s.grantOf(p).Token, p.Ref)
+		default:
+			s.linkGrant(s.Unpacked[p.Ref])
+		}
 	}
-	for _, step := range s.Steps {
-		s.linkStep(step)
-	}
+	s.Tallies.derive()
 	s.approvals = map[Ref]*Approval{}
 	for _, a := range s.Approvals {
 		s.linkApproval(a)
@@ -110,19 +101,10 @@ func (s *State) linkSet(key string, i int) {
 // setKey joins on a byte that UTF-8 never holds.
 func setKey(texts []string) string { return strings.Join(texts, "\xff") }
 
-// Grant returns a grant, or nil.
-func (s *State) Grant(ref Ref) *Grant { return s.grants[ref] }
-
-// Step returns a step, or nil.
-func (s *State) Step(ref Ref) *Step { return s.steps[ref] }
-
-// StepNamed returns the first step that was declared with name under parent, or 0.
-func (s *State) StepNamed(parent Ref, name string) Ref { return s.stepNames[stepName{parent, name}] }
-
 // Holder returns the grant that a token proves, or nil. The refusal, if any,
 // says why the token is no longer good.
 func (s *State) Holder(token Hash, now Time) (*Grant, *refusal.Error) {
-	g := s.grants[s.Tokens[token]]
+	g := s.GrantOf(token)
 	if g == nil {
 		return nil, Unknown()
 	}
@@ -165,30 +147,31 @@ func (s *State) Subject(ref Ref) string {
 	return s.ID.Name(GrantPrefix, ref)
 }
 
-func (s *State) linkGrant(g *Grant) {
-	s.grants[g.Ref] = g
+// resolve points a grant at its lists and its ancestors.
+func (s *State) resolve(g *Grant) {
 	g.allow = s.Sets[g.AllowSet]
 	g.ask = s.Sets[g.AskSet]
-	g.parent = s.grants[g.Parent]
+	g.parent = s.Grant(g.Parent)
+	g.charged = nil
 	if g.parent != nil {
-		g.parent.children = append(g.parent.children, g)
 		g.charged = g.parent.charged
-	}
-	if g.AgentID != "" && g.parent != nil {
-		s.linkSubagent(g)
 	}
 	if len(g.Meters) > 0 {
 		g.charged = &charges{g, g.charged}
 	}
 }
 
-func (s *State) linkStep(step *Step) {
-	s.steps[step.Ref] = step
-	if step.ModelAction != 0 {
-		s.callSteps[callKey{step.ModelAction, step.CallID}] = step.Ref
+// linkGrant resolves a grant that is not packed, and makes it known to those above it.
+func (s *State) linkGrant(g *Grant) {
+	s.resolve(g)
+	if g.parent == nil {
 		return
 	}
-	if key := (stepName{step.Parent, step.Name}); step.Ref != step.Grant && s.stepNames[key] == 0 {
-		s.stepNames[key] = step.Ref
+	if g.parent.children == nil {
+		g.parent.children = map[Ref]*Grant{}
+	}
+	g.parent.children[g.Ref] = g
+	if g.AgentID != "" {
+		s.linkSubagent(g)
 	}
 }

@@ -59,18 +59,8 @@ type subagentKey struct {
 	id   string
 }
 
-type callKey struct {
-	modelAction Ref
-	id          string
-}
-
 // Subagent returns the latest grant of the sub-agent that an agent under host knows by id, or nil.
 func (s *State) Subagent(host Ref, id string) *Grant { return s.subagents[subagentKey{host, id}] }
-
-// StepOfCall returns the step that stands for a tool call, or 0.
-func (s *State) StepOfCall(call ToolCall) Ref {
-	return s.callSteps[callKey{call.ModelAction, call.CallID}]
-}
 
 // Senders returns the nearest grant that is certain to have sent a request with
 // host's token, and the others below it that may have.
@@ -80,7 +70,7 @@ func (s *State) Senders(host *Grant, p *Placement, now Time) (certain *Grant, am
 	}
 	var senders []Ref
 	for _, ref := range p.Grants {
-		if s.grants[ref].Under(host.Ref) {
+		if s.Grant(ref).Under(host.Ref) {
 			senders = append(senders, ref)
 		}
 	}
@@ -96,9 +86,9 @@ func (s *State) Senders(host *Grant, p *Placement, now Time) (certain *Grant, am
 	if (p.Basis == Matched || p.Basis == Unplaced) && p.misses(host, now) {
 		senders = append(senders, host.Ref)
 	}
-	certain = s.grants[senders[0]]
+	certain = s.Grant(senders[0])
 	for _, ref := range senders {
-		for !s.grants[ref].Under(certain.Ref) {
+		for !s.Grant(ref).Under(certain.Ref) {
 			certain = certain.parent
 		}
 	}
@@ -122,7 +112,7 @@ func (p *Placement) misses(g *Grant, now Time) bool {
 // A sub-agent that has finished still bounds the processes that it left behind.
 func (s *State) checkAmong(a *Action, now Time) *refusal.Error {
 	for _, ref := range a.Among {
-		g := s.grants[ref]
+		g := s.Grant(ref)
 		if g == nil || !g.Under(a.Grant) {
 			return refusal.New(refusal.NotFound, "there is no grant %s below %s", s.Subject(ref), s.Subject(a.Grant))
 		}

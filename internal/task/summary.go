@@ -19,7 +19,7 @@ type Summary struct {
 
 // Summary returns the summary of a task that has been opened.
 func (s *State) Summary() Summary {
-	root := s.grants[Root]
+	root := s.Grant(Root)
 	sum := Summary{ID: s.ID, Principal: s.Task.Principal, Resume: s.Task.Resume, Labels: s.Task.Labels, Opened: root.Issued, Expires: root.Expires}
 	if end := cmp.Or(root.End, root.Overdue); end != nil {
 		sum.Ended = end.Time

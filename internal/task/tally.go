@@ -19,14 +19,21 @@ type Tallies struct {
 	// Room bounds the rows, if it is more than the default.
 	Room int
 
-	index map[Like]int
+	// likes holds each Like once, by its place in kinds. index finds a row.
+	likes []*Like
+	kinds map[Like]int
+	index map[rowKey]int
 	// denied holds the first targets that have a denial.
 	denied map[string]bool
 }
 
-// Like is what the entries of one tally have in common.
+type rowKey struct {
+	step Ref
+	kind int
+}
+
+// Like is what the entries of one tally have in common, beside their step.
 type Like struct {
-	Step Ref
 	// Reason is empty for allowed actions.
 	Reason                    refusal.Code
 	Target, Scope, Credential string
@@ -37,9 +44,11 @@ type Like struct {
 	Actor, Detail string
 }
 
-// A Tally counts like entries.
+// A Tally counts like entries of one step.
 type Tally struct {
-	Like        Like
+	Step Ref
+	// Like is shared with other tallies.
+	Like        *Like
 	Count       uint64
 	First, Last Time
 }
@@ -49,11 +58,11 @@ func LikeOf(body Body) (Like, bool) {
 	switch b := body.(type) {
 	case *Action:
 		return Like{
-			Step: b.Step, Reason: b.Reason, Target: b.Target, Scope: b.Scope, Credential: b.Credential,
+			Reason: b.Reason, Target: b.Target, Scope: b.Scope, Credential: b.Credential,
 			Basis: b.Basis, Program: b.Program, Writes: b.IsWrite(),
 		}, true
 	case *SpawnRefused:
-		return Like{Step: b.Step, Reason: b.Reason, Actor: b.Actor, Detail: b.Detail}, true
+		return Like{Reason: b.Reason, Actor: b.Actor, Detail: b.Detail}, true
 	}
 	return Like{}, false
 }
@@ -75,51 +84,77 @@ func (t *Tallies) Add(e *Entry) {
 		return
 	}
 	t.derive()
-	if i, ok := t.index[like]; ok {
-		t.Rows[i].Count++
-		t.Rows[i].Last = e.Time
-		return
+	step := StepOf(e.Body)
+	if kind, known := t.kinds[like]; known {
+		if i, ok := t.index[rowKey{step, kind}]; ok {
+			t.Rows[i].Count++
+			t.Rows[i].Last = e.Time
+			return
+		}
 	}
 	if len(t.Rows) >= max(t.Room, maxTallies) {
 		t.Partial = true
 		return
 	}
-	// These may share the memory of a whole segment.
-	like.Reason = refusal.Code(strings.Clone(string(like.Reason)))
-	like.Basis = Basis(strings.Clone(string(like.Basis)))
-	like.Program = strings.Clone(like.Program)
-	like.Target = strings.Clone(like.Target)
-	like.Scope = strings.Clone(like.Scope)
-	like.Credential = strings.Clone(like.Credential)
-	t.note(like, len(t.Rows))
-	t.Rows = append(t.Rows, Tally{like, 1, e.Time, e.Time})
+	t.Rows = append(t.Rows, Tally{Step: step, Count: 1, First: e.Time, Last: e.Time})
+	t.note(like, len(t.Rows)-1)
 }
 
-// derive builds the unexported fields, once they are needed.
+// StepOf returns the step of an action or a refused spawn, and 0 for any other entry.
+func StepOf(body Body) Ref {
+	switch b := body.(type) {
+	case *Action:
+		return b.Step
+	case *SpawnRefused:
+		return b.Step
+	}
+	return 0
+}
+
+// derive builds the unexported fields, unless that has been done.
 func (t *Tallies) derive() {
 	if t.index != nil {
 		return
 	}
-	t.index = make(map[Like]int, len(t.Rows))
+	t.index = make(map[rowKey]int, len(t.Rows))
+	t.kinds = map[Like]int{}
 	t.denied = map[string]bool{}
 	for i, row := range t.Rows {
-		t.note(row.Like, i)
+		t.note(*row.Like, i)
 	}
 }
 
+// note gives a row its Like, and its place in the index.
 func (t *Tallies) note(like Like, row int) {
-	t.index[like] = row
-	if !like.Allowed() && len(t.denied) < FirstDenials {
-		t.denied[like.Target] = true
+	kind, known := t.kinds[like]
+	if !known {
+		kind = len(t.likes)
+		t.likes = append(t.likes, like.clone())
+		t.kinds[*t.likes[kind]] = kind
 	}
+	t.Rows[row].Like = t.likes[kind]
+	t.index[rowKey{t.Rows[row].Step, kind}] = row
+	if !like.Allowed() && len(t.denied) < FirstDenials {
+		t.denied[t.likes[kind].Target] = true
+	}
+}
+
+// clone copies the texts, which may share the memory of a whole segment.
+func (l Like) clone() *Like {
+	l.Reason = refusal.Code(strings.Clone(string(l.Reason)))
+	l.Basis = Basis(strings.Clone(string(l.Basis)))
+	l.Program = strings.Clone(l.Program)
+	l.Target = strings.Clone(l.Target)
+	l.Scope = strings.Clone(l.Scope)
+	l.Credential = strings.Clone(l.Credential)
+	return &l
 }
 
 // FirstDenials is on how many targets a task's first denial gets an entry, however fast its refusals come.
 const FirstDenials = 1000
 
-// FirstDenial reports whether a denial on a target would be one of those. Only a writer of the state may ask.
+// FirstDenial reports whether a denial on a target would be one of those.
 func (t *Tallies) FirstDenial(target string) bool {
-	t.derive()
 	return target != "" && !t.denied[target] && len(t.denied) < FirstDenials && !t.Partial
 }
 

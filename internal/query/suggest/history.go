@@ -73,7 +73,7 @@ func NewHistory(v permission.Vocabulary, drawsOn func(*task.Action, permission.P
 func (h *History) Task(s *task.State) func(*task.Action) error {
 	grants := map[task.Ref]*grant{}
 	lists := map[[2]int]permission.Set{}
-	for _, g := range s.Grants {
+	for g := range s.Grants() {
 		sets := [2]int{g.AllowSet, g.AskSet}
 		if lists[sets] == nil {
 			lists[sets] = slices.Concat(g.Allow(), g.Ask())

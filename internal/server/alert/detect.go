@@ -128,7 +128,7 @@ func sight(id task.ID, e *task.Entry) sighting {
 		return s
 	}
 	like, _ := task.LikeOf(e.Body)
-	s.step = like.Step
+	s.step = task.StepOf(e.Body)
 	s.target = like.Target
 	s.reason = like.Reason
 	if !like.Spawn() {

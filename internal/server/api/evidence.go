@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -18,13 +19,7 @@ func (a *API) EvidenceRoutes(n *notary.Notary) {
 	HandleRaw(a, Route{"GET /v1/tasks/{id}/evidence", "evidence", "Export a task's bundle, as JSON Lines", ByKey, 0},
 		func(ctx context.Context, c identity.Caller, q *zanjir.EvidenceQuery) (*huma.StreamResponse, error) {
 			bundle, err := a.Query.Evidence(ctx, c, n, *q)
-			return &huma.StreamResponse{Body: func(out huma.Context) {
-				out.SetHeader("Content-Type", "application/jsonl")
-				if bundle.Write(ctx, out.BodyWriter()) != nil {
-					// The status has gone out, so only a broken answer can say that this is not all.
-					panic(http.ErrAbortHandler)
-				}
-			}}, err
+			return streamed("application/jsonl", func(w io.Writer) error { return bundle.Write(ctx, w) }), err
 		})
 	Handle(a, Route{"GET /v1/checkpoint", "checkpoint", "Get a signed checkpoint of all history so far", ByKey, 0},
 		func(ctx context.Context, _ identity.Caller, _ *None) (*zanjir.Checkpoint, error) {

@@ -2,6 +2,9 @@ package api
 
 import (
 	"context"
+	"reflect"
+
+	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
@@ -18,7 +21,7 @@ func Ask[In, Out any](question func(context.Context, identity.Caller, In) (*Out,
 func (a *API) questionRoutes() {
 	Handle(a, Route{"GET /v1/tasks", "listTasks", "List tasks, newest first", ByKey, 0}, Ask(a.Query.Tasks))
 	Handle(a, Route{"GET /v1/actions", "listActions", "List actions, oldest first", ByKey, 0}, Ask(a.Query.Actions))
-	Handle(a, Route{"GET /v1/trace/{subject}", "trace", "What did a principal, task, grant or step do?", ByKey, 0}, Ask(a.Query.Trace))
+	a.traceRoute()
 	Handle(a, Route{"GET /v1/why", "why", "How was a target reached?", ByKey, 0}, Ask(a.Query.Why))
 	Handle(a, Route{"GET /v1/hosts", "listHosts", "List the hosts that were reached or tried", ByKey, 0}, Ask(a.Query.Hosts))
 	Handle(a, Route{"GET /v1/tasks/{id}", "getTask", "Show one task", ByKey, 0},
@@ -45,4 +48,16 @@ func (a *API) questionRoutes() {
 		func(context.Context, identity.Caller, *None) (*zanjir.Services, error) {
 			return a.Query.Services(), nil
 		})
+}
+
+func (a *API) traceRoute() {
+	const path = "/v1/trace/{subject}"
+	HandleRaw(a, Route{"GET " + path, "trace", "What did a principal, task, grant or step do?", ByKey, 0},
+		func(ctx context.Context, c identity.Caller, q *zanjir.TraceQuery) (*huma.StreamResponse, error) {
+			trace, err := a.Query.Trace(ctx, c, *q)
+			return streamed("application/json", trace.WriteJSON), err
+		})
+	description := a.huma.OpenAPI()
+	schema := description.Components.Schemas.Schema(reflect.TypeFor[zanjir.Trace](), true, "")
+	description.Paths[path].Get.Responses["200"].Content = map[string]*huma.MediaType{"application/json": {Schema: schema}}
 }

@@ -3,6 +3,8 @@ package api
 import (
 	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"reflect"
 	"strings"
 
@@ -109,4 +111,15 @@ func (a *API) authenticate(access Access) func(huma.Context, func(huma.Context))
 		w.Header().Set("Cache-Control", "no-store")
 		next(huma.WithValue(ctx, callerKey{}, c))
 	}
+}
+
+// streamed is an answer that is written as it is made.
+func streamed(contentType string, write func(io.Writer) error) *huma.StreamResponse {
+	return &huma.StreamResponse{Body: func(out huma.Context) {
+		out.SetHeader("Content-Type", contentType)
+		if write(out.BodyWriter()) != nil {
+			// The status has gone out, so only a broken answer can say that this is not all.
+			panic(http.ErrAbortHandler)
+		}
+	}}
 }

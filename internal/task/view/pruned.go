@@ -41,7 +41,7 @@ func PrunedHosts(s *task.State) []zanjir.PrunedHost {
 		if t.Last.Shown().After(h.Last) {
 			h.Last = t.Last.Shown()
 		}
-		CountOn(&h.Host, t.Like, t.Count)
+		CountOn(&h.Host, *t.Like, t.Count)
 		for name := range task.CredentialNames(t.Like.Credential) {
 			if !slices.Contains(h.Credentials, name) {
 				h.Credentials = append(h.Credentials, name)

@@ -55,7 +55,7 @@ func (v *View) ShowTask() zanjir.Task {
 	out.Purpose = v.Task.Purpose
 	out.End = v.ShowEnd(v.Grant(task.Root).Ended(v.Now))
 	out.Login = v.ShowLogin()
-	out.Grants = len(v.Grants)
+	out.Grants = v.Issued
 	out.Allowed = v.Allowed
 	out.Denied = v.Denied + v.OtherRefusals
 	return out
@@ -142,7 +142,7 @@ func Effect(writes bool) string {
 func (v *View) ShowTarget(t task.Tally) zanjir.Target {
 	like := t.Like
 	return zanjir.Target{
-		TaskID: string(v.ID), GrantID: v.ID.Name(task.GrantPrefix, v.Step(like.Step).Grant), StepID: v.ID.Name(task.StepPrefix, like.Step),
+		TaskID: string(v.ID), GrantID: v.ID.Name(task.GrantPrefix, v.Owner(t.Step)), StepID: v.ID.Name(task.StepPrefix, t.Step),
 		Target: like.Target, Scope: like.Scope, Decision: Decision(like.Allowed()), Reason: string(like.Reason), Credential: like.Credential,
 		Effect: Effect(like.Writes), Basis: like.Basis.String(), Program: like.Program,
 		Count: t.Count, First: t.First.Shown(), Last: t.Last.Shown(),
@@ -153,7 +153,7 @@ func (v *View) ShowTarget(t task.Tally) zanjir.Target {
 func (v *View) ShowRefused(t task.Tally) zanjir.RefusedSpawn {
 	like := t.Like
 	return zanjir.RefusedSpawn{
-		TaskID: string(v.ID), GrantID: v.ID.Name(task.GrantPrefix, v.Step(like.Step).Grant), StepID: v.ID.Name(task.StepPrefix, like.Step),
+		TaskID: string(v.ID), GrantID: v.ID.Name(task.GrantPrefix, v.Owner(t.Step)), StepID: v.ID.Name(task.StepPrefix, t.Step),
 		Actor: like.Actor, Reason: string(like.Reason), Detail: like.Detail, Count: t.Count, Last: t.Last.Shown(),
 	}
 }
