@@ -228,12 +228,33 @@ func ledgerSuite(r *rig) {
 }
 
 // quiet measures the disk where tasks act less than once a second, so that each
-// action has a leaf of the Merkle log to itself.
+// action has a leaf of the Merkle log to itself, and where tasks are short.
 func quiet(r *rig) {
 	const size = tasksInUse * actionsPerTask
-	h := &history{rig: r, home: "quiet", api: r.upstream(), began: time.Now().Add(-2 * size * actionEvery), quiet: true}
+	api := r.upstream()
+	began := time.Now().Add(-2 * size * actionEvery)
+	heading("The ledger's size", "tasks", "disk, bytes an action")
+	h := &history{rig: r, home: "quiet", api: api, began: began, quiet: true}
 	h.growTo(size)
-	heading(fmt.Sprintf("The ledger, with %d actions and a checkpoint between any two of one task", size), "figure",
-		"value")
-	row("disk, bytes an action", fmt.Sprintf("%.0f", h.bytesAnAction()))
+	row("with a checkpoint between any two actions", fmt.Sprintf("%.0f", h.bytesAnAction()))
+	h = &history{rig: r, home: "short", api: api, began: began}
+	h.addShortTasks(size / 10)
+	row("of three actions", fmt.Sprintf("%.0f", h.bytesAnAction()))
+}
+
+// addShortTasks opens tasks that each make three requests and close, all between two checkpoints.
+func (h *history) addShortTasks(tasks int) {
+	e := h.embed(h.home, h.api, h.now)
+	inParallel(tasks, func(t int) {
+		random := rand.New(rand.NewPCG(1, uint64(t)))
+		root := e.open(fmt.Sprintf("api%d.read", t%hosts))
+		for range 3 {
+			path := fmt.Sprintf("/v1/projects/team-%d/items/%d", t%tasksInUse, random.IntN(1e9))
+			e.act(e.request(e.holder(root), "GET", hostName(t), path), task.Outcome{Status: 200, Received: random.Uint64N(20_000)})
+			h.written.Add(1)
+		}
+		must(e.owner.CloseTask(h.ctx, root.TaskID))
+	})
+	time.Sleep(4 * time.Second) // The last tasks come to rest.
+	check(e.Close())
 }

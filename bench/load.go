@@ -8,7 +8,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http/httputil"
 	"slices"
 	"strconv"
 	"sync"
@@ -62,7 +64,9 @@ func drive(ctx context.Context, callers []caller, n int, span time.Duration, mea
 	took := time.Since(began)
 	used := cpu() - cpuBefore
 	all := slices.Concat(times...)
-	check(cmp.Or(ctx.Err(), cmp.Or(errs...)))
+	if err := cmp.Or(ctx.Err(), cmp.Or(errs...)); err != nil {
+		check(fmt.Errorf("calling %s: %w", callers[0].address, err))
+	}
 	return result{len(all), float64(len(all)) / took.Seconds(), quantile(all, 0.5), quantile(all, 0.99),
 		used / time.Duration(len(all))}
 }
@@ -80,8 +84,8 @@ func (c caller) dial() (net.Conn, error) {
 }
 
 func (c caller) loop(conn net.Conn, id int, until time.Time) (times []time.Duration, err error) {
-	in := bufio.NewReader(conn)
-	request := []byte(c.before)
+	in := bufio.NewReaderSize(conn, 64<<10)
+	request := append(make([]byte, 0, len(c.before)+len(c.after)+20), c.before...)
 	err = conn.SetDeadline(until.Add(30 * time.Second))
 	for now := time.Now(); err == nil && (now.Before(until) || times == nil); id++ {
 		if _, err = conn.Write(append(strconv.AppendInt(request, int64(id), 10), c.after...)); err == nil {
@@ -107,7 +111,7 @@ func (c caller) loop(conn net.Conn, id int, until time.Time) (times []time.Durat
 // errClosing follows a whole answer. A proxy may close after one that overtook its request's body.
 var errClosing = errors.New("the connection is closing")
 
-// readAnswer reads a 200 whose length is given, or that has no body.
+// readAnswer reads a 200 whose length is given, that is chunked, or that has no body.
 func readAnswer(in *bufio.Reader) error {
 	line, err := in.ReadSlice('\n')
 	if err == nil && !bytes.Contains(line, []byte(" 200 ")) {
@@ -117,6 +121,7 @@ func readAnswer(in *bufio.Reader) error {
 	}
 	length := 0
 	closing := false
+	chunked := false
 	for err == nil && len(line) > 2 {
 		const name = "content-length:"
 		line, err = in.ReadSlice('\n')
@@ -124,6 +129,11 @@ func readAnswer(in *bufio.Reader) error {
 			length, err = strconv.Atoi(string(bytes.TrimSpace(line[len(name):])))
 		}
 		closing = closing || bytes.EqualFold(line, []byte("connection: close\r\n"))
+		chunked = chunked || bytes.EqualFold(line, []byte("transfer-encoding: chunked\r\n"))
+	}
+	if err == nil && chunked {
+		_, err = io.Copy(io.Discard, httputil.NewChunkedReader(in))
+		length = len("\r\n")
 	}
 	if err == nil {
 		_, err = in.Discard(length)

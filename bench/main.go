@@ -25,12 +25,14 @@ var (
 	turn        = flag.Duration("turn", 3*time.Second, "how long one turn lasts")
 	connections = flag.Int("connections", 64, "concurrent connections")
 	body        = flag.Int("body", 0, "send POST with this many `bytes`, in place of GET, in the proxy and cluster suites")
-	only        = flag.String("only", "", "measure only the contenders whose names hold this `text`")
+	only        = flag.String("only", "", "measure only the contenders, or the agent suite's rows, whose names hold this `text`")
 	actions     = flag.Int("actions", 10_000_000, "the size of the large ledger")
 	profile     = flag.String("profile", "", "write a CPU profile of each zanjir process to a file with this `prefix`")
 )
 
 var suites = map[string]func(*rig){
+	"agent":   agentTraffic,
+	"replay":  replay,
 	"cluster": cluster,
 	"decide":  decide,
 	"ledger":  ledgerSuite,
@@ -39,6 +41,7 @@ var suites = map[string]func(*rig){
 }
 
 func main() {
+	beAgent()
 	beZanjir()
 	flag.Parse()
 	if min(*rounds, *connections, *actions) < 1 || *turn <= 0 || *body < 0 {

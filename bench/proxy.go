@@ -109,7 +109,7 @@ func ratios(named map[string]*entrant, flush float64) {
 		for i := range a {
 			each = append(each, figure(a[i])/figure(b[i]))
 		}
-		row(name, spread(each, func(x float64) float64 { return x }, "%.2f"))
+		row(name, spread(each, itself, "%.2f"))
 	}
 	ratio("requests/s, base URL to the faster of Caddy and Traefik", own.busy, faster, rate)
 	ratio("CPU a request, base URL to the faster of Caddy and Traefik", own.busy, faster, cpu)
