@@ -121,7 +121,7 @@ func (c *Catalog) awsBody(r *http.Request) (b parsedBody, refused *refusal.Error
 	if _, repeated := value.RepeatedKey(maxDepth); err != nil || repeated || m != jsonMedium {
 		return b, ambiguous("the body is neither a form nor JSON that has each key once: send it as AWS's clients do")
 	}
-	return parsedBody{json: value}, nil
+	return jsonBody(value), nil
 }
 
 // namedOperation refuses a request that names one operation in X-Amz-Target and another in Action.

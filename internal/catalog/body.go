@@ -78,7 +78,7 @@ func (f failure) Read([]byte) (int, error) { return 0, f.err }
 
 // peek returns up to n bytes of the body, and leaves it as if unread.
 func peek(r *http.Request, n int64) ([]byte, error) {
-	start, err := io.ReadAll(io.LimitReader(r.Body, n))
+	start, err := readUpTo(r, n)
 	var rest io.Reader = r.Body
 	if err != nil {
 		rest = failure{err}
@@ -87,6 +87,24 @@ func peek(r *http.Request, n int64) ([]byte, error) {
 	}
 	r.Body = replay{io.MultiReader(bytes.NewReader(start), rest), r.Body}
 	return start, err
+}
+
+// onTrust is how much memory a body gets for its stated length, before that much of it has come.
+const onTrust = 64 << 10
+
+// readUpTo reads n bytes of a body at most, into memory of about the right size.
+func readUpTo(r *http.Request, n int64) ([]byte, error) {
+	expected := min(n, r.ContentLength)
+	if expected <= onTrust {
+		return io.ReadAll(io.LimitReader(r.Body, n))
+	}
+	body := bytes.NewBuffer(make([]byte, 0, onTrust+bytes.MinRead))
+	if read, err := body.ReadFrom(io.LimitReader(r.Body, onTrust)); err != nil || read < onTrust {
+		return body.Bytes(), err
+	}
+	body.Grow(int(expected) - onTrust + bytes.MinRead)
+	_, err := body.ReadFrom(io.LimitReader(r.Body, n-onTrust))
+	return body.Bytes(), err
 }
 
 // readBody returns the whole body, decompressed.

@@ -46,6 +46,8 @@ type Call struct {
 	aliases map[string][]string
 	// unreadBody says why a body that was to be read could not be.
 	unreadBody *refusal.Error
+	// hosted is what a model's request asks of the provider.
+	hosted hosted
 }
 
 // A Need is a scope and fields that a grant must match.

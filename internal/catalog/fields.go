@@ -96,8 +96,12 @@ func inBoth(s *selector) *refusal.Error {
 // A parsedBody is JSON, a form, or neither if it is empty or was not read.
 type parsedBody struct {
 	json jsonwalk.Value
+	// top is set with json.
+	top  members
 	form string
 }
+
+func jsonBody(v jsonwalk.Value) parsedBody { return parsedBody{json: v, top: v.Keep()} }
 
 // parseBody reads the body if a field depends on it. If it cannot, it marks
 // those fields as unread.
@@ -120,14 +124,15 @@ func (c *Catalog) parseBody(call *Call, rt *Route, r *http.Request, m medium, in
 	case len(trimmed) == 0:
 	case m == jsonMedium:
 		value, err := jsonwalk.Parse(raw, maxDepth)
+		b = jsonBody(value)
 		if errors.Is(err, jsonwalk.ErrTooDeep) {
 			return b, tooDeep()
 		} else if err != nil {
 			why = invalid("the body is not one valid JSON value, so its fields cannot be read: correct it")
 		} else if rt.ModelRequest {
 			call.Body = raw
+			call.hosted = findHosted(b.json, b.top)
 		}
-		b.json = value
 	case m == multipartMedium:
 		b.form, why = multipartForm(r.Header, raw, rt.body)
 	case resemblesJSON(trimmed):
@@ -158,16 +163,19 @@ func resemblesJSON(text []byte) bool {
 
 func (b parsedBody) find(s *selector) (finding, *refusal.Error) {
 	if b.json != nil {
-		return s.inJSON(b.json)
+		return s.inJSON(b.json, b.top)
 	}
 	return s.inForm(b.form)
 }
 
 func (b parsedBody) check(w watch) *refusal.Error {
-	for key := range b.json.Members() {
+	if b.json == nil {
+		return w.form(b.form)
+	}
+	for key := range b.top {
 		if refused := w.name(key); refused != nil {
 			return refused
 		}
 	}
-	return w.form(b.form)
+	return nil
 }

@@ -57,13 +57,25 @@ type hosted struct {
 	unknown string
 }
 
+// findHosted looks through a model's request, which has these members if it is an object.
+func findHosted(body jsonwalk.Value, top members) hosted {
+	h := hosted{uses: map[string]bool{}}
+	if !body.IsObject() {
+		h.object(body, 0)
+	}
+	for key, value := range top {
+		h.member(body, looseKey(key), value, 0)
+	}
+	return h
+}
+
 // judgeHosted changes the scope of a model call that asks for more than an answer.
 func (call *Call) judgeHosted(r *http.Request) *refusal.Error {
 	if call.unreadBody != nil {
 		return call.unreadBody
 	}
-	h := hosted{uses: map[string]bool{}}
-	h.object(jsonwalk.Trim(call.Body), 0)
+	h := call.hosted
+	call.hosted = hosted{}
 	if len(h.uses) == 0 && h.unknown == "" {
 		return nil
 	}
@@ -106,27 +118,31 @@ func (h *hosted) object(v jsonwalk.Value, depth int) {
 		h.object(item, depth+1)
 	}
 	for key, value := range v.Members() {
-		key = looseKey(key)
-		switch {
-		case value.IsNone() || key == "model" && depth == 0:
-		case key == "tools":
-			h.tools(value, depth)
-		case key == "websearchoptions":
-			h.use(webSearch)
-		case key == "mcpservers":
-			for server := range value.Items() {
-				h.reference("mcp", server)
-			}
-		case key == "type" && value.Unquote() == "item_reference":
-			h.reference("item", v)
-		case key == "input" && depth > 0: // The arguments of a tool call.
-		default:
-			if kind := references[key]; kind != "" && !reportsOwnWork(v) {
-				h.reference(kind, value)
-			}
-			if slices.Contains(containers, key) {
-				h.object(value, depth+1)
-			}
+		h.member(v, looseKey(key), value, depth)
+	}
+}
+
+// member looks at one member of the object v.
+func (h *hosted) member(v jsonwalk.Value, key string, value jsonwalk.Value, depth int) {
+	switch {
+	case value.IsNone() || key == "model" && depth == 0:
+	case key == "tools":
+		h.tools(value, depth)
+	case key == "websearchoptions":
+		h.use(webSearch)
+	case key == "mcpservers":
+		for server := range value.Items() {
+			h.reference("mcp", server)
+		}
+	case key == "type" && value.Is("item_reference"):
+		h.reference("item", v)
+	case key == "input" && depth > 0: // The arguments of a tool call.
+	default:
+		if kind := references[key]; kind != "" && !reportsOwnWork(v) {
+			h.reference(kind, value)
+		}
+		if slices.Contains(containers, key) {
+			h.object(value, depth+1)
 		}
 	}
 }
@@ -184,7 +200,7 @@ func (h *hosted) tools(list jsonwalk.Value, depth int) {
 		tools = []jsonwalk.Value{list}
 	}
 	for _, tool := range tools {
-		if _, repeated := tool.RepeatedKey(1); repeated {
+		if repeatsAKey(tool) {
 			h.unknown = "with a repeated key"
 		}
 		for _, kind := range toolKinds(tool) {
@@ -201,6 +217,17 @@ func (h *hosted) tools(list jsonwalk.Value, depth int) {
 		}
 		h.object(tool, depth+1)
 	}
+}
+
+func repeatsAKey(object jsonwalk.Value) bool {
+	seen := map[string]bool{}
+	for key := range object.Members() {
+		if seen[key] {
+			return true
+		}
+		seen[key] = true
+	}
+	return false
 }
 
 func (h *hosted) namesServer(tool jsonwalk.Value) bool {

@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"iter"
+
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task/permission"
 	"github.com/zanjir/zanjir/internal/text/jsonwalk"
@@ -9,9 +11,16 @@ import (
 // maxDepth bounds the nesting of a body that is read.
 const maxDepth = 64
 
-// inJSON finds a field in a JSON body.
-func (s *selector) inJSON(v jsonwalk.Value) (f finding, refused *refusal.Error) {
-	refused = s.walk(&f, v, s.steps)
+// members are those of a JSON object.
+type members = iter.Seq2[string, jsonwalk.Value]
+
+// inJSON finds a field in a JSON body, which has these members if it is an object.
+func (s *selector) inJSON(v jsonwalk.Value, top members) (f finding, refused *refusal.Error) {
+	if v.IsObject() && len(s.steps) > 0 && s.steps[0] != each {
+		refused = s.descend(&f, top, s.steps)
+	} else {
+		refused = s.walk(&f, v, s.steps)
+	}
 	if len(f.values) == 1 && f.values[0].Absent {
 		f.values = nil
 	}
@@ -41,16 +50,7 @@ func (s *selector) walk(f *finding, v jsonwalk.Value, steps []string) *refusal.E
 		// Many APIs take one item in place of a list of one.
 		return s.walk(f, v, steps[1:])
 	case v.IsObject() && len(steps) > 0:
-		var next jsonwalk.Value
-		loose := looseKey(steps[0])
-		for key, value := range v.Members() {
-			if key == steps[0] && next == nil {
-				next = value
-			} else if looseKey(key) == loose {
-				return respelled(s)
-			}
-		}
-		return s.walk(f, next, steps[1:])
+		return s.descend(f, v.Members(), steps)
 	case v.IsObject() || len(steps) > 0:
 		f.misshapen = true
 	case v.IsString():
@@ -63,4 +63,18 @@ func (s *selector) walk(f *finding, v jsonwalk.Value, steps []string) *refusal.E
 		return f.add(s, permission.Value{Text: string(v)})
 	}
 	return f.add(s, permission.Value{Absent: true})
+}
+
+// descend takes the first step, which is a key, into an object.
+func (s *selector) descend(f *finding, object members, steps []string) *refusal.Error {
+	var next jsonwalk.Value
+	loose := looseKey(steps[0])
+	for key, value := range object {
+		if key == steps[0] && next == nil {
+			next = value
+		} else if looseKey(key) == loose {
+			return respelled(s)
+		}
+	}
+	return s.walk(f, next, steps[1:])
 }

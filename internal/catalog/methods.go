@@ -149,7 +149,7 @@ func (m *Message) callTool() {
 	default:
 		m.Scope = t.Scope
 		for i := range t.fields {
-			f, why := t.fields[i].inJSON(arguments)
+			f, why := t.fields[i].inJSON(arguments, arguments.Members())
 			m.Refuse(mcp.InvalidParams, why)
 			m.add(&t.fields[i], f)
 		}

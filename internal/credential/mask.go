@@ -1,7 +1,6 @@
 package credential
 
 import (
-	"bytes"
 	"io"
 	"slices"
 	"strings"
@@ -10,8 +9,9 @@ import (
 // A Masker overwrites secrets with as many asterisks, so that lengths hold.
 // It is immutable. A nil Masker masks nothing.
 type Masker struct {
-	texts   []string
-	forms   [][]byte
+	// forms are the ways in which the secrets may be written.
+	forms   []string
+	sieve   *sieve
 	longest int
 	// starts marks the first byte of each form.
 	starts [256]bool
@@ -20,55 +20,42 @@ type Masker struct {
 // NewMasker returns a Masker of the secrets, as they are and as they are
 // written in URLs, JSON, HTML and base64.
 func NewMasker(secrets ...string) *Masker {
-	m := &Masker{}
+	var forms []string
 	for _, secret := range secrets {
 		if secret != "" {
-			m.texts = append(m.texts, echoes(secret)...)
+			forms = append(forms, echoes(secret)...)
 		}
 	}
-	slices.Sort(m.texts)
-	m.texts = slices.Compact(m.texts)
-	for _, text := range m.texts {
-		m.forms = append(m.forms, []byte(text))
-		m.longest = max(m.longest, len(text))
-		m.starts[text[0]] = true
+	return maskerOf(forms)
+}
+
+func maskerOf(forms []string) *Masker {
+	slices.Sort(forms)
+	m := &Masker{forms: slices.Compact(forms)}
+	var texts [][]byte
+	for _, form := range m.forms {
+		texts = append(texts, []byte(form))
+		m.longest = max(m.longest, len(form))
+		m.starts[form[0]] = true
 	}
+	m.sieve = newSieve(texts)
 	return m
 }
 
 // String masks s, and reports whether it held a secret.
 func (m *Masker) String(s string) (string, bool) {
-	if m == nil || !slices.ContainsFunc(m.texts, func(form string) bool { return strings.Contains(s, form) }) {
+	if m == nil || !slices.ContainsFunc(m.forms, func(form string) bool { return strings.Contains(s, form) }) {
 		return s, false
 	}
 	b := []byte(s)
-	for _, found := range m.find(b) {
+	for _, found := range m.sieve.find(b) {
 		blank(b[found.start:found.end])
 	}
 	return string(b), true
 }
 
 // In reports whether b holds a secret.
-func (m *Masker) In(b []byte) bool { return m != nil && len(m.find(b)) > 0 }
-
-type span struct{ start, end int }
-
-// find returns every place of every form. They may overlap, so all are found
-// before any is overwritten.
-func (m *Masker) find(b []byte) []span {
-	var spans []span
-	for _, form := range m.forms {
-		for from := 0; ; from++ {
-			i := bytes.Index(b[from:], form)
-			if i < 0 {
-				break
-			}
-			from += i
-			spans = append(spans, span{from, from + len(form)})
-		}
-	}
-	return spans
-}
+func (m *Masker) In(b []byte) bool { return m != nil && len(m.sieve.find(b)) > 0 }
 
 // undecided returns where the longest tail of b begins that more bytes could
 // turn into a secret.
@@ -78,7 +65,7 @@ func (m *Masker) undecided(b []byte) int {
 			continue
 		}
 		for _, form := range m.forms {
-			if len(form) > len(b)-i && bytes.HasPrefix(form, b[i:]) {
+			if tail := b[i:]; len(form) > len(tail) && form[:len(tail)] == string(tail) {
 				return i
 			}
 		}
@@ -142,7 +129,8 @@ func (r *MaskedReader) fill(b []byte) []byte {
 		cut = r.masker.undecided(b)
 	}
 	r.held = append(r.held[:0], b[cut:]...)
-	spans := r.masker.find(b)
+	// Places may overlap, so all are found before any is overwritten.
+	spans := r.masker.sieve.find(b)
 	blank(b[:r.covered])
 	for _, found := range spans {
 		blank(b[found.start:found.end])
@@ -168,12 +156,5 @@ func (m *Masker) join(other *Masker) *Masker {
 	if m == nil {
 		return other
 	}
-	both := &Masker{
-		texts: slices.Concat(m.texts, other.texts), forms: slices.Concat(m.forms, other.forms),
-		longest: max(m.longest, other.longest),
-	}
-	for _, text := range both.texts {
-		both.starts[text[0]] = true
-	}
-	return both
+	return maskerOf(slices.Concat(m.forms, other.forms))
 }

@@ -36,7 +36,7 @@ func newEgress(c *config.Config, own []net.Addr, idle int) *egress {
 			DialContext: d.DialContext, TLSClientConfig: secure.Clone(), TLSHandshakeTimeout: d.Timeout,
 			ForceAttemptHTTP2: true, DisableCompression: true,
 			MaxIdleConns: idle, MaxIdleConnsPerHost: 256, IdleConnTimeout: timeouts.idleUpstream,
-			MaxResponseHeaderBytes: 1 << 20,
+			MaxResponseHeaderBytes: 1 << 20, ReadBufferSize: 16 << 10,
 		}
 		// Never the environment's proxy, which may be this gateway.
 		if c.Network.Proxy != nil {

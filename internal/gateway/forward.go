@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/zanjir/zanjir"
@@ -37,6 +36,8 @@ type exchange struct {
 	bodyDigest     atomic.Pointer[task.Hash]
 	outcome        task.Outcome
 	masked         func() bool
+	// long says that the answer is known to fill more than one ordinary buffer.
+	long bool
 }
 
 func (g *Gateway) forward(in *inbound, p *authority.Permit) {
@@ -66,7 +67,7 @@ func (g *Gateway) forward(in *inbound, p *authority.Permit) {
 	}
 	proxy := httputil.ReverseProxy{
 		Rewrite: x.rewrite, Transport: x, ModifyResponse: x.stamp, ErrorHandler: x.fail,
-		BufferPool: buffers, ErrorLog: silent,
+		BufferPool: x, ErrorLog: silent,
 	}
 	proxy.ServeHTTP(x.reply, r.WithContext(p.Context()))
 	whole = true
@@ -176,6 +177,7 @@ func (x *exchange) receive(out *http.Request, resp *http.Response) (_ *http.Resp
 	if x.masked, err = mask.Response(resp, x.reply.masker, x.call.Masked()...); err != nil {
 		return nil, err
 	}
+	x.long = resp.ContentLength > bufferSize
 	d.ReadCloser = resp.Body
 	if x.model != nil {
 		d.ReadCloser = x.model.listen(resp)
@@ -247,12 +249,3 @@ func (x *exchange) finish(whole bool) {
 	}
 	x.permit.Finish(o)
 }
-
-type bufferPool struct{ sync.Pool }
-
-const bufferSize = 32 << 10
-
-var buffers = &bufferPool{sync.Pool{New: func() any { return new([bufferSize]byte) }}}
-
-func (p *bufferPool) Get() []byte  { return p.Pool.Get().(*[bufferSize]byte)[:] }
-func (p *bufferPool) Put(b []byte) { p.Pool.Put((*[bufferSize]byte)(b)) }

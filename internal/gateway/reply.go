@@ -75,6 +75,10 @@ func (r *reply) done() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.finished = true
+	if r.in.ProtoMajor == 1 && r.hijacked == nil && r.uploading() {
+		// The connection will close, but net/http would first wait for the rest of the body.
+		_ = http.NewResponseController(r.ResponseWriter).SetReadDeadline(time.Now().Add(grace))
+	}
 }
 
 func (r *reply) WriteHeader(status int) {

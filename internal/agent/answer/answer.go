@@ -22,7 +22,9 @@ const (
 
 // A Dialect reads one answer of one API.
 type Dialect interface {
-	// Event takes one event of a stream.
+	// Prose reports whether an event, which may not be valid, is plainly a piece of the model's text. Most are.
+	Prose(event []byte) bool
+	// Event takes any other event of a stream.
 	Event(event jsonwalk.Value, a *Answer)
 	// Whole takes an answer that is no stream.
 	Whole(body jsonwalk.Value, a *Answer)
@@ -189,7 +191,7 @@ func (r *Reader) Close() {
 func (r *Reader) takeEvent() {
 	data := bytes.TrimSpace(r.data)
 	r.data = r.data[:0]
-	if len(data) == 0 || string(data) == "[DONE]" {
+	if len(data) == 0 || string(data) == "[DONE]" || r.stream && r.dialect.Prose(data) {
 		return
 	}
 	v, err := jsonwalk.Parse(data, maxDepth)

@@ -2,6 +2,8 @@
 package anthropic
 
 import (
+	"bytes"
+
 	"github.com/zanjir/zanjir/internal/agent/answer"
 	"github.com/zanjir/zanjir/internal/text/jsonwalk"
 )
@@ -14,6 +16,14 @@ type Messages struct {
 
 // The API leaves cached tokens out of input_tokens.
 var inputKeys = [...]string{"input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"}
+
+// Prose implements answer.Dialect.
+func (*Messages) Prose(event []byte) bool {
+	rest, isDelta := bytes.CutPrefix(event, []byte(`{"type":"content_block_delta","index":`))
+	_, delta, _ := bytes.Cut(rest, []byte(","))
+	return isDelta && (bytes.HasPrefix(delta, []byte(`"delta":{"type":"text_delta"`)) ||
+		bytes.HasPrefix(delta, []byte(`"delta":{"type":"thinking_delta"`)))
+}
 
 // Event implements answer.Dialect.
 func (m *Messages) Event(e jsonwalk.Value, a *answer.Answer) {

@@ -2,6 +2,7 @@
 package openai
 
 import (
+	"bytes"
 	"cmp"
 	"strings"
 
@@ -13,6 +14,12 @@ import (
 type Responses struct {
 	// itemsSeen says that the output came item by item, so the last event only repeats it.
 	itemsSeen bool
+}
+
+// Prose implements answer.Dialect.
+func (*Responses) Prose(event []byte) bool {
+	return bytes.HasPrefix(event, []byte(`{"type":"response.output_text.delta"`)) ||
+		bytes.HasPrefix(event, []byte(`{"type":"response.reasoning_summary_text.delta"`))
 }
 
 // Event implements answer.Dialect.
@@ -73,6 +80,9 @@ func count(usage jsonwalk.Value, input, output string, a *answer.Answer) {
 type Chat struct {
 	lastID string
 }
+
+// Prose implements answer.Dialect. An event of this API does not begin with its kind.
+func (*Chat) Prose([]byte) bool { return false }
 
 // Event implements answer.Dialect.
 func (c *Chat) Event(e jsonwalk.Value, a *answer.Answer) { c.read(e, "delta", a) }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/flate"
@@ -59,9 +60,12 @@ func codingOf(h http.Header) (*coding, error) {
 		"ask in Accept-Encoding for one of gzip, deflate, br, zstd and identity", name)
 }
 
+// gunzips holds readers whose streams have ended. A new one costs a tenth of what decoding a page of JSON does.
+var gunzips = sync.Pool{New: func() any { return new(gzip.Reader) }}
+
 func openGzip(in *bufio.Reader) (io.Reader, error) {
-	r, err := gzip.NewReader(in)
-	if err != nil {
+	r := gunzips.Get().(*gzip.Reader)
+	if err := r.Reset(in); err != nil {
 		return nil, err
 	}
 	// Otherwise it keeps the end of one member until the next begins.
@@ -126,6 +130,9 @@ func (d *decoder) Read(p []byte) (n int, err error) {
 	if err == nil {
 		n, err = d.stream.Read(p)
 		if err == io.EOF {
+			if gunzip, ok := d.stream.(*gzip.Reader); ok {
+				gunzips.Put(gunzip)
+			}
 			d.stream = nil
 			err = nil
 		}

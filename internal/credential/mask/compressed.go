@@ -4,10 +4,16 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"sync"
 )
 
 // maxHeld bounds a compressed body that is searched whole before any of it is passed on.
 const maxHeld = 8 << 20
+
+// usualHeld is how much memory such a body gets before its bytes have come.
+const usualHeld = 64 << 10
+
+var searchBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
 // openCompressed lets the upstream's own bytes through only once all of them have
 // been decoded and found clean. Otherwise the agent gets what was masked,
@@ -15,10 +21,11 @@ const maxHeld = 8 << 20
 func (b *body) openCompressed(c *coding) error {
 	source := io.Reader(b.source)
 	if length := b.resp.ContentLength; 0 <= length && length <= maxHeld {
-		whole, err := io.ReadAll(source)
-		if err != nil {
+		held := bytes.NewBuffer(make([]byte, 0, min(length, usualHeld)+bytes.MinRead))
+		if _, err := held.ReadFrom(source); err != nil {
 			return err
 		}
+		whole := held.Bytes()
 		clean, err := b.search(c.decode(bytes.NewReader(whole)))
 		if err != nil {
 			return err
@@ -38,13 +45,14 @@ func (b *body) openCompressed(c *coding) error {
 // search reads plain up to its first secret, and reports whether it has none.
 func (b *body) search(plain io.Reader) (clean bool, err error) {
 	plain = b.filter(plain)
-	buf := make([]byte, 16<<10)
+	buf := searchBuffers.Get().(*[32 << 10]byte)
+	defer searchBuffers.Put(buf)
 	for err == nil && !b.inBody.Load() {
 		// A little input may decode for a long time.
 		if request := b.resp.Request; request != nil && request.Context().Err() != nil {
 			return false, request.Context().Err()
 		}
-		_, err = plain.Read(buf)
+		_, err = plain.Read(buf[:])
 	}
 	if errors.Is(err, io.EOF) {
 		err = nil

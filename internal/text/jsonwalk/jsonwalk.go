@@ -7,6 +7,8 @@ import (
 	"bytes"
 	"errors"
 	"iter"
+	"slices"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -23,13 +25,19 @@ var (
 )
 
 // Trim returns text as a Value, without checking it.
-func Trim(text []byte) Value { return bytes.Trim(text, space) }
+func Trim(text []byte) Value {
+	if len(text) > 0 && text[0] > ' ' && text[len(text)-1] > ' ' {
+		return text
+	}
+	return bytes.Trim(text, space)
+}
 
 // Parse checks that text is one value that nests at most maxDepth deep.
 // It allows repeated keys and strings that are not Unicode: see RepeatedKey and Text.
 func Parse(text []byte, maxDepth int) (Value, error) {
 	v := Trim(text)
-	d := v.decoder(jsontext.AllowDuplicateNames(true))
+	d := v.decoder()
+	defer d.release()
 	for {
 		if _, err := d.ReadToken(); err != nil {
 			return nil, ErrInvalid
@@ -46,9 +54,29 @@ func Parse(text []byte, maxDepth int) (Value, error) {
 	}
 }
 
+// A decoder is used again, since making one costs more than reading a stream's event.
+type decoder struct {
+	jsontext.Decoder
+	text bytes.Buffer
+}
+
+var (
+	decoders = sync.Pool{New: func() any { return new(decoder) }}
+	lenient  = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+)
+
 // decoder does not copy v: jsontext reads a bytes.Buffer in place.
-func (v Value) decoder(options ...jsontext.Options) *jsontext.Decoder {
-	return jsontext.NewDecoder(bytes.NewBuffer(v), append(options, jsontext.AllowInvalidUTF8(true))...)
+func (v Value) decoder() *decoder {
+	d := decoders.Get().(*decoder)
+	d.text = *bytes.NewBuffer(v)
+	d.Reset(&d.text, lenient...)
+	return d
+}
+
+func (d *decoder) release() {
+	d.text = bytes.Buffer{}
+	d.Reset(&d.text, lenient...)
+	decoders.Put(d)
 }
 
 // A Repeat is the second occurrence of a key in one object.
@@ -60,7 +88,8 @@ type Repeat struct {
 
 // RepeatedKey finds the first key that an object has twice, within so many levels of a valid value.
 func (v Value) RepeatedKey(levels int) (Repeat, bool) {
-	d := v.decoder(jsontext.AllowDuplicateNames(true))
+	d := v.decoder()
+	defer d.release()
 	// seen has the keys of each open object or list.
 	var seen []map[string]bool
 	for {
@@ -117,8 +146,36 @@ func (v Value) Text() (text string, exact bool) {
 	if !v.IsString() {
 		return "", false
 	}
+	if inner, plain := v.plain(); plain {
+		return string(inner), true
+	}
 	unquoted, err := jsontext.AppendUnquote(make([]byte, 0, 64), v)
 	return string(unquoted), err == nil
+}
+
+// plain returns what stands between a string's quotes, if that is its text in ASCII, as most keys are.
+func (v Value) plain() ([]byte, bool) {
+	if len(v) < 2 || v[len(v)-1] != '"' {
+		return nil, false
+	}
+	inner := v[1 : len(v)-1]
+	for _, c := range inner {
+		if c < ' ' || c > '~' || c == '"' || c == '\\' {
+			return nil, false
+		}
+	}
+	return inner, true
+}
+
+// Is reports whether v is a string with this text.
+func (v Value) Is(text string) bool {
+	if !v.IsString() {
+		return false
+	}
+	if inner, plain := v.plain(); plain {
+		return string(inner) == text
+	}
+	return v.Unquote() == text
 }
 
 // Unquote is Text for a caller who accepts repairs.
@@ -144,16 +201,24 @@ func (v Value) Items() iter.Seq[Value] {
 // text that is cut short or otherwise invalid, it yields what looks like members.
 func (v Value) Members() iter.Seq2[string, Value] {
 	return func(yield func(string, Value) bool) {
-		if !v.IsObject() {
-			return
-		}
-		for rest := v[1:]; ; {
-			var key, value Value
-			key, rest = cut(rest)
-			value, rest = cut(rest)
-			if !key.IsString() || len(value) == 0 || !yield(key.Unquote(), value) {
+		for key, value := range v.members {
+			if !yield(key.Unquote(), value) {
 				return
 			}
+		}
+	}
+}
+
+func (v Value) members(yield func(key, value Value) bool) {
+	if !v.IsObject() {
+		return
+	}
+	for rest := v[1:]; ; {
+		var key, value Value
+		key, rest = cut(rest)
+		value, rest = cut(rest)
+		if !key.IsString() || len(value) == 0 || !yield(key, value) {
+			return
 		}
 	}
 }
@@ -163,18 +228,51 @@ func (v Value) Get(path ...string) Value {
 	if len(path) == 0 {
 		return v
 	}
-	for key, value := range v.Members() {
-		if key == path[0] {
+	for key, value := range v.members {
+		if key.Is(path[0]) {
 			return value.Get(path[1:]...)
 		}
 	}
 	return nil
 }
 
+// maxKept bounds the members that Keep holds, so that they are small beside their text.
+const maxKept = 256
+
+// Keep returns Members as a sequence that can be read again without passing over the text.
+func (v Value) Keep() iter.Seq2[string, Value] {
+	type member struct {
+		key   string
+		value Value
+	}
+	var kept []member
+	for key, value := range v.Members() {
+		if len(kept) == maxKept {
+			return v.Members()
+		}
+		kept = append(kept, member{key, value})
+	}
+	return func(yield func(string, Value) bool) {
+		for _, m := range kept {
+			if !yield(m.key, m.value) {
+				return
+			}
+		}
+	}
+}
+
+// between marks the bytes that stand between values, and afterScalar those that end a number or a literal.
+var (
+	between     = [256]bool{',': true, ':': true, ' ': true, '\t': true, '\r': true, '\n': true}
+	afterScalar = [256]bool{',': true, '}': true, ']': true, ' ': true, '\t': true, '\r': true, '\n': true}
+)
+
 // cut returns the next value, which is empty if text or its container ends first.
 // It checks nothing, so it passes strings, most of a large text, at the speed of a search.
 func cut(text []byte) (value, rest Value) {
-	text = bytes.TrimLeft(text, ",:"+space)
+	for len(text) > 0 && between[text[0]] {
+		text = text[1:]
+	}
 	depth := 0
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
@@ -186,7 +284,7 @@ func cut(text []byte) (value, rest Value) {
 		case c == '{' || c == '[':
 			depth++
 		case depth == 0:
-			end := max(0, bytes.IndexAny(text, ",}]"+space))
+			end := max(0, slices.IndexFunc(text, func(c byte) bool { return afterScalar[c] }))
 			return text[:end:end], text[end:]
 		case c == '}' || c == ']':
 			depth--
@@ -206,7 +304,12 @@ func closingQuote(text []byte, i int) int {
 			return -1
 		}
 		i += 1 + next
-		if backslashes := i - len(bytes.TrimRight(text[:i], `\`)); backslashes%2 == 0 {
+		// The opening quote ends this count.
+		backslashes := 0
+		for text[i-1-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
 			return i
 		}
 	}
