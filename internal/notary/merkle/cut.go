@@ -76,19 +76,19 @@ func (r *Retrace) Root() tlog.Hash {
 // Add adds the next seal, visiting each leaf once it is in the tree. It fails
 // unless the seal is byte for byte what its leaves make.
 func (r *Retrace) Add(seal ledger.Seal, visit func(IndexedLeaf)) error {
-	leaves, err := LeavesOf(seal)
+	read, err := readRow(seal)
 	if err != nil {
 		return err
 	}
 	var stored []tlog.Hash
-	for _, leaf := range leaves {
+	for _, leaf := range read.leaves {
 		hashes, _ := tlog.StoredHashes(r.N, leaf.Head.Leaf(leaf.Task), r)
 		copy(r.edge[:], hashes)
 		stored = append(stored, hashes...)
 		r.N++
 		visit(IndexedLeaf{r.N - 1, leaf})
 	}
-	if !bytes.Equal(encodeSeal(seal.First, leaves, stored).Data, seal.Data) {
+	if !bytes.Equal(read.encode(stored).Data, seal.Data) {
 		return fmt.Errorf("%w: the hashes stored with leaves %d to %d are not theirs",
 			task.ErrDamaged, seal.First, r.N-1)
 	}

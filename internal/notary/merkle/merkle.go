@@ -169,11 +169,11 @@ func (g *Log) storedHash(ctx context.Context, index int64) (tlog.Hash, error) {
 	if err != nil || len(seals) == 0 || seals[0].First > leaf {
 		return hash, cmp.Or(err, damagedAt(leaf))
 	}
-	hashes, _, err := splitSeal(seals[0])
+	r, err := readRow(seals[0])
 	if err != nil {
 		return hash, err
 	}
-	copy(hash[:], hashes[(index-tlog.StoredHashCount(seals[0].First))*tlog.HashSize:])
+	hash = r.hash(level, n)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.hashes) >= maxCachedHashes {

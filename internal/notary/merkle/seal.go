@@ -93,7 +93,7 @@ func (g *Log) extend(tx *ledger.Tx, old tlog.Tree, leaves []ledger.Leaf) (tlog.T
 	}
 	n := old.N
 	for part := range slices.Chunk(leaves, sealSize) {
-		first := n
+		r := &row{first: n, leaves: part}
 		from := len(added)
 		for _, leaf := range part {
 			more, err := tlog.StoredHashes(n, leaf.Head.Leaf(leaf.Task), hashes)
@@ -103,7 +103,7 @@ func (g *Log) extend(tx *ledger.Tx, old tlog.Tree, leaves []ledger.Leaf) (tlog.T
 			added = append(added, more...)
 			n++
 		}
-		tx.AddSeal(encodeSeal(first, part, added[from:]), part)
+		tx.AddSeal(r.encode(added[from:]), part)
 	}
 	root, err := tlog.TreeHash(n, hashes)
 	return tlog.Tree{N: n, Hash: root}, err
