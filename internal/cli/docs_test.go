@@ -2,51 +2,23 @@ package cli
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/zanjir/zanjir/internal/e2e/must"
-	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
 func pages(t *testing.T) map[string]string {
-	paths, err := filepath.Glob("../../docs/*.md")
-	must.Do(t, err)
+	paths := append(must.Get(filepath.Glob("../../docs/*.md")), must.Get(filepath.Glob("../../*.md"))...)
 	texts := map[string]string{}
-	for _, path := range append(paths, "../../README.md") {
+	for _, path := range paths {
 		text, err := os.ReadFile(path)
 		must.Do(t, err)
 		texts[path] = string(text)
 	}
 	return texts
-}
-
-func TestTheREADMEsExample(t *testing.T) {
-	testenv.Program(t, "curl")
-	w := start(t)
-	_, section, _ := strings.Cut(pages(t)["../../README.md"], "## Wrap your agent")
-	blocks := regexp.MustCompile("(?s)```\\w*\n(.*?)```").FindAllStringSubmatch(section, 3)
-	config, script, shown := blocks[0][1], blocks[1][1], blocks[2][1]
-
-	// As for a reader of the section before, the server is running when the file is written.
-	w.zanjir(t, "run", "--purpose", "earlier")
-	old, err := os.ReadFile(filepath.Join(w.dir, "home", "zanjir.yaml"))
-	must.Do(t, err)
-	_, network, _ := strings.Cut(string(old), "network:")
-	w.write(t, "home/zanjir.yaml", config+regexp.MustCompile(`    upstream: .*\n`).FindString(string(old))+"network:"+network)
-
-	cmd := exec.Command("sh", "-ec", script)
-	cmd.Env = append(w.env, "CALENDAR_TOKEN="+upstreamSecret)
-	out := succeed(t, cmd)
-	for line := range strings.Lines("hello\n" + shown) {
-		pattern := strings.NewReplacer("…", `\w+`, "user:ana", `user:\S+`).Replace(regexp.QuoteMeta(strings.TrimSuffix(line, "\n")))
-		if !regexp.MustCompile(`(?m)^` + pattern).MatchString(out) {
-			t.Errorf("no line %q in:\n%s", line, out)
-		}
-	}
 }
 
 func TestTheDocsNameOnlyCommandsAndFlagsThatExist(t *testing.T) {
@@ -90,6 +62,30 @@ func TestTheDocsLinksLeadSomewhere(t *testing.T) {
 			if err != nil || !found {
 				t.Errorf("%s: %s leads nowhere", path, match[0][1:])
 			}
+		}
+	}
+}
+
+func TestTheDocsAreAllInTheREADMEsIndex(t *testing.T) {
+	index := string(must.Get(os.ReadFile("../../README.md")))
+	for path := range pages(t) {
+		name := filepath.Base(path)
+		if filepath.Base(filepath.Dir(path)) == "docs" && !strings.Contains(index, "(docs/"+name+")") {
+			t.Errorf("the README does not list %s", name)
+		}
+	}
+}
+
+func TestTheDocsExplainEveryErrorCode(t *testing.T) {
+	page := string(must.Get(os.ReadFile("../../docs/troubleshooting.md")))
+	source := string(must.Get(os.ReadFile("../refusal/refusal.go"))) + string(must.Get(os.ReadFile("../refusal/fault.go")))
+	codes := regexp.MustCompile(`Code = "(\w+)"`).FindAllStringSubmatch(source, -1)
+	if len(codes) == 0 {
+		t.Fatal("package refusal has no codes")
+	}
+	for _, code := range codes {
+		if !strings.Contains(page, "`"+code[1]+"`") {
+			t.Errorf("troubleshooting.md lacks %s", code[1])
 		}
 	}
 }

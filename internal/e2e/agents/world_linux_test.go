@@ -39,9 +39,10 @@ const (
 	runLimit = 4 * time.Minute
 )
 
-// TestMain lets this program stand for zanjir, under any name but a test's.
+// TestMain lets this program stand for zanjir, also when zanjir starts itself by its real path.
 func TestMain(m *testing.M) {
-	if !strings.HasSuffix(os.Args[0], ".test") {
+	hasCommand := len(os.Args) > 1 && !strings.HasPrefix(os.Args[1], "-")
+	if hasCommand || !strings.HasSuffix(os.Args[0], ".test") {
 		os.Exit(cli.Main(os.Args[1:]))
 	}
 	os.Exit(m.Run())
@@ -62,6 +63,7 @@ func isolated(t *testing.T) bool {
 	cmd := exec.CommandContext(t.Context(), "unshare", "-Urn", "sh", "-c", enter, testenv.Program(t, "ip"),
 		must.Get(os.Executable()), "-test.v", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
 	cmd.Env = []string{isolatedVariable + "=1", "PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
+	cmd.Env = append(cmd.Env, "ZANJIR_SDK_PYTHON="+os.Getenv("ZANJIR_SDK_PYTHON"))
 	out, err := cmd.CombinedOutput()
 	if err != nil || !bytes.Contains(out, []byte("--- PASS: "+t.Name()+" ")) {
 		t.Fatalf("%v\n%s", err, out)
@@ -102,6 +104,14 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
+	w := newMachine(t)
+	w.Server = servertest.New(t, w.network)
+	w.env = append(w.env, "ZANJIR_HOME="+string(w.Home))
+	return w
+}
+
+// newMachine returns a world that has no server.
+func newMachine(t *testing.T) *world {
 	// Codex will not keep its helpers in the system's temporary folder.
 	dir := must.Get(os.MkdirTemp("/var/tmp", "agents"))
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
@@ -129,10 +139,9 @@ func newWorld(t *testing.T) *world {
 	w.serveTools()
 	proxy, ca := w.startInternet(dir)
 	w.network = fmt.Sprintf("network: {proxy: %q, ca_file: %q}\n", proxy, ca)
-	w.Server = servertest.New(t, w.network)
 	w.env = []string{
 		"HOME=" + w.home, "PATH=" + w.bin + ":/usr/bin:/bin", "SHELL=/bin/bash", "TERM=xterm-256color", "LANG=C.UTF-8",
-		"ZANJIR_HOME=" + string(w.Home), "GORACE=atexit_sleep_ms=0",
+		"GORACE=atexit_sleep_ms=0",
 	}
 	w.succeed("", "git", "init", "-q")
 	return w
