@@ -9,26 +9,38 @@ import (
 
 // A grant is what the model knows of one. Its permissions are the items that it may buy.
 type grant struct {
-	id, token string
-	task      *modelTask
-	parent    *grant
-	allow     []string
-	ask       []string
+	id, step, token string
+	task            *modelTask
+	parent          *grant
+	allow           []string
+	ask             []string
 	// budget is how many actions it and its descendants have left, or negative for any number.
 	budget  int
 	expires time.Duration
 	ended   bool
+	bought  uint64
 	// approved holds until when each item's one request may pass.
 	approved map[string]time.Duration
 }
 
 type modelTask struct {
-	id      string
-	grants  []*grant
-	allowed uint64
+	id     string
+	grants []*grant
+	// issued counts its grants, with those whose tokens were lost in a failed commit.
+	issued int
 	// block is the id of the block on it, if there is one.
 	block  string
 	pruned bool
+}
+
+// mostGrants is the limit on those of one task.
+const mostGrants = 4
+
+func (t *modelTask) allowed() (n uint64) {
+	for _, g := range t.grants {
+		n += g.bought
+	}
+	return n
 }
 
 func (g *grant) live(now time.Duration) bool {
@@ -55,9 +67,9 @@ func (g *grant) verdict(item string, now time.Duration) string {
 	return "allowed"
 }
 
-func (g *grant) bought(item string) {
+func (g *grant) buy(item string) {
 	delete(g.approved, item)
-	g.task.allowed++
+	g.bought++
 	for above := g; above != nil; above = above.parent {
 		above.budget--
 	}
@@ -68,6 +80,8 @@ func (g *grant) spawnVerdict(allow, ask []string, now time.Duration) string {
 	switch {
 	case !g.live(now):
 		return "dead"
+	case g.task.issued >= mostGrants:
+		return "too_large"
 	case !within(allow, g.allow) || !within(ask, slices.Concat(g.allow, g.ask)):
 		return "not_subset"
 	case within(g.allow, allow) && within(g.ask, slices.Concat(allow, ask)):

@@ -1,12 +1,15 @@
-// Package simulation drives the real authority and ledger through seeded histories, with restarts, failed
+// Package simulation drives the real gateway, authority and ledger through seeded histories, with restarts, failed
 // writes and a clock that jumps. It checks them against a model after each step, and ends with fsck.
 package simulation
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"testing"
 	"time"
@@ -20,7 +23,6 @@ import (
 	"github.com/zanjir/zanjir/internal/server"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 	"github.com/zanjir/zanjir/internal/task"
-	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 var (
@@ -35,12 +37,7 @@ const (
 	// Time passes in ticks, and grants expire between two, so the test's own time does not matter.
 	tick = 10 * time.Minute
 
-	config = `
-services:
-  shop:
-    url: https://shop.example
-    routes: [{match: "POST /{item}", scope: shop.buy}]
-`
+	purpose = "a simulated history"
 )
 
 var items = []string{"a", "b", "c", "d"}
@@ -52,18 +49,22 @@ func TestHistoriesObeyTheLaws(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			seen := map[string]int{}
+			shop := newShop(t)
 			for from, end := *first, *first+*seeds; from < end && !t.Failed(); from += seedsPerServer {
 				t.Run(fmt.Sprint(from), func(t *testing.T) {
-					s := servertest.New(t, config, store(t))
+					s := servertest.New(t, shop.config(), store(t))
+					must.Get(s.Owner.SetSecret(t.Context(), "shop", secret))
 					for seed := from; seed < min(from+seedsPerServer, end); seed++ {
-						(&history{Server: s, t: t, seed: seed, Rand: rand.New(rand.NewPCG(seed, 0)), seen: seen}).run()
-					}
-					for _, kind := range []string{"allowed", "dead", "blocked", "budget_exhausted", "not_narrower", "approved"} {
-						if seen[kind] == 0 && *seeds >= 40 {
-							t.Errorf("no history came to %q", kind)
-						}
+						(&history{Server: s, t: t, shop: shop, seed: seed, Rand: rand.New(rand.NewPCG(seed, 0)), seen: seen}).run()
 					}
 				})
+			}
+			for _, kind := range []string{
+				"allowed", "dead", "blocked", "budget_exhausted", "not_narrower", "approved", "too_large", "foreign_step", "pruned",
+			} {
+				if seen[kind] == 0 && *seeds >= 40 && !t.Failed() {
+					t.Errorf("no history came to %q", kind)
+				}
 			}
 			t.Log(seen)
 		})
@@ -75,12 +76,15 @@ type history struct {
 	*servertest.Server
 	*rand.Rand
 	t    *testing.T
+	shop *shop
 	seed uint64
 	seen map[string]int
 	log  []string
 
 	principal identity.Caller
+	key       string
 	revoked   bool
+	tasks     []*modelTask
 	grants    []*grant
 	now       time.Duration
 }
@@ -89,7 +93,8 @@ var responder = identity.Caller{Principal: "user:responder", Role: identity.Resp
 
 func (h *history) run() {
 	h.principal = identity.Caller{Principal: fmt.Sprint("svc:seed", h.seed), Role: identity.Member}
-	must.Get(h.Owner.AddPrincipal(h.t.Context(), zanjir.PrincipalRequest{Name: h.principal.Principal, Allow: []string{"*"}}))
+	member := zanjir.PrincipalRequest{Name: h.principal.Principal, Allow: []string{"*"}}
+	h.key = must.Get(h.Owner.AddPrincipal(h.t.Context(), member)).Key
 	h.open()
 	for range steps {
 		// Younger grants are likelier, so that chains grow deep.
@@ -99,8 +104,10 @@ func (h *history) run() {
 			h.open()
 		case n < 320:
 			h.spawn(g)
-		case n < 780:
+		case n < 730:
 			h.act(g)
+		case n < 780:
+			h.misbehave(g)
 		case n < 840:
 			h.end(g)
 		case n < 880:
@@ -121,6 +128,10 @@ func (h *history) run() {
 		}
 		h.compare()
 	}
+	if t := h.tasks[h.IntN(len(h.tasks))]; !t.pruned {
+		h.checkAnswers(t)
+		h.checkEvidence(t)
+	}
 }
 
 func (h *history) note(format string, args ...any) {
@@ -136,8 +147,14 @@ func (h *history) expect(got, want any, what string) {
 	}
 }
 
+// refusalIn returns the refusal that a door gave, which is empty for any other error.
+func refusalIn(err error) *zanjir.Error {
+	refused, _ := errors.AsType[*zanjir.Error](err)
+	return cmp.Or(refused, &zanjir.Error{})
+}
+
 func kind(err error) string {
-	switch name := refusal.NameOf(err); {
+	switch name := cmp.Or(refusalIn(err).Code, refusal.NameOf(err)); {
 	case err == nil:
 		return "allowed"
 	case name == "revoked" || name == "closed" || name == "expired":
@@ -190,6 +207,7 @@ func (h *history) draft(allow, ask []string) (*grant, zanjir.Terms) {
 
 func (h *history) adopt(g *grant, issued *zanjir.Issued) {
 	g.id = issued.GrantID
+	g.step = issued.StepID
 	g.token = issued.Token
 	g.task.grants = append(g.task.grants, g)
 	h.grants = append(h.grants, g)
@@ -199,10 +217,11 @@ func (h *history) adopt(g *grant, issued *zanjir.Issued) {
 func (h *history) open() {
 	g, terms := h.draft(items, nil)
 	h.note("open %+v", terms)
-	issued, err := h.authority().Open(h.t.Context(), h.principal, zanjir.TaskRequest{Purpose: "simulation", Terms: terms})
+	issued, err := h.authority().Open(h.t.Context(), h.principal, zanjir.TaskRequest{Purpose: purpose, Terms: terms})
 	h.expect(kind(err), map[bool]string{false: "allowed", true: "dead"}[h.revoked], "the opening")
 	if err == nil {
-		g.task = &modelTask{id: issued.TaskID}
+		g.task = &modelTask{id: issued.TaskID, issued: 1}
+		h.tasks = append(h.tasks, g.task)
 		h.adopt(g, issued)
 	}
 }
@@ -216,7 +235,7 @@ func (h *history) spawn(parent *grant) {
 	g.parent = parent
 	g.task = parent.task
 	h.note("spawn %+v from %s", terms, parent.id)
-	h.failing(parent.spawnVerdict(g.allow, g.ask, h.now), func() error {
+	stored := h.failing(parent.spawnVerdict(g.allow, g.ask, h.now), func() error {
 		holder, err := h.holder(parent)
 		if err != nil {
 			return err
@@ -227,52 +246,32 @@ func (h *history) spawn(parent *grant) {
 		}
 		return err
 	})
-}
-
-func request(holder identity.Holder, item string) *authority.Request {
-	return &authority.Request{Holder: holder, Action: task.Action{
-		Scope: "shop.buy", Target: "shop.example", Method: "POST", Path: "/" + item,
-		Fields: permission.Fields{permission.Text("item", item)},
-	}}
-}
-
-// buy does what a door does, with no upstream and no wait for an approval.
-func (h *history) buy(g *grant, item string) error {
-	holder, err := h.holder(g)
-	if err != nil {
-		return err
+	if stored {
+		g.task.issued++
 	}
-	r := request(holder, item)
-	h.authority().Hold(r, task.HashOf(item), false)
-	for {
-		d, err := h.authority().Act(h.t.Context(), r)
-		switch {
-		case err != nil:
-			return err
-		case d.Verdict == authority.Allowed:
-			d.Permit.Finish(task.Outcome{Status: 200})
-			return nil
-		case d.Verdict == authority.Denied:
-			return d.Denial
+}
+
+// watch opens a stream under each live grant of a task. It returns a check that those which have ended since are cut.
+func (h *history) watch(t *modelTask) (check func()) {
+	streams := map[*grant]context.Context{}
+	var releases []func()
+	for _, g := range t.grants {
+		holder, err := h.holder(g)
+		if err != nil {
+			continue
 		}
-		h.authority().Await(h.t.Context(), r)
+		if stream, release, err := h.authority().Watch(h.t.Context(), holder); err == nil {
+			streams[g] = stream
+			releases = append(releases, release)
+		}
 	}
-}
-
-func (h *history) act(g *grant) {
-	item := items[h.IntN(len(items))]
-	h.note("%s buys %s", g.id, item)
-	want := g.verdict(item, h.now)
-	var err error
-	if h.failing(want, func() error { err = h.buy(g, item); return err }) {
-		g.bought(item)
-	}
-	if want == "approval_pending" && h.IntN(3) > 0 {
-		h.note("  which is approved")
-		_, err = h.authority().Answer(h.t.Context(), responder, refusal.In(err).ApprovalID, zanjir.ApprovalAnswer{Approve: true})
-		h.expect(err, nil, "the approval")
-		g.approved[item] = h.now + 15*time.Minute
-		h.seen["approved"]++
+	return func() {
+		for g, stream := range streams {
+			h.expect(stream.Err() == nil && !g.live(h.now), false, "a stream outlasts "+g.id)
+		}
+		for _, release := range releases {
+			release()
+		}
 	}
 }
 
@@ -280,6 +279,7 @@ func (h *history) end(g *grant) {
 	closing := h.IntN(3) == 0
 	h.note("end %s (by closing: %t)", g.id, closing)
 	want := map[bool]string{false: "allowed", true: "not_found"}[g.task.pruned]
+	defer h.watch(g.task)()
 	g.ended = h.failing(want, func() (err error) {
 		if closing {
 			_, err = h.authority().CloseSubject(h.t.Context(), responder, task.GrantPrefix, g.id)
@@ -328,7 +328,7 @@ func (h *history) jump(g *grant) {
 		h.end(g)
 	default:
 		h.note("%s tries to buy", g.id)
-		h.expect(h.buy(g, items[0]) != nil, true, "it is refused")
+		h.expect(h.buy(g, items[0], http.Header{}) != nil, true, "it is refused")
 	}
 }
 
@@ -340,29 +340,12 @@ func (h *history) prune(t *modelTask) {
 	ctx, l := h.t.Context(), h.Node.Ledger()
 	l.Flush()
 	must.Get(h.Node.Notary().Seal(ctx))
-	state := must.Get(l.LoadCopy(ctx, task.ID(t.id)))
-	h.expect(state.Allowed, t.allowed, "the allowed actions on disk")
+	state := h.onDisk(t)
+	h.expect(state.Allowed, t.allowed(), "the allowed actions on disk")
 	answer := must.Get(h.Owner.Prune(ctx, zanjir.PruneRequest{Tasks: []zanjir.Archived{{ID: t.id, Entries: state.Head.Seq}}}))
 	t.pruned = len(answer.Pruned) == 1
 	h.expect(t.pruned && t.grants[0].live(h.now), false, "a live task is pruned")
 	if t.pruned {
 		h.seen["pruned"]++
-	}
-}
-
-// compare holds every grant's liveness, and every task's count of allowed actions, to the model.
-func (h *history) compare() {
-	ctx := h.t.Context()
-	for _, g := range h.grants {
-		holder, err := h.holder(g)
-		if err == nil {
-			err = h.authority().CheckLive(ctx, holder)
-		}
-		h.expect(kind(err), map[bool]string{true: "allowed", false: "dead"}[g.live(h.now)], "the token of "+g.id)
-		if g.parent == nil && !g.task.pruned {
-			var allowed uint64
-			must.Do(h.t, h.Node.Ledger().ReadCurrent(ctx, task.ID(g.task.id), func(s *task.State) { allowed = s.Allowed }))
-			h.expect(allowed, g.task.allowed, "the allowed actions of "+g.task.id)
-		}
 	}
 }
