@@ -8,12 +8,13 @@ import (
 
 // Terms say what a new grant may do, and for how long.
 type Terms struct {
-	Actor   string   `json:"actor,omitempty" doc:"Who holds the grant, such as planner."`
-	Allow   []string `json:"allow,omitempty" doc:"Permissions usable outright. None means nothing."`
-	Ask     []string `json:"ask,omitempty" doc:"Permissions that need an approval for each call."`
-	Budget  []string `json:"budget,omitempty" doc:"SCOPE=N in total, or SCOPE=N/1m as a rate."`
-	Profile string   `json:"profile,omitempty" doc:"A configured profile, to which the lists here are added."`
-	TTL     string   `json:"ttl,omitempty" doc:"The grant's life, such as 15m. The default is the profile's, or else 1h."`
+	Actor   string              `json:"actor,omitempty" doc:"Who holds the grant, such as planner."`
+	Allow   []string            `json:"allow,omitempty" doc:"Permissions usable outright. None means nothing."`
+	Ask     []string            `json:"ask,omitempty" doc:"Permissions that need an approval for each call."`
+	Budget  []string            `json:"budget,omitempty" doc:"SCOPE=N in total, or SCOPE=N/1m as a rate."`
+	Profile string              `json:"profile,omitempty" doc:"A configured profile, to which the lists here are added."`
+	Params  map[string][]string `json:"params,omitempty" doc:"The values of the profile's parameters, each literal text. They are recorded, and children inherit them."`
+	TTL     string              `json:"ttl,omitempty" doc:"The grant's life, such as 15m. The default is the profile's, or else 1h."`
 	// DefaultTTL lets a launcher ask for a longer life without overriding a profile's.
 	DefaultTTL string            `json:"default_ttl,omitempty" doc:"The life to use if neither ttl nor the profile gives one."`
 	Confined   bool              `json:"confined,omitempty" doc:"The launcher states that it confines the holder to the gateway."`

@@ -4,21 +4,22 @@ import "time"
 
 // A Task is one unit of work.
 type Task struct {
-	ID        string            `json:"id"`
-	Principal string            `json:"principal"`
-	Login     *Login            `json:"login,omitempty"`
-	Purpose   string            `json:"purpose"`
-	Resume    string            `json:"resume,omitempty"`
-	Labels    map[string]string `json:"labels,omitempty"`
-	State     string            `json:"state" enum:"open,closed,expired,revoked"`
-	OpenedAt  time.Time         `json:"opened_at"`
-	ExpiresAt time.Time         `json:"expires_at"`
-	End       *End              `json:"end,omitempty"`
-	RootGrant string            `json:"root_grant"`
-	Grants    int               `json:"grants"`
-	Allowed   uint64            `json:"allowed"`
-	Denied    uint64            `json:"denied" doc:"With refused spawns, and refusals too fast to list."`
-	Pruned    bool              `json:"pruned,omitempty" doc:"Only a tombstone is left; the history is in its archived bundle."`
+	ID        string              `json:"id"`
+	Principal string              `json:"principal"`
+	Login     *Login              `json:"login,omitempty"`
+	Purpose   string              `json:"purpose"`
+	Resume    string              `json:"resume,omitempty"`
+	Labels    map[string]string   `json:"labels,omitempty"`
+	State     string              `json:"state" enum:"open,closed,expired,revoked"`
+	OpenedAt  time.Time           `json:"opened_at"`
+	ExpiresAt time.Time           `json:"expires_at"`
+	End       *End                `json:"end,omitempty"`
+	RootGrant string              `json:"root_grant"`
+	Grants    int                 `json:"grants"`
+	Allowed   uint64              `json:"allowed"`
+	Denied    uint64              `json:"denied" doc:"With refused spawns, and refusals too fast to list."`
+	Params    map[string][]string `json:"params,omitempty"`
+	Pruned    bool                `json:"pruned,omitempty" doc:"Only a tombstone is left; the history is in its archived bundle."`
 }
 
 // A Login is the JWT by which a principal opened a task.
@@ -39,30 +40,31 @@ type End struct {
 
 // A Grant is the authority of one actor in one task.
 type Grant struct {
-	ID            string            `json:"id"`
-	TaskID        string            `json:"task_id"`
-	Parent        string            `json:"parent,omitempty" doc:"The grant that spawned it. A root grant has none."`
-	ParentStep    string            `json:"parent_step,omitempty"`
-	StepID        string            `json:"step_id" doc:"Its opening step."`
-	Actor         string            `json:"actor"`
-	Allow         []string          `json:"allow"`
-	Ask           []string          `json:"ask,omitempty"`
-	Budget        []Budget          `json:"budget,omitempty"`
-	GaveUp        []string          `json:"gave_up,omitempty" doc:"The parent's permissions that it does not hold in full."`
-	FullAuthority string            `json:"full_authority,omitempty" doc:"Why it holds all that its parent does."`
-	ForAction     string            `json:"for_action,omitempty" doc:"For a tool proxy: the call that it serves."`
-	Agent         string            `json:"agent,omitempty" doc:"The agent that made its model calls, with its version, if that is one whose sub-agents can be told apart."`
-	AgentID       string            `json:"agent_id,omitempty" doc:"For an agent's own sub-agent: that agent's id for it."`
-	AgentType     string            `json:"agent_type,omitempty" doc:"For an agent's own sub-agent: its type."`
-	Subagents     map[string]string `json:"subagents,omitempty" doc:"The profile for each type of its holder's own sub-agents."`
-	Confined      bool              `json:"confined,omitempty"`
-	Unconfined    bool              `json:"unconfined,omitempty" doc:"Its holder was started with --confine=false."`
-	DPoPKey       string            `json:"dpop_jkt,omitempty" doc:"The thumbprint of the key that it is bound to."`
-	State         string            `json:"state" enum:"live,suspended,closed,expired,revoked"`
-	IssuedAt      time.Time         `json:"issued_at"`
-	ExpiresAt     time.Time         `json:"expires_at"`
-	End           *End              `json:"end,omitempty"`
-	Unlisted      uint64            `json:"unlisted_refusals,omitempty" doc:"Refusals past 100 a second, which are counted but not listed."`
+	ID            string              `json:"id"`
+	TaskID        string              `json:"task_id"`
+	Parent        string              `json:"parent,omitempty" doc:"The grant that spawned it. A root grant has none."`
+	ParentStep    string              `json:"parent_step,omitempty"`
+	StepID        string              `json:"step_id" doc:"Its opening step."`
+	Actor         string              `json:"actor"`
+	Allow         []string            `json:"allow"`
+	Ask           []string            `json:"ask,omitempty"`
+	Budget        []Budget            `json:"budget,omitempty"`
+	GaveUp        []string            `json:"gave_up,omitempty" doc:"The parent's permissions that it does not hold in full."`
+	FullAuthority string              `json:"full_authority,omitempty" doc:"Why it holds all that its parent does."`
+	ForAction     string              `json:"for_action,omitempty" doc:"For a tool proxy: the call that it serves."`
+	Agent         string              `json:"agent,omitempty" doc:"The agent that made its model calls, with its version, if that is one whose sub-agents can be told apart."`
+	AgentID       string              `json:"agent_id,omitempty" doc:"For an agent's own sub-agent: that agent's id for it."`
+	AgentType     string              `json:"agent_type,omitempty" doc:"For an agent's own sub-agent: its type."`
+	Subagents     map[string]string   `json:"subagents,omitempty" doc:"The profile for each type of its holder's own sub-agents."`
+	Params        map[string][]string `json:"params,omitempty" doc:"Those that it was given. It inherits its parent's others."`
+	Confined      bool                `json:"confined,omitempty"`
+	Unconfined    bool                `json:"unconfined,omitempty" doc:"Its holder was started with --confine=false."`
+	DPoPKey       string              `json:"dpop_jkt,omitempty" doc:"The thumbprint of the key that it is bound to."`
+	State         string              `json:"state" enum:"live,suspended,closed,expired,revoked"`
+	IssuedAt      time.Time           `json:"issued_at"`
+	ExpiresAt     time.Time           `json:"expires_at"`
+	End           *End                `json:"end,omitempty"`
+	Unlisted      uint64              `json:"unlisted_refusals,omitempty" doc:"Refusals past 100 a second, which are counted but not listed."`
 	// Usage is that of the grant's own model calls, without its descendants'.
 	Usage
 }

@@ -49,6 +49,7 @@ const config = `services:
     tools: {echo: {scope: tools.echo, fields: {item: args.item}}}
 profiles:
   narrow: {allow: [model.call, "api.read:item=ruled"]}
+  bound: {params: [item], allow: ["api.read:item={item}"]}
   launched: {subagents: {ruled: narrow}}
 network: {allow_private: [127.0.0.1/32]}
 approval_wait: 1ms

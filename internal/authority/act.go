@@ -237,6 +237,10 @@ func (r *Request) prepare() {
 	a.TraceID = clip(a.TraceID, maxName)
 	a.Program = clip(r.Holder.Placement.Program, 64)
 	a.Agent = clip(a.Agent, 64)
+	if r.Also != nil {
+		a.AlsoScope = r.Also.Scope
+		a.AlsoFields, _ = condense(cloneFields(r.Also.Fields, 32), func(string) int { return maxProse })
+	}
 	if r.Refusal == nil {
 		r.Refusal = screen(a.Fields)
 	}

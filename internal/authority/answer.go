@@ -23,7 +23,7 @@ func (a *Authority) Answer(ctx context.Context, c identity.Caller, approvalID st
 	}
 	answer := &task.Answered{Approval: ref, Approve: r.Approve, By: c.Name()}
 	if r.ForGrant != "" {
-		d, err := expand(a.config(), zanjir.Terms{Allow: []string{r.ForGrant}})
+		d, err := expand(a.config(), zanjir.Terms{Allow: []string{r.ForGrant}}, nil)
 		if err != nil {
 			return nil, err
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
@@ -27,11 +28,10 @@ type CommandGrant struct {
 func (a *Authority) IssueToCommand(
 	ctx context.Context, h identity.Holder, service string, list []string, confined bool,
 ) (*CommandGrant, error) {
-	wanted, err := permission.Expand(list, a.config())
+	wanted, err := expandCommandList(a.config(), service, list)
 	if err != nil {
 		return nil, err
 	}
-	wanted = slices.DeleteFunc(wanted, func(p permission.Permission) bool { return strings.HasPrefix(p.Scope, service+".") })
 	var g CommandGrant
 	var ref task.Ref
 	err = a.ledger.Append(ctx, h.Task, func(w *ledger.Writer) error {
@@ -43,13 +43,13 @@ func (a *Authority) IssueToCommand(
 			return why
 		}
 		d := draft{ttl: a.config().Limits.Life}
-		d.Actor = clip("mcp:"+service, maxName)
+		d.Actor = clip(commandPrefix+service, maxName)
 		d.Confined = confined
 		d.Unconfined = !confined
 		d.hold(wanted.Intersect(from.grant.Allow()), nil)
 		g.Allow = d.Allow
 		g.Narrowed = len(wanted.Outside(from.grant.Allow())) > 0
-		g.Issued, why = issueChild(w, d, &task.Granted{Parent: from.grant.Ref, Step: from.step})
+		g.Issued, why = issueChild(w, d, &task.Granted{Parent: from.grant.Ref, Step: from.step, Source: task.FromService})
 		ref = w.State.Head.Seq
 		return why.OrNil()
 	})
@@ -65,4 +65,23 @@ func (a *Authority) IssueToCommand(
 		})
 	}
 	return &g, nil
+}
+
+// commandPrefix and its service's name are the actor of a command's grant.
+const commandPrefix = "mcp:"
+
+func expandCommandList(c *config.Config, service string, list []string) (permission.Set, error) {
+	wanted, err := permission.Expand(list, c)
+	own := func(p permission.Permission) bool { return strings.HasPrefix(p.Scope, service+".") }
+	return slices.DeleteFunc(wanted, own), err
+}
+
+// commandList returns the most that the command with an actor's name may hold.
+func commandList(c *config.Config, actor string) permission.Set {
+	service, ok := c.Service(strings.TrimPrefix(actor, commandPrefix))
+	if !ok || service.MCP == nil {
+		return nil
+	}
+	wanted, _ := expandCommandList(c, service.Name, service.MCP.Allow) // The configuration was checked as it loaded.
+	return wanted
 }

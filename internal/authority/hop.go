@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
@@ -16,15 +17,7 @@ func (a *Authority) issueHop(w *ledger.Writer, from sender, r *Request, p *Permi
 	if r.Hop == nil {
 		return nil
 	}
-	allow := slices.DeleteFunc(from.grant.Allow().InScopes(r.Hop.Scopes...), func(held permission.Permission) bool {
-		return held.Scope == r.Action.Scope
-	})
-	for _, ref := range from.among {
-		allow = allow.Intersect(w.State.Grant(ref).Allow())
-	}
-	d := draft{ttl: r.Hop.TTL}
-	d.Actor = clip(r.Hop.Actor, maxName)
-	d.hold(allow, nil)
+	d := hopDraft(w.State, r.Hop, r.action(from))
 	issued, why := issueChild(w, d, &task.Granted{Parent: from.grant.Ref, Step: p.Step, ForAction: p.Head.Seq})
 	if why != nil {
 		// The action is allowed by now, so this is no denial.
@@ -33,6 +26,20 @@ func (a *Authority) issueHop(w *ledger.Writer, from sender, r *Request, p *Permi
 	p.HopToken = issued.Token
 	p.hop = w.State.Head.Seq
 	return nil
+}
+
+// hopDraft returns the terms of the tool proxy that an action calls.
+func hopDraft(s *task.State, hop *catalog.Hop, call *task.Action) draft {
+	allow := slices.DeleteFunc(s.Grant(call.Grant).Allow().InScopes(hop.Scopes...), func(held permission.Permission) bool {
+		return held.Scope == call.Scope
+	})
+	for _, ref := range call.Among {
+		allow = allow.Intersect(s.Grant(ref).Allow())
+	}
+	d := draft{ttl: hop.TTL}
+	d.Actor = clip(hop.Actor, maxName)
+	d.hold(allow, nil)
+	return d
 }
 
 // closeHop ends the callee's grant with the response. If that cannot be

@@ -28,7 +28,7 @@ func (a *Authority) Open(ctx context.Context, c identity.Caller, r zanjir.TaskRe
 		return nil, err
 	}
 	cat := a.config()
-	d, err := expand(cat, r.Terms)
+	d, err := expand(cat, r.Terms, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -126,6 +126,10 @@ func (a *Authority) resume(tx *ledger.Tx, earlier task.Summary, d draft, o *task
 	root := w.State.Grant(task.Root)
 	if !d.asksFor(w.State, a.config()) || len(d.Budget) > 0 && !sameItems(d.Budget, w.State.Task.Budget) {
 		return nil, refusal.New(refusal.Conflict, "%s has the resume name %q with other permissions or budgets: ask for those that `zanjir trace %[1]s` shows, or choose a new name", earlier.ID, earlier.Resume)
+	}
+	if len(d.Params) > 0 && !slices.Equal(d.Params, root.Params) {
+		return nil, refusal.New(refusal.Conflict, "%s has the resume name %q with other parameters: "+
+			"give those that `zanjir trace %[1]s` shows, or choose a new name", earlier.ID, earlier.Resume)
 	}
 	// Two logins of one principal may have different ceilings.
 	if exceeds(root, o.Ceiling) {

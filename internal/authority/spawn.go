@@ -9,6 +9,7 @@ import (
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
+	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
 // Spawn issues a child of the holder's grant, or records why it did not.
@@ -16,7 +17,11 @@ func (a *Authority) Spawn(ctx context.Context, h identity.Holder, r zanjir.Grant
 	if err := a.ledger.CheckClock(); err != nil {
 		return nil, err
 	}
-	d, err := expand(a.config(), r.Terms)
+	inherited, err := a.paramsFor(ctx, h, r.Profile)
+	if err != nil {
+		return nil, err
+	}
+	d, err := expand(a.config(), r.Terms, inherited)
 	if err != nil {
 		return nil, err
 	}
@@ -26,22 +31,26 @@ func (a *Authority) Spawn(ctx context.Context, h identity.Holder, r zanjir.Grant
 	if d.fullAuthority, err = accept("full_authority", cmp.Or(r.FullAuthority, d.fullAuthority), maxProse); err != nil {
 		return nil, err
 	}
-	if r.Derive && (len(d.allow)+len(d.ask) > 0 || d.fullAuthority != "") {
+	if r.Derive && (d.listed || d.fullAuthority != "") {
 		return nil, refusal.New(refusal.InvalidRequest, "derive takes the place of allow, ask, profile and full_authority")
+	}
+	var source task.Source
+	if r.Derive {
+		source = task.FromRule
+	} else if d.fullAuthority != "" && !d.listed {
+		source = task.FromParent
 	}
 	var answer *zanjir.Issued
 	err = a.ledger.Append(ctx, h.Task, func(w *ledger.Writer) error {
 		from, why := a.delegator(w, h, r.ParentStep)
-		if why == nil && r.Derive {
-			why = a.deriveInto(&d, from.grant)
-		} else if why == nil && d.fullAuthority != "" && len(d.allow)+len(d.ask) == 0 {
-			d.hold(from.grant.Allow(), from.grant.Ask())
+		if why == nil {
+			why = a.drawFrom(source, &d, from.grant)
 		}
 		if why == nil {
 			why = a.config().Limits.AdmitGrant(w.State, from.grant)
 		}
 		if why == nil {
-			answer, why = issueChild(w, d, &task.Granted{Parent: from.grant.Ref, Step: from.step})
+			answer, why = issueChild(w, d, &task.Granted{Parent: from.grant.Ref, Step: from.step, Source: source})
 		}
 		if why == nil {
 			return nil
@@ -71,14 +80,32 @@ func (a *Authority) delegator(w *ledger.Writer, h identity.Holder, stepID string
 	return from, why
 }
 
-// deriveInto gives a draft what an agent's own sub-agent would hold, if its type were the draft's actor.
-func (a *Authority) deriveInto(d *draft, parent *task.Grant) *refusal.Error {
-	derived, why := a.derive(parent, [][]string{{d.Actor}})
-	d.hold(derived.allow, derived.ask)
-	d.Budget = append(d.Budget, derived.Budget...)
-	d.ttl = min(d.ttl, derived.ttl)
-	d.fullAuthority = derived.fullAuthority
-	return why
+// paramsFor returns the parameters of a holder's grant, which never change, if a profile has any to fill.
+func (a *Authority) paramsFor(ctx context.Context, h identity.Holder, profile string) (permission.Params, error) {
+	if p, _ := a.config().Profile(profile); len(p.Params) == 0 {
+		return nil, nil
+	}
+	var params permission.Params
+	err := a.ledger.ReadCurrent(ctx, h.Task, func(s *task.State) { params = s.Grant(h.Grant).AllParams() })
+	return params, err
+}
+
+// drawFrom gives a draft the lists that come from a source.
+func (a *Authority) drawFrom(source task.Source, d *draft, parent *task.Grant) *refusal.Error {
+	switch source {
+	case task.FromRule:
+		derived, why := a.derive(parent, [][]string{{d.Actor}}, permission.ReadParams(d.Params))
+		d.hold(derived.allow, derived.ask)
+		d.Budget = append(d.Budget, derived.Budget...)
+		d.ttl = min(d.ttl, derived.ttl)
+		d.fullAuthority = derived.fullAuthority
+		return why
+	case task.FromParent:
+		d.hold(parent.Allow(), parent.Ask())
+	case task.FromService:
+		d.hold(commandList(a.config(), d.Actor).Intersect(parent.Allow()), nil)
+	}
+	return nil
 }
 
 // issueChild is addChild for a grant that has a token.
@@ -93,7 +120,12 @@ func issueChild(w *ledger.Writer, d draft, g *task.Granted) (*zanjir.Issued, *re
 
 // addChild completes g from a draft, and adds it.
 func addChild(w *ledger.Writer, d draft, g *task.Granted) *refusal.Error {
-	parent := w.State.Grant(g.Parent)
+	d.complete(g, w.State.Grant(g.Parent), w.Now)
+	return add(w, g)
+}
+
+// complete gives a child's entry the draft's terms.
+func (d *draft) complete(g *task.Granted, parent *task.Grant, now task.Time) {
 	g.Terms = d.Terms
 	// A reason that was not needed is left out, so that the mark means what it says.
 	if d.fullAuthority != "" && !parent.Narrows(d.allow, d.ask) {
@@ -102,8 +134,7 @@ func addChild(w *ledger.Writer, d draft, g *task.Granted) *refusal.Error {
 	if g.ForAction == 0 {
 		g.Key = cmp.Or(g.Key, parent.Key)
 	}
-	g.Expires = min(w.Now.Add(d.ttl), parent.Expires)
-	return add(w, g)
+	g.Expires = min(now.Add(d.ttl), parent.Expires)
 }
 
 // Step declares a step of the holder's grant.

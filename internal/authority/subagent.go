@@ -62,7 +62,7 @@ func (a *Authority) issueSubagent(w *ledger.Writer, from sender, sub *task.Subag
 	if why := a.declareCall(w, &from); why != nil {
 		return nil, why
 	}
-	d, why := a.derive(from.grant, sub.Types)
+	d, why := a.derive(from.grant, sub.Types, nil)
 	if why != nil {
 		return nil, why
 	}
@@ -92,15 +92,20 @@ func (a *Authority) reopen(w *ledger.Writer, old *task.Grant) (*task.Grant, *ref
 	if parent.Ref == old.Parent {
 		granted.Step = old.ParentStep
 	}
-	d := draft{ttl: old.Expires.Sub(w.Now), fullAuthority: old.FullAuthority}
+	g, why := a.issueHosted(w, successor(old, w.Now), granted)
+	return cmp.Or(g, old), why
+}
+
+// successor returns the terms of a grant that takes over from a finished sub-agent's.
+func successor(old *task.Grant, now task.Time) draft {
+	d := draft{ttl: old.Expires.Sub(now), fullAuthority: old.FullAuthority}
 	d.Actor = old.Actor
 	d.Subagents = old.Subagents
 	d.hold(old.Allow(), old.Ask())
 	for _, m := range old.Meters {
 		d.Budget = append(d.Budget, m.Remainder())
 	}
-	g, why := a.issueHosted(w, d, granted)
-	return cmp.Or(g, old), why
+	return d
 }
 
 func (a *Authority) issueHosted(w *ledger.Writer, d draft, granted *task.Granted) (*task.Grant, *refusal.Error) {
@@ -118,8 +123,8 @@ func (a *Authority) issueHosted(w *ledger.Writer, d draft, granted *task.Granted
 
 // derive returns what a sub-agent of parent holds. Each item of types has the names that
 // a rule may know it by, best first. With several items it could be any of them, and with
-// none it could be anything, so it holds only what each would.
-func (a *Authority) derive(parent *task.Grant, types [][]string) (draft, *refusal.Error) {
+// none it could be anything, so it holds only what each would. own are the parameters that it is given.
+func (a *Authority) derive(parent *task.Grant, types [][]string, own permission.Params) (draft, *refusal.Error) {
 	var profiles []string
 	for _, names := range types {
 		profiles = append(profiles, parent.SubagentProfile(append(slices.Clip(names), config.AnyType)...))
@@ -130,7 +135,7 @@ func (a *Authority) derive(parent *task.Grant, types [][]string) (draft, *refusa
 	c := a.config()
 	d := draft{allow: parent.Allow(), ask: parent.Ask(), ttl: c.Limits.Life}
 	for _, profile := range slices.Compact(profiles) {
-		if why := d.narrowTo(c, profile); why != nil {
+		if why := d.narrowTo(c, profile, own.Over(parent.AllParams())); why != nil {
 			return d, why
 		}
 	}
@@ -138,7 +143,7 @@ func (a *Authority) derive(parent *task.Grant, types [][]string) (draft, *refusa
 }
 
 // narrowTo leaves in d only what a sub-agent's rule gives too. The profile "" is the default rule.
-func (d *draft) narrowTo(c *config.Config, profile string) *refusal.Error {
+func (d *draft) narrowTo(c *config.Config, profile string, params permission.Params) *refusal.Error {
 	held := slices.Concat(d.allow, d.ask)
 	switch profile {
 	case config.Inherit:
@@ -149,7 +154,7 @@ func (d *draft) narrowTo(c *config.Config, profile string) *refusal.Error {
 		})
 		d.fullAuthority = "its parent holds only reads"
 	default:
-		rule, err := expand(c, zanjir.Terms{Profile: profile})
+		rule, err := expand(c, zanjir.Terms{Profile: profile}, params)
 		if err != nil {
 			return refusal.New(refusal.InvalidRequest, "the rule for this sub-agent cannot be used: %v", err)
 		}

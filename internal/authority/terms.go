@@ -30,6 +30,8 @@ type draft struct {
 	fullAuthority string
 	// profileTTL is the profile's own ttl, if it has one.
 	profileTTL time.Duration
+	// listed says that permissions were asked for, even if empty parameters have dropped them all.
+	listed bool
 }
 
 // maxSubagentRules bounds the rules of one grant.
@@ -65,13 +67,21 @@ func subagentRules(c *config.Config, profile, given map[string]string) ([]string
 	return rules, nil
 }
 
-func expand(c *config.Config, t zanjir.Terms) (d draft, err error) {
+// expand reads terms. inherited are the parameters of the grant's parent, if it has one.
+func expand(c *config.Config, t zanjir.Terms, inherited permission.Params) (d draft, err error) {
+	if d.Params, err = permission.Params(t.Params).Record(); err != nil {
+		return d, err
+	}
+	if slices.ContainsFunc(d.Params, token.In) {
+		return d, refusal.New(refusal.InvalidRequest, "a parameter holds a zanjir token or key, which must not be recorded")
+	}
 	var p config.Profile
 	if t.Profile != "" {
-		if p, err = c.Profile(t.Profile); err != nil {
+		if p, err = c.FillProfile(t.Profile, t.Params, inherited); err != nil {
 			return d, err
 		}
 	}
+	d.listed = len(p.Params)+len(p.Allow)+len(p.Ask)+len(t.Allow)+len(t.Ask) > 0
 	if slices.ContainsFunc(slices.Concat(t.Allow, t.Ask), token.In) {
 		return d, refusal.New(refusal.InvalidRequest, "a permission holds a zanjir token or key, which must not be recorded")
 	}
@@ -97,6 +107,10 @@ func expand(c *config.Config, t zanjir.Terms) (d draft, err error) {
 		if scope, _, _ := strings.Cut(strings.TrimSpace(text), ":"); strings.HasSuffix(scope, "*") {
 			d.wildcards = append(d.wildcards, scope)
 		}
+	}
+	if len(p.Params) > 0 {
+		// Whether allow covers a part of ask depends on the values, so it is no mistake.
+		d.ask = d.ask.Outside(d.allow)
 	}
 	d.hold(d.allow, d.ask)
 	d.profileTTL = p.TTL

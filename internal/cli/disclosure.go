@@ -62,7 +62,7 @@ func (d *disclosure) see(text []byte) {
 }
 
 func (d *disclosure) sentences() []string {
-	said := []string{fmt.Sprintf("it discloses the principal %s, its ceiling, the task's purpose and labels, "+
+	said := []string{fmt.Sprintf("it discloses the principal %s, its ceiling, the task's purpose, labels and parameters, "+
 		"and the permissions and steps of every grant (%d)", d.principal, d.grants)}
 	var hosts []string
 	for _, host := range slices.Sorted(maps.Keys(d.actions)) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -34,6 +35,7 @@ func grantFlags(cmd *cobra.Command, t *zanjir.Terms) *holder {
 	permissionsFlag(cmd, &t.Budget, "budget", "a `BUDGET`: SCOPE=N in total, or SCOPE=N/1m as a rate (repeatable)")
 	f.Var((*subagentFlag)(&t.Subagents), "subagent", "`TYPE=PROFILE`: what the agent's own sub-agents of a type hold; TYPE may be *, and PROFILE inherit (repeatable)")
 	f.StringVar(&t.Profile, "profile", "", "start from the configured profile of this `NAME`")
+	paramsFlag(cmd, &t.Params)
 	spanFlag(cmd, &t.TTL, "ttl", "the grant's life (default 12h with a command, 1h without)")
 	confinement := addConfinementFlags(cmd)
 	// Whatever follows a stray word is not ours to parse, so the error can name that word.
@@ -111,6 +113,25 @@ func runUnder(ctx context.Context, command *launch.Command, grant *zanjir.Client
 		return exitStatus(status)
 	}
 	return err
+}
+
+// paramsFlag adds --set. It drops the carriage return that comes with a line of a file saved on Windows.
+func paramsFlag(cmd *cobra.Command, params *map[string][]string) {
+	cmd.Flags().Var(&parsedFlag{"stringArray", "", func(text string) error {
+		name, value, ok := strings.Cut(strings.TrimSuffix(text, "\r"), "=")
+		if !ok || !utf8.ValidString(value) {
+			return errors.New("write it as NAME=VALUE, in UTF-8, such as customer=ana")
+		}
+		if *params == nil {
+			*params = map[string][]string{}
+		}
+		values := append([]string{}, (*params)[name]...)
+		if value != "" {
+			values = append(values, value)
+		}
+		(*params)[name] = values
+		return nil
+	}}, "set", "`NAME=VALUE`: a parameter of the profile; repeat it for several values, or give NAME= for none")
 }
 
 // A subagentFlag collects the rules of --subagent.

@@ -61,7 +61,7 @@ profiles:
 	for _, row := range [][2]any{
 		{c.Network.AllowPrivate, "[10.0.0.0/8 ::1/128]"}, {string(c.Network.Roots), roots}, {c.Network.Proxy, "http://proxy.example:3128"},
 		{c.Limits, "{10 1000 7 48h0m0s}"}, {c.BodyLimit, 1024}, {c.ApprovalWait, "0s"},
-		{brief, "{[b.read] [] [*=5] 1m0s a wrapper map[] {false [] [] [] []}}"}, {unknown, `there is no profile "raeder"; the nearest is reader`}, {refusal.CodeOf(unknown), "invalid_request"},
+		{brief, "{[b.read] [] [*=5] 1m0s a wrapper [] map[] {false [] [] [] []}}"}, {unknown, `there is no profile "raeder"; the nearest is reader`}, {refusal.CodeOf(unknown), "invalid_request"},
 		{b.URL, "https://b.example/v1"}, {b.Upstream, b.URL}, {b.Target, "b.example"}, {b.Attribution, "none"}, {files, []string{filepath.Join(dir, "key")}},
 		{c.Scopes()[0], "{b.read b [a x] [GET /{x}] read false}"}, {len(c.Services()), 1},
 	} {

@@ -16,6 +16,8 @@ type Profile struct {
 	Allow, Ask, Budget []string
 	TTL                time.Duration
 	FullAuthority      string
+	// Params are the names that Allow and Ask may hold in braces.
+	Params []string
 	// Subagents names the profile for each type of the holder's own sub-agents.
 	Subagents map[string]string
 	// Confinement is for the launcher to apply.
@@ -64,11 +66,9 @@ func (c *Config) CheckSubagentRule(agentType, profile string) error {
 
 func (d *decoder) profile(c *Config, n *node) Profile {
 	d.keys(n, "confine", "write", "read", "env", "socket",
-		"allow", "ask", "budget", "ttl", "full_authority", "subagents")
-	permissions := func(texts []string) error {
-		_, err := permission.Expand(texts, c)
-		return err
-	}
+		"allow", "ask", "budget", "ttl", "full_authority", "subagents", "params")
+	params := d.params(n.get("params"))
+	permissions := func(texts []string) error { return c.checkTemplates(params, texts) }
 	budgets := func(texts []string) error {
 		_, err := permission.ExpandBudgets(texts, c)
 		return err
@@ -82,6 +82,7 @@ func (d *decoder) profile(c *Config, n *node) Profile {
 		subagents[rule.key.text] = d.text(rule.value)
 	}
 	return Profile{
+		Params:        params,
 		Subagents:     subagents,
 		Confinement:   d.confinement(n, n.get("env")),
 		Allow:         d.checked(n.get("allow"), permissions),

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"slices"
 
 	"github.com/zanjir/zanjir/internal/token"
 )
@@ -14,7 +15,11 @@ func (g *Gateway) redact(in *inbound) {
 	redactor := g.Credentials.Redactor(in.r.Context())
 	action := &in.request.Action
 	action.Path = redactor.Text(action.Path)
-	for _, field := range action.Fields {
+	fields := action.Fields
+	if also := in.request.Also; also != nil {
+		fields = slices.Concat(fields, also.Fields)
+	}
+	for _, field := range fields {
 		for i := range field.Values {
 			field.Values[i].Text = redactor.Text(field.Values[i].Text)
 		}

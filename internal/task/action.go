@@ -42,6 +42,9 @@ type Action struct {
 	Client string `json:"client,omitempty"`
 	// SpanID goes with TraceID. Both are as the caller claimed them.
 	SpanID string `json:"span_id,omitempty"`
+	// AlsoScope and AlsoFields are what the request does besides, such as read the object that it copies.
+	AlsoScope  string            `json:"also_scope,omitempty"`
+	AlsoFields permission.Fields `json:"also_fields,omitempty"`
 }
 
 // A Basis says how an action was placed on its grant and step.
@@ -98,6 +101,8 @@ func (a *Action) fields(c *codec) {
 	c.text(21, &a.Node)
 	c.text(22, &a.Client)
 	c.text(23, &a.SpanID)
+	c.text(24, &a.AlsoScope)
+	c.values(25, &a.AlsoFields)
 }
 
 // Outcome says how an allowed action ended.

@@ -178,6 +178,7 @@ func (s *State) issue(e *Entry, t *Terms, g *Grant) (err error) {
 	g.Unconfined = t.Unconfined
 	g.Key = t.Key
 	g.Subagents = t.Subagents
+	g.Params = t.Params
 	g.Launcher = t.Launcher
 	if g.AllowSet, err = s.intern(t.Allow); err != nil {
 		return err

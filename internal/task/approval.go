@@ -22,6 +22,8 @@ type Asked struct {
 	// be approved only for the grant.
 	Request Hash `json:"request_sha256,omitzero"`
 	Expires Time `json:"expires,omitempty"`
+	// Unread names the fields that could not be read, and so are absent from Fields.
+	Unread []string `json:"unread,omitempty"`
 }
 
 func (a *Asked) fields(c *codec) {
@@ -34,6 +36,7 @@ func (a *Asked) fields(c *codec) {
 	c.values(7, &a.Fields)
 	c.hash(8, &a.Request)
 	c.time(9, &a.Expires)
+	c.texts(10, &a.Unread)
 }
 
 // Answered approves or refuses, until Expires.

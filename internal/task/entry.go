@@ -54,6 +54,8 @@ type Terms struct {
 	Launcher Hash `json:"launcher_sha256,omitzero"`
 	// Unconfined is set if a launcher started the holder without confinement.
 	Unconfined bool `json:"unconfined,omitempty"`
+	// Params are those that the grant was given, in the form of permission.Params.Record. It inherits the others.
+	Params []string `json:"params,omitempty"`
 }
 
 // Terms take the numbers below 16.
@@ -69,6 +71,7 @@ func (t *Terms) fields(c *codec) {
 	c.texts(9, &t.Subagents)
 	c.hash(10, &t.Launcher)
 	c.flag(11, &t.Unconfined)
+	c.texts(12, &t.Params)
 }
 
 // Opened begins a task and issues its root grant.
@@ -123,7 +126,22 @@ type Granted struct {
 	AgentID   string `json:"agent_id,omitempty"`
 	AgentType string `json:"agent_type,omitempty"`
 	Host      Ref    `json:"host,omitempty"`
+	// Source is set if the gateway worked out the lists of a grant that has a token.
+	Source Source `json:"source,omitempty"`
 }
+
+// A Source says where a child's lists came from, if its parent did not give them.
+type Source string
+
+// The sources.
+const (
+	// FromRule is the rule for sub-agents whose type is the child's actor.
+	FromRule Source = "rule"
+	// FromParent is all that the parent holds.
+	FromParent Source = "parent"
+	// FromService is what both the parent and the list of an MCP command's service allow.
+	FromService Source = "service"
+)
 
 func (g *Granted) fields(c *codec) {
 	g.Terms.fields(c)
@@ -134,6 +152,7 @@ func (g *Granted) fields(c *codec) {
 	c.text(20, &g.AgentID)
 	c.text(21, &g.AgentType)
 	c.number(22, &g.Host)
+	c.text(23, (*string)(&g.Source))
 }
 
 // SpawnRefused records a child that was asked for and not issued.

@@ -25,6 +25,8 @@ type Grant struct {
 	Launcher           Hash
 	AgentID, AgentType string
 	Host               Ref
+	// Params are the grant's own, as in Terms.
+	Params []string
 	// Barred marks a sub-agent that a revocation has reached, even if it had finished by then.
 	Barred bool
 	// Resumed is the entry that gave the root its present token, if it has had another.
@@ -152,6 +154,14 @@ func (g *Grant) NearestLauncher() Hash {
 		g = g.parent
 	}
 	return g.Launcher
+}
+
+// AllParams returns the parameters of g and its ancestors. The nearest wins.
+func (g *Grant) AllParams() permission.Params {
+	if g == nil {
+		return nil
+	}
+	return permission.ReadParams(g.Params).Over(g.parent.AllParams())
 }
 
 // GaveUp returns the parent's permissions that g does not hold in full.

@@ -28,7 +28,7 @@ func (l Limits) AdmitGrant(s *State, parent *Grant) *refusal.Error {
 	case s.Issued-s.FinishedHops >= l.Grants:
 		return refusal.New(refusal.TooLarge, "the limit is %d grants in a task: open another task, or raise limits.grants", l.Grants)
 	case s.setBytes >= l.permissionBytes():
-		return refusal.New(refusal.TooLarge, "the limit is %d MB of distinct permission lists in a task: "+
+		return refusal.New(refusal.TooLarge, "the limit is %d MB of distinct permission lists and parameters in a task: "+
 			"give grants the same or shorter lists, open another task, or raise limits.grants", l.permissionBytes()/1e6)
 	}
 	return l.AdmitStep(s)

@@ -68,6 +68,7 @@ func (g *Grant) packedFields(c *codec) {
 	c.time(31, &g.ProofsSince)
 	c.end(32, &g.End)
 	c.end(40, &g.Overdue)
+	c.texts(48, &g.Params)
 }
 
 func (c *codec) integer(number byte, i *int) {

@@ -33,7 +33,7 @@ type State struct {
 	approvals map[Ref]*Approval
 	sets      map[string]int
 	subagents map[subagentKey]*Grant
-	// setBytes is about the size of Sets.
+	// setBytes is about the size of Sets, and of the grants' parameters.
 	setBytes int
 	// outlined is set by NewOutline.
 	outlined bool
@@ -164,6 +164,7 @@ func (s *State) resolve(g *Grant) {
 // linkGrant resolves a grant that is not packed, and makes it known to those above it.
 func (s *State) linkGrant(g *Grant) {
 	s.resolve(g)
+	s.setBytes += len(setKey(g.Params))
 	if g.parent == nil {
 		return
 	}

@@ -77,6 +77,9 @@ func (b builder) fromGrants(group collapse.Group, told *zanjir.End) *node {
 	}
 	n.notes = slices.Concat(n.notes, b.list(holds, held), b.list("may ask", g.Ask),
 		b.list("gave up", permission.Losses(g.GaveUp, g.Allow, g.Ask)))
+	for _, name := range slices.Sorted(maps.Keys(g.Params)) {
+		n.note("parameter %s: %q", name, g.Params[name])
+	}
 	if len(g.Subagents) > 0 {
 		n.note("its sub-agents hold %s", Labels(g.Subagents))
 	}

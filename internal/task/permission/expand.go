@@ -44,6 +44,11 @@ func TooMany() *refusal.Error {
 	return refusal.New(refusal.TooLarge, "a grant holds at most %d permissions after expansion: use a prefix in place of a long list", MaxPermissions)
 }
 
+func tooLong() error {
+	return refusal.New(refusal.TooLarge,
+		"a list of permissions is limited to %d KiB after expansion: use a prefix in place of long values", maxText>>10)
+}
+
 func expand(texts []string, v Vocabulary, keepWildcards bool) (Set, error) {
 	found := map[string]Permission{}
 	size := 0
@@ -76,7 +81,7 @@ func expand(texts []string, v Vocabulary, keepWildcards bool) (Set, error) {
 					size = size + len(spelled)
 				}
 				if size > maxText {
-					return nil, refusal.New(refusal.TooLarge, "a list of permissions is limited to %d KiB after expansion: use a prefix in place of long values", maxText>>10)
+					return nil, tooLong()
 				}
 			}
 			if len(found) > MaxPermissions {

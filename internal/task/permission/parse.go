@@ -148,8 +148,8 @@ func parsePattern(field, text string) (Pattern, error) {
 	for i := 0; i < len(text); i++ {
 		if text[i] == '\\' {
 			i++
-			if i == len(text) || !strings.ContainsRune(`,|*\`, rune(text[i])) {
-				return p, fmt.Errorf(`a backslash in the pattern on %s escapes only , | * and \: write \\ for the character itself`, field)
+			if i == len(text) || !strings.ContainsRune(`,|*\{`, rune(text[i])) {
+				return p, fmt.Errorf(`a backslash in the pattern on %s escapes only , | * { and \: write \\ for the character itself`, field)
 			}
 		}
 		b.WriteByte(text[i])

@@ -49,10 +49,18 @@ func pairs(list []string) (out map[string]string) {
 	return out
 }
 
+func params(list []string) map[string][]string {
+	if len(list) == 0 {
+		return nil
+	}
+	return permission.ReadParams(list)
+}
+
 // ShowTask returns the task itself.
 func (v *View) ShowTask() zanjir.Task {
 	out := Listed(v.Summary(), v.Now)
 	out.Purpose = v.Task.Purpose
+	out.Params = params(v.Task.Params)
 	out.End = v.ShowEnd(v.Grant(task.Root).Ended(v.Now))
 	out.Login = v.ShowLogin()
 	out.Grants = v.Issued
@@ -97,6 +105,7 @@ func (v *View) ShowGrant(g *task.Grant) zanjir.Grant {
 		End: v.ShowEnd(g.Ended(v.Now)), Unlisted: g.Unlisted,
 		Agent: g.Agent, AgentID: g.AgentID, AgentType: g.AgentType, Subagents: pairs(g.Subagents), Usage: zanjir.Usage(g.Usage),
 	}
+	out.Params = params(g.Params)
 	if v.Suspended && g.Status(v.Now) == task.StatusLive {
 		out.State = "suspended"
 	}

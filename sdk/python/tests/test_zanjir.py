@@ -215,3 +215,10 @@ def test_an_https_server(client):
     with planner(**server, ca=os.environ["TLS_CA"]) as root:
         assert all(root.task_id in client.get(f"{service}/items/a").text for service in (API, PLAIN))
         assert asyncio.run(call()) == "a"
+
+
+def test_a_child_inherits_parameters(client):
+    with planner(params={"item": ["own", "*"]}), zanjir.spawn("bound", profile="bound"):
+        assert client.get(f"{API}/items/own").status_code == 200
+        with pytest.raises(zanjir.Denied, match="scope_not_granted"):
+            client.get(f"{API}/items/other")

@@ -7,6 +7,8 @@ export interface Terms {
   ask?: readonly string[];
   budget?: readonly string[];
   profile?: string;
+  /** The values of the profile's parameters. Each is literal text, and children inherit them. */
+  params?: Readonly<Record<string, readonly string[]>>;
   ttl?: string;
 }
 

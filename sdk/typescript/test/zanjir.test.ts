@@ -125,3 +125,11 @@ test("an https server", async () => {
     await withTools("tools", (tools) => echo(tools, "a"));
   });
 });
+
+test("a child inherits parameters", () =>
+  zanjir.task("test", { ...terms, params: { item: ["own", "*"] } }, () =>
+    zanjir.spawn("bound", { profile: "bound" }, async () => {
+      await text(`${API}/items/own`);
+      await assert.rejects(text(`${API}/items/other`), { code: "scope_not_granted" });
+    }),
+  ));

@@ -18,6 +18,8 @@ class Terms(TypedDict, total=False):
     ask: list[str]
     budget: list[str]
     profile: str
+    params: dict[str, list[str]]
+    """The values of the profile's parameters. Each is literal text, and children inherit them."""
     ttl: str
 
 
