@@ -126,6 +126,15 @@ func TestTheVerdictListsWhatWasNotCompared(t *testing.T) {
 	}
 }
 
+func TestAnUnsignedReceiptForAnotherMethodIsRejected(t *testing.T) {
+	h, r := exchange(false)
+	r.Method = "DELETE"
+	receipt := must.Get(evidence.ParseReceipt(dump(unsigned(r)), keys))
+	for _, logged := range []string{dump(unsigned(r)), receipt.String()} {
+		rejected(t, logged, errOf(dispute(h, logged)), "contradicts_receipt", "is for a DELETE")
+	}
+}
+
 func TestAnUnsignedReceiptForAnotherPathIsPointedOut(t *testing.T) {
 	h, r := exchange(false)
 	for path, want := range map[string]bool{"/team": false, "/other": true} {

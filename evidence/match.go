@@ -65,7 +65,7 @@ func (r *receiptCheck) check(s *signed, state *task.State, v *Verdict) error {
 	}
 	// A tool call travels in a POST, and is recorded by its JSON-RPC method.
 	tool := r.Method == http.MethodPost && a.Method != strings.ToUpper(a.Method)
-	if r.Signed && !tool && fmt.Sprintf("%.64s", r.Method) != strings.TrimSuffix(a.Method, "…") {
+	if r.Method != "" && !tool && fmt.Sprintf("%.64s", r.Method) != strings.TrimSuffix(a.Method, "…") {
 		return reject(contradictsReceipt, r.Seq, "the receipt is for a %s, but the record has a %s", r.Method, a.Method)
 	}
 

@@ -23,7 +23,8 @@ type Receipt struct {
 	Seq  uint64
 	Head [32]byte
 
-	// Signed is false only from ParseReceipt, given no signature. The fields below are then empty.
+	// Signed is false only from ParseReceipt, given no signature. The fields below are then empty,
+	// but for a Method that was given.
 	Signed                  bool
 	Method, Authority, Path string
 	Created                 time.Time
@@ -146,6 +147,11 @@ func verifyReceipt(in request, keys Keys, arrived time.Time) (*Receipt, error) {
 		r.target = strings.TrimSpace(in.target)
 		if r.target != "" {
 			r.text = ":path: " + r.target + "\n" + r.text
+		}
+		// A log may call something else a method.
+		if slices.Contains(strings.Fields("GET HEAD POST PUT PATCH DELETE OPTIONS"), in.method) {
+			r.Method = in.method
+			r.text = ":method: " + r.Method + "\n" + r.text
 		}
 		return r, nil
 	}
