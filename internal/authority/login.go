@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -21,12 +22,14 @@ func (a *Authority) Enrol(ctx context.Context, s oidc.Standing) error {
 		return refusal.New(refusal.Forbidden, "oidc.%s must name this principal by another claim, since %v", s.Provider, err)
 	}
 	set.Provider = s.Provider
+	set.Account = s.Account
 	return a.ledger.Transact(ctx, func(_ *ledger.Tx, system *ledger.Writer) error {
 		if current, err := identity.Enrolled(system.State.System, s); current || err != nil {
 			return err
 		}
 		if old := system.State.System.Principals[s.Principal]; old != nil {
 			set.Pseudonym = old.Pseudonym
+			set.Account = cmp.Or(old.Account, s.Account)
 		}
 		return system.Add(set)
 	})

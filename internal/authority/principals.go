@@ -146,6 +146,9 @@ func (a *Admin) EnablePrincipal(ctx context.Context, c identity.Caller, name str
 		}
 		set := changed(p, c)
 		set.Disabled = false
+		if p.Disabled {
+			set.Account = "" // The next to sign in with its address has it.
+		}
 		if err := system.Add(set); err != nil {
 			return err
 		}

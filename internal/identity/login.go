@@ -72,7 +72,11 @@ func Enrolled(s *task.System, standing oidc.Standing) (bool, error) {
 		return false, refusal.New(refusal.Conflict, "oidc.%s maps this JWT to %s, which %s: give the rule's name another kind or prefix", standing.Provider, p.Name, owner)
 	case p.Disabled:
 		return false, Disabled(p)
+	case p.Account != "" && standing.Account != "" && p.Account != standing.Account:
+		return false, refusal.New(refusal.Forbidden, "%s is another account's at oidc.%s: if the address has changed hands, "+
+			"an admin can free it with `zanjir revoke %[1]s` and then `zanjir principal enable %[1]s`", p.Name, p.Provider)
 	default:
-		return p.Role == standing.Role && slices.Equal(p.Ceiling, standing.Ceiling), nil
+		bound := p.Account != "" || standing.Account == ""
+		return bound && p.Role == standing.Role && slices.Equal(p.Ceiling, standing.Ceiling), nil
 	}
 }

@@ -276,3 +276,24 @@ func TestMistakesInTheConfiguration(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAddressIsOneAccounts(t *testing.T) {
+	c := newCompany(t)
+	want(t, "forbidden", c.self(ana, claims{"xms_edov": false}), "no rule")
+	want(t, "ok", c.self(ana, claims{"xms_edov": "1"}))
+	c.Restart()
+	second := claims{"sub": "subject-2"}
+	want(t, "forbidden", c.self(ana, second), "another account's")
+	want(t, "ok", c.self(ana, onCall))
+	want(t, "forbidden", c.self(ana, second), "another account's")
+
+	must.Get(c.Owner.Revoke(t.Context(), zanjir.RevokeRequest{Subject: "user:ana@acme.example", Reason: "left"}))
+	must.Get(c.Owner.EnablePrincipal(t.Context(), "user:ana@acme.example"))
+	want(t, "ok", c.self(ana, second, claims{"oid": "object-2"}))
+	want(t, "ok", c.self(ana, claims{"sub": "at-another-client", "oid": "object-2"}))
+	want(t, "forbidden", c.self(ana), "another account's")
+
+	// A name that is no address is shared by all whom its rule matches.
+	want(t, "ok", c.self(pull))
+	want(t, "ok", c.self(pull, second))
+}

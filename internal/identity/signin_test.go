@@ -1,6 +1,7 @@
 package identity_test
 
 import (
+	"encoding/json"
 	"html"
 	"io"
 	"net/http"
@@ -129,4 +130,25 @@ func TestALinkCarriesTheLoginThatMadeIt(t *testing.T) {
 	p.WriteConfig("")
 	must.Get(0, p.Node.Reload())
 	p.visit(b, "/", 401, "rules under oidc have changed")
+}
+
+func TestAnEmailMayComeFromUserInfo(t *testing.T) {
+	p := newPortal(t, "")
+	var info atomic.Pointer[claims]
+	p.issuer.Mux.HandleFunc("GET /userinfo", func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") == "Bearer for-userinfo" {
+			_ = json.NewEncoder(w).Encode(info.Load())
+		}
+	})
+	signIn := func(token, userInfo claims, status int, says string) {
+		t.Helper()
+		p.who.Store(&token)
+		userInfo["email"] = "ana@acme.example"
+		info.Store(&userInfo)
+		p.visit(p.browser(), "/signin/sso", status, says)
+	}
+	signIn(claims{}, claims{"sub": "subject-1"}, 200, "user:ana@acme.example")
+	signIn(claims{}, claims{"sub": "subject-2"}, 401, "another user")
+	signIn(claims{"email_verified": true}, claims{"sub": "subject-1", "email_verified": false}, 403, "no rule")
+	signIn(claims{"xms_edov": false}, claims{"sub": "subject-1", "xms_edov": true}, 403, "no rule")
 }

@@ -14,6 +14,8 @@ type PrincipalSet struct {
 	// Provider names the issuer under oidc that alone vouches for it. It then has
 	// no key, and Role and Ceiling are only those of its latest login.
 	Provider string `json:"provider,omitempty"`
+	// Account is the provider's id of the user who first signed in with the address in Name.
+	Account string `json:"account,omitempty"`
 }
 
 func (p *PrincipalSet) fields(c *codec) {
@@ -25,6 +27,7 @@ func (p *PrincipalSet) fields(c *codec) {
 	c.text(6, &p.By)
 	c.text(7, &p.Reason)
 	c.text(8, &p.Provider)
+	c.text(9, &p.Account)
 }
 
 // KeyIssued gives a principal a key. Its older keys work until OthersUntil at the latest.

@@ -38,7 +38,10 @@ func NewIssuer(t testing.TB) *Issuer {
 	t.Cleanup(server.Close)
 	i.URL = server.URL
 	i.Mux.HandleFunc("GET /.well-known/openid-configuration", func(w http.ResponseWriter, _ *http.Request) {
-		_ = json.NewEncoder(w).Encode(Claims{"issuer": i.URL, "jwks_uri": i.URL + "/keys", "authorization_endpoint": i.URL + "/authorize", "token_endpoint": i.URL + "/token"})
+		_ = json.NewEncoder(w).Encode(Claims{
+			"issuer": i.URL, "jwks_uri": i.URL + "/keys", "authorization_endpoint": i.URL + "/authorize",
+			"token_endpoint": i.URL + "/token", "userinfo_endpoint": i.URL + "/userinfo",
+		})
 	})
 	i.Mux.HandleFunc("GET /keys", func(w http.ResponseWriter, _ *http.Request) {
 		i.Fetches.Add(1)

@@ -46,6 +46,6 @@ func (i *Issuer) SignsIn(secret string, who func() Claims) {
 			answer(http.StatusBadRequest, Claims{"error": "invalid_grant"})
 			return
 		}
-		answer(http.StatusOK, Claims{"access_token": "unused", "token_type": "Bearer", "id_token": i.JWT(Claims{"aud": id, "nonce": asked.Get("nonce")}, who())})
+		answer(http.StatusOK, Claims{"access_token": "for-userinfo", "token_type": "Bearer", "id_token": i.JWT(Claims{"aud": id, "nonce": asked.Get("nonce")}, who())})
 	})
 }

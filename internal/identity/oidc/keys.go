@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -80,6 +81,7 @@ type discovery struct {
 	KeysURL   string `json:"jwks_uri"`
 	Authorize string `json:"authorization_endpoint"`
 	Token     string `json:"token_endpoint"`
+	UserInfo  string `json:"userinfo_endpoint"`
 }
 
 func withID(keys []jose.JSONWebKey, id string) []jose.JSONWebKey {
@@ -146,14 +148,14 @@ func (v *Verifier) fetch(ctx context.Context, from source) (discovery, []jose.JS
 	defer cancel()
 	found := discovery{KeysURL: from.keysURL}
 	if found.KeysURL == "" {
-		document, err := v.get(ctx, strings.TrimSuffix(from.issuer, "/")+"/.well-known/openid-configuration")
+		document, err := v.get(ctx, strings.TrimSuffix(from.issuer, "/")+"/.well-known/openid-configuration", nil)
 		if err != nil {
 			return found, nil, err
 		} else if json.Unmarshal(document, &found) != nil || found.Issuer != from.issuer {
 			return found, nil, fmt.Errorf("its discovery document names the issuer %.200q", found.Issuer)
 		}
 	}
-	document, err := v.get(ctx, found.KeysURL)
+	document, err := v.get(ctx, found.KeysURL, nil)
 	if err != nil {
 		return found, nil, err
 	}
@@ -161,11 +163,12 @@ func (v *Verifier) fetch(ctx context.Context, from source) (discovery, []jose.JS
 	return found, keys, err
 }
 
-func (v *Verifier) get(ctx context.Context, address string) ([]byte, error) {
+func (v *Verifier) get(ctx context.Context, address string, header http.Header) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(req.Header, header)
 	resp, err := v.client().Do(req)
 	if err != nil {
 		return nil, err

@@ -62,6 +62,8 @@ type Condition struct {
 // A Login is who an issuer says the caller is.
 type Login struct {
 	Issuer, Subject string
+	// Account is the same for all logins of one user, whichever client they are for.
+	Account string
 	// Claims are those that the rules looked at, as NAME=VALUE, sorted.
 	Claims []string
 }
@@ -70,7 +72,12 @@ type Login struct {
 type Standing struct {
 	Provider, Principal, Role string
 	Ceiling                   []string
+	// Account is the login's, if the principal is named by an address. No other account may then have that name.
+	Account string
 }
+
+// addresses are the claims that name one user, but that another may come to have too.
+var addresses = []string{"email", "preferred_username", "upn"}
 
 // Placeholder finds the claims in a Rule's Principal.
 var Placeholder = regexp.MustCompile(`\{[^{}=]+\}`)
@@ -94,15 +101,20 @@ func (ps Providers) Map(l Login) (Standing, error) {
 		return Standing{}, refusal.New(refusal.Forbidden, "the JWT of %.200q is good, but no rule under oidc.%s.principals matches its claims: ask an admin to add one", l.Subject, p.Name)
 	}
 	var err error
-	name := Placeholder.ReplaceAllStringFunc(rule.Principal, func(placeholder string) string {
-		found := values(l.Claims, strings.Trim(placeholder, "{}"))
+	standing := Standing{Provider: p.Name, Role: rule.Role, Ceiling: rule.Ceiling}
+	standing.Principal = Placeholder.ReplaceAllStringFunc(rule.Principal, func(placeholder string) string {
+		claim := strings.Trim(placeholder, "{}")
+		if slices.Contains(addresses, claim) {
+			standing.Account = l.Account
+		}
+		found := values(l.Claims, claim)
 		if len(found) != 1 || found[0] == "" {
 			err = refusal.New(refusal.Forbidden, "oidc.%s names this principal by %s, and the JWT has no single value for that (an unverified email counts as none): ask an admin to check the rule", p.Name, placeholder)
 			return ""
 		}
 		return found[0]
 	})
-	return Standing{p.Name, name, rule.Role, rule.Ceiling}, err
+	return standing, err
 }
 
 func unknownIssuer(issuer string) error {

@@ -3,6 +3,7 @@ package oidc
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 
 	"golang.org/x/oauth2"
@@ -67,9 +68,41 @@ func (v *Verifier) Finish(ctx context.Context, s SignIn, code string) (Login, er
 	}
 	token, _ := answer.Extra("id_token").(string)
 	p.Audiences = []string{p.Console.ID}
-	login, claims, err := v.verify(ctx, Providers{&p}, token)
-	if party := values(claims, "azp"); err == nil && (!slices.Contains(claims, "nonce="+s.derived("nonce")) || party != nil && party[0] != p.Console.ID) {
+	_, claims, err := v.verify(ctx, Providers{&p}, token)
+	if err != nil {
+		return Login{}, err
+	}
+	if claims.text("nonce") != s.derived("nonce") || claims["azp"] != nil && claims.text("azp") != p.Console.ID {
 		return Login{}, refuse("the issuer's ID token is not for this sign-in: start again")
 	}
-	return login, err
+	if claims["email"] == nil {
+		err = v.addUserInfo(redeeming, &p, answer.AccessToken, claims)
+	}
+	// A rule may need no more than the ID token has.
+	if _, unmapped := (Providers{&p}).Map(p.login(claims)); err != nil && unmapped != nil {
+		return Login{}, err
+	}
+	return p.login(claims), nil
+}
+
+// addUserInfo completes an ID token's claims, since some issuers put only sub there.
+func (v *Verifier) addUserInfo(ctx context.Context, p *Provider, accessToken string, claims claimSet) error {
+	got, err := v.published(ctx, p, func(*published) bool { return true })
+	if err != nil || got.UserInfo == "" {
+		return err
+	}
+	document, err := v.get(ctx, got.UserInfo, http.Header{"Authorization": {"Bearer " + accessToken}})
+	var more claimSet
+	if err == nil {
+		more, err = readClaims(document)
+	}
+	if err != nil {
+		v.Log.Error("an issuer gave no claims at UserInfo", "issuer", p.Issuer, "cause", err)
+		return unavailable(p)
+	}
+	if more.text("sub") != claims.text("sub") {
+		return refuse("the issuer's UserInfo is of another user than its ID token: start again")
+	}
+	claims.complete(more)
+	return nil
 }

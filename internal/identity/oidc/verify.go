@@ -1,10 +1,8 @@
 package oidc
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -55,28 +53,31 @@ func refuse(format string, args ...any) error {
 
 // Verify returns who a JWT is of, if one of the providers has issued it for this server.
 func (v *Verifier) Verify(ctx context.Context, ps Providers, text string) (Login, error) {
-	login, _, err := v.verify(ctx, ps, text)
-	return login, err
+	p, claims, err := v.verify(ctx, ps, text)
+	if err != nil {
+		return Login{}, err
+	}
+	return p.login(claims), nil
 }
 
-// verify also returns all of the claims.
-func (v *Verifier) verify(ctx context.Context, ps Providers, text string) (Login, []string, error) {
+// verify returns a JWT's provider, and all of its claims.
+func (v *Verifier) verify(ctx context.Context, ps Providers, text string) (*Provider, claimSet, error) {
 	var standard jwt.Claims
 	parsed, err := jwt.ParseSigned(text, Algorithms)
 	if err != nil || parsed.UnsafeClaimsWithoutVerification(&standard) != nil {
-		return Login{}, nil, refuse("the JWT is malformed, or its algorithm is none of %v", Algorithms)
+		return nil, nil, refuse("the JWT is malformed, or its algorithm is none of %v", Algorithms)
 	}
 	// What is not yet verified can refuse a JWT, and spare its issuer a call.
 	p := ps.Issuing(standard.Issuer)
 	if p == nil {
-		return Login{}, nil, unknownIssuer(standard.Issuer)
+		return nil, nil, unknownIssuer(standard.Issuer)
 	} else if err := p.check(standard, v.Now()); err != nil {
-		return Login{}, nil, err
+		return nil, nil, err
 	}
 	header := parsed.Headers[0]
 	keys, err := v.keys(ctx, p, header.KeyID)
 	if err != nil {
-		return Login{}, nil, err
+		return nil, nil, err
 	}
 	for _, key := range keys {
 		var payload json.RawMessage
@@ -84,9 +85,9 @@ func (v *Verifier) verify(ctx context.Context, ps Providers, text string) (Login
 			continue
 		}
 		claims, err := readClaims(payload)
-		return Login{p.Issuer, standard.Subject, p.relevant(claims)}, claims, err
+		return p, claims, err
 	}
-	return Login{}, nil, refuse("the JWT is not signed by a current key of %s: get a new one", p.Issuer)
+	return nil, nil, refuse("the JWT is not signed by a current key of %s: get a new one", p.Issuer)
 }
 
 func (p *Provider) check(c jwt.Claims, now time.Time) error {
@@ -101,43 +102,4 @@ func (p *Provider) check(c jwt.Claims, now time.Time) error {
 		return refuse("the JWT is not valid yet: check this server's clock, and the issuer's")
 	}
 	return nil
-}
-
-func recordable(value string) bool { return len(value) <= maxClaim && !token.In(value) }
-
-// readClaims returns a NAME=VALUE for each text, number and truth value in a
-// payload. The names of nested claims are joined by dots.
-func readClaims(payload []byte) ([]string, error) {
-	var all map[string]any
-	d := json.NewDecoder(bytes.NewReader(payload))
-	d.UseNumber()
-	if err := d.Decode(&all); err != nil {
-		return nil, refuse("the JWT's claims are not a JSON object")
-	}
-	// Some issuers let anyone enter any address, and say so only here.
-	if verified, said := all["email_verified"]; said && fmt.Sprint(verified) != "true" {
-		delete(all, "email")
-	}
-	var claims []string
-	var walk func(name string, value any)
-	walk = func(name string, value any) {
-		switch value := value.(type) {
-		case nil:
-		case map[string]any:
-			for key, inner := range value {
-				walk(name+"."+key, inner)
-			}
-		case []any:
-			for _, item := range value {
-				walk(name, item)
-			}
-		default:
-			if text := fmt.Sprint(value); recordable(text) && !strings.Contains(name, "=") {
-				claims = append(claims, name[1:]+"="+text)
-			}
-		}
-	}
-	walk("", all)
-	slices.Sort(claims)
-	return slices.Compact(claims), nil
 }

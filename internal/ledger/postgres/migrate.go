@@ -29,6 +29,9 @@ func (s *Store) migrate(ctx context.Context, upgrade bool) error {
 	}
 	// The lock ends with the connection.
 	defer conn.Close(ctx)
+	if err := checkOwnSessions(ctx, s.config.ConnConfig, conn.PgConn()); err != nil {
+		return err
+	}
 	if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock($1)`, migrationLock); err != nil {
 		return err
 	}

@@ -75,3 +75,12 @@ func TestAServersLaxSettingsAreOverridden(t *testing.T) {
 		current_setting('synchronous_commit') = 'on' AND current_setting('transaction_isolation') = 'read committed')`))
 	openTasks(t, l, 1)
 }
+
+func TestPgBouncerServesOnlyInSessionMode(t *testing.T) {
+	t.Parallel()
+	for _, settings := range []string{"pool_mode = transaction", "pool_mode = transaction\nserver_round_robin = 1"} {
+		_, err := postgres.Open(t.Context(), pgtest.Pooled(t, settings))
+		wantError(t, err, "PgBouncer in transaction mode")
+	}
+	openTasks(t, start(t, pgtest.Pooled(t, "pool_mode = session")), 1)
+}

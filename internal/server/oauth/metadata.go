@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	authorizationPath = "/oauth/authorize"
 	tokenPath         = "/oauth/token"
 	introspectionPath = "/oauth/introspect"
 	revocationPath    = "/oauth/revoke"
@@ -30,6 +31,17 @@ func describeServer(w http.ResponseWriter, r *http.Request) {
 		"introspection_endpoint_auth_methods_supported": []string{"client_secret_basic", "client_secret_post", "Bearer", "DPoP"},
 		"revocation_endpoint_auth_methods_supported":    []string{"none", "client_secret_basic", "client_secret_post"},
 		"dpop_signing_alg_values_supported":             oidc.Algorithms,
+		// MCP's SDKs read no metadata without these two, though there is no response type to ask for.
+		"authorization_endpoint":           origin + authorizationPath,
+		"code_challenge_methods_supported": []string{"S256"},
+	})
+}
+
+// refuseSignIn answers a browser that a client has sent here all the same.
+func refuseSignIn(w http.ResponseWriter, _ *http.Request) {
+	write(w, http.StatusBadRequest, map[string]string{
+		"error":             "unsupported_response_type",
+		"error_description": "zanjir has no sign-in for agents: start this one with `zanjir run`, and have it send ZANJIR_TOKEN",
 	})
 }
 

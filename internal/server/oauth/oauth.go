@@ -38,6 +38,7 @@ type Server struct {
 func (s *Server) Mount(mux *http.ServeMux) {
 	mux.HandleFunc("GET /.well-known/oauth-authorization-server", describeServer)
 	mux.HandleFunc("GET "+resourceMetadata+"/mcp/{service...}", describeResource)
+	mux.HandleFunc("GET "+authorizationPath, refuseSignIn)
 	mux.HandleFunc("POST "+tokenPath, s.endpoint(s.exchange))
 	mux.HandleFunc("POST "+introspectionPath, s.endpoint(s.introspect))
 	mux.HandleFunc("POST "+revocationPath, s.endpoint(s.revoke))

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/auth"
+
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
@@ -231,4 +233,18 @@ func TestABoundTokenAloneEndsAndLearnsNothing(t *testing.T) {
 		w.want(w.post(endpoint, "token="+bound.Token, "Authorization", "DPoP "+bound.Token, "DPoP", proof), "status", 200)
 	}
 	w.wantState(bound, "closed")
+}
+
+func TestTheMCPSDKsReadTheMetadata(t *testing.T) {
+	node := testenv.Program(t, "node")
+	sdk := testenv.NPM(t, "@modelcontextprotocol/sdk/package.json")
+	w := newWorld(t)
+	out, err := exec.CommandContext(t.Context(), node, "testdata/mcp_discovery.mjs", sdk, w.URL).CombinedOutput()
+	if err != nil || string(out) != w.URL+"/oauth/token\n" {
+		t.Errorf("TypeScript: %v\n%s", err, out)
+	}
+	metadata, err := auth.GetAuthServerMetadata(t.Context(), w.URL, http.DefaultClient)
+	if err != nil || metadata.TokenEndpoint != w.URL+"/oauth/token" {
+		t.Errorf("Go: %v, %+v", err, metadata)
+	}
 }
