@@ -130,7 +130,7 @@ func TestMCPWithABareEnvironment(t *testing.T) {
 	}
 	bare := func(args ...string) *exec.Cmd {
 		cmd := w.command(t, args...)
-		cmd.Env = []string{"HOME=" + w.dir, "PATH=" + os.Getenv("PATH")}
+		cmd.Env = []string{"HOME=" + w.dir, "PATH=" + os.Getenv("PATH"), fmt.Sprint("TEST_CONFINE=", canConfine())}
 		cmd.Stdin = strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}
 {"jsonrpc":"2.0","method":"notifications/initialized"}
 {"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"get_issue"}}
