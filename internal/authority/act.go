@@ -239,7 +239,7 @@ func (r *Request) prepare() {
 	a.Agent = clip(a.Agent, 64)
 	if r.Also != nil {
 		a.AlsoScope = r.Also.Scope
-		a.AlsoFields, _ = condense(cloneFields(r.Also.Fields, 32), func(string) int { return maxProse })
+		a.AlsoFields, _ = condense(cloneFields(r.Also.Fields, maxDeniedValues), func(string) int { return maxProse })
 	}
 	if r.Refusal == nil {
 		r.Refusal = screen(a.Fields)
@@ -276,7 +276,7 @@ func (a *Authority) deny(w *ledger.Writer, g *task.Grant, r *Request, action *ta
 	action.Among = action.Among[:min(len(action.Among), 32)]
 	action.Reason = why.Code
 	action.Needed = clean(why.Needed)
-	action.Fields, _ = condense(cloneFields(r.Action.Fields, 32), func(field string) int {
+	action.Fields, _ = condense(cloneFields(r.Action.Fields, maxDeniedValues), func(field string) int {
 		if g.Tests(action.Scope, field) {
 			return maxProse
 		}

@@ -34,11 +34,9 @@ func (a *Authority) Spawn(ctx context.Context, h identity.Holder, r zanjir.Grant
 	if r.Derive && (d.listed || d.fullAuthority != "") {
 		return nil, refusal.New(refusal.InvalidRequest, "derive takes the place of allow, ask, profile and full_authority")
 	}
-	var source task.Source
+	source := d.source()
 	if r.Derive {
 		source = task.FromRule
-	} else if d.fullAuthority != "" && !d.listed {
-		source = task.FromParent
 	}
 	var answer *zanjir.Issued
 	err = a.ledger.Append(ctx, h.Task, func(w *ledger.Writer) error {
@@ -88,6 +86,14 @@ func (a *Authority) paramsFor(ctx context.Context, h identity.Holder, profile st
 	var params permission.Params
 	err := a.ledger.ReadCurrent(ctx, h.Task, func(s *task.State) { params = s.Grant(h.Grant).AllParams() })
 	return params, err
+}
+
+// source is FromParent for a draft that has a reason and no lists.
+func (d *draft) source() task.Source {
+	if d.fullAuthority != "" && !d.listed {
+		return task.FromParent
+	}
+	return ""
 }
 
 // drawFrom gives a draft the lists that come from a source.

@@ -17,6 +17,8 @@ const (
 	maxProse = 2048
 	// A longer value is recorded by its start and its hash, unless the grant tests it.
 	maxValue = 256
+	// maxDeniedValues is how many of a field's values a denial records.
+	maxDeniedValues = 32
 	// maxRecorded bounds all the values of one allowed action together.
 	maxRecorded = 512 << 10
 )

@@ -14,8 +14,8 @@ import (
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
-// unroutedScope ends the name of the scope of a service's requests that no route takes.
-const unroutedScope = ".unrouted"
+// UnroutedScope ends the name of the scope of a service's requests that no route takes.
+const UnroutedScope = ".unrouted"
 
 // route classifies a request under a site. p is the reading of its whole path.
 func (c *Catalog) route(call *Call, r *http.Request, at *site, p reading) *refusal.Error {
@@ -109,7 +109,7 @@ func (call *Call) unrouted(r *http.Request, why string) *refusal.Error {
 	if call.Upgrades {
 		return refusal.New(refusal.NoRoute, "%s: an upgrade needs a route with websocket: true", why)
 	}
-	call.Scope = name + unroutedScope
+	call.Scope = name + UnroutedScope
 	call.Fields = permission.Fields{
 		permission.Text("method", r.Method), permission.Text("path", strings.ToValidUTF8(webPath(call.Path), "\uFFFD")),
 	}

@@ -170,7 +170,7 @@ func (s *Service) scopes() []Scope {
 		}
 	}
 	if s.MCP == nil {
-		list.add(s.Name+unroutedScope, "any request that no route takes", Write, "method", "path").Explicit = true
+		list.add(s.Name+UnroutedScope, "any request that no route takes", Write, "method", "path").Explicit = true
 	}
 	return list.sorted()
 }

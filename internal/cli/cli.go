@@ -34,6 +34,7 @@ func commands() []group {
 			closeCommand(),
 			checkCommand(),
 			suggestCommand(),
+			simulateCommand(),
 			mcpCommand(),
 		}},
 		{"Investigate and stop", []*cobra.Command{

@@ -31,8 +31,8 @@ const (
 	Inherit = "inherit"
 )
 
-// codingProfile is made from the presets in use, unless the user defines it.
-const codingProfile = "coding"
+// CodingProfile is made from the presets in use, unless the user defines it.
+const CodingProfile = "coding"
 
 // Profile finds a profile, or refuses with the nearest name.
 func (c *Config) Profile(name string) (Profile, error) {
@@ -44,7 +44,7 @@ func (c *Config) Profile(name string) (Profile, error) {
 		p.Ask = slices.Clip(p.Ask)
 		p.Budget = slices.Clip(p.Budget)
 		return p, nil
-	case name == codingProfile:
+	case name == CodingProfile:
 		return p, refusal.New(refusal.InvalidRequest, "the profile %s is made from the presets in use, and there are none: add one with `zanjir service add`", name)
 	case len(c.profiles) == 0:
 		return p, refusal.New(refusal.InvalidRequest, "there is no profile %.100q: define it under profiles in zanjir.yaml", name)
@@ -120,7 +120,7 @@ func (c *Config) addCodingProfile() {
 			}
 		}
 	}
-	if _, defined := c.profiles[codingProfile]; !defined && allow != nil {
-		c.profiles[codingProfile] = Profile{Allow: allow}
+	if _, defined := c.profiles[CodingProfile]; !defined && allow != nil {
+		c.profiles[CodingProfile] = Profile{Allow: allow}
 	}
 }

@@ -2,10 +2,10 @@ package query
 
 import (
 	"context"
-	"slices"
-	"strings"
+	"regexp"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/query/suggest"
 	"github.com/zanjir/zanjir/internal/refusal"
@@ -14,23 +14,21 @@ import (
 
 const maxSuggested = 200
 
+var profileName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.-]{0,63}$`)
+
 // Suggest returns the narrowest profiles that would have sufficed for some tasks.
-func (r *Reader) Suggest(ctx context.Context, c identity.Caller, ids []string) (*zanjir.Suggestion, error) {
-	ids = slices.Clone(ids)
-	for i, id := range ids {
-		ids[i] = strings.TrimSpace(id)
+func (r *Reader) Suggest(ctx context.Context, c identity.Caller, q zanjir.SuggestQuery) (*zanjir.Suggestion, error) {
+	ids, err := task.ReadIDs(q.Tasks, maxSuggested)
+	if err != nil {
+		return nil, err
 	}
-	slices.Sort(ids)
-	ids = slices.Compact(ids)
-	if len(ids) == 0 || len(ids) > maxSuggested {
-		return nil, refusal.New(refusal.InvalidRequest, "give from 1 to %d tasks", maxSuggested)
+	if q.Name != "" && (!profileName.MatchString(q.Name) || q.Name == config.Inherit) {
+		return nil, refusal.New(refusal.InvalidRequest,
+			"a profile's name has up to 64 letters, digits, dots, _ and -, and is not %s", config.Inherit)
 	}
-	history := suggest.NewHistory(r.catalog(), drawsOn)
+	history := suggest.NewHistory(r.catalog(), q, drawsOn)
 	for _, id := range ids {
-		if !strings.HasPrefix(id, string(task.TaskPrefix)) {
-			return nil, refusal.New(refusal.InvalidRequest, "a task's id begins with %s: `zanjir tasks` lists them", task.TaskPrefix)
-		}
-		s, err := r.Load(ctx, c, task.ID(id))
+		s, err := r.Load(ctx, c, id)
 		if err != nil {
 			return nil, err
 		}

@@ -43,8 +43,8 @@ func (s *Server) checkOnlyNode(ctx context.Context) error {
 	}
 	for _, node := range status.Nodes {
 		if node.Name != s.name() && node.State != "silent" && node.State != "draining" {
-			return refusal.New(refusal.Conflict, "the node %s serves too, and would not have this service: add it in "+
-				"a home of your own, copy services/NAME.yaml to each node, and reload them (nothing was written)", node.Name)
+			return refusal.New(refusal.Conflict, "the node %s serves too, and would not have this: add it in "+
+				"a home of your own, copy its file under services/ to each node, and reload them (nothing was written)", node.Name)
 		}
 	}
 	return nil

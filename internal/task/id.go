@@ -1,9 +1,11 @@
 package task
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/token"
 )
 
@@ -89,4 +91,22 @@ func ParseAny(text string, prefixes ...Prefix) (Prefix, ID, Ref, bool) {
 		}
 	}
 	return "", "", 0, false
+}
+
+// ReadIDs reads a list of up to most tasks, as a user gave it. It drops repeats.
+func ReadIDs(texts []string, most int) ([]ID, error) {
+	var ids []ID
+	for _, text := range texts {
+		text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+		if !strings.HasPrefix(text, string(TaskPrefix)) {
+			return nil, refusal.New(refusal.InvalidRequest, "a task's id begins with %s: `zanjir tasks` lists them", TaskPrefix)
+		}
+		ids = append(ids, ID(text))
+	}
+	slices.Sort(ids)
+	ids = slices.Compact(ids)
+	if len(ids) == 0 || len(ids) > most {
+		return nil, refusal.New(refusal.InvalidRequest, "give from 1 to %d tasks", most)
+	}
+	return ids, nil
 }

@@ -31,6 +31,8 @@ services:
     hop: {actor: proxy, allow: [app.read]}
 `
 
+var readingServices = strings.Replace(services, "scope: app.read,", "scope: app.read, effect: read,", 1)
+
 // A fixture is the real server, and an upstream whose tool proxy makes the call that it is sent.
 type fixture struct {
 	*servertest.Server
@@ -88,7 +90,12 @@ func (f *fixture) send(token, path string, b body) string {
 // adopt puts in force the profiles that are suggested for some tasks.
 func (f *fixture) adopt(tasks ...string) *zanjir.Suggestion {
 	f.t.Helper()
-	s := must.Get(f.Owner.Suggest(f.t.Context(), tasks...))
+	return f.adoptWith(zanjir.SuggestQuery{Tasks: tasks})
+}
+
+func (f *fixture) adoptWith(q zanjir.SuggestQuery) *zanjir.Suggestion {
+	f.t.Helper()
+	s := must.Get(f.Owner.SuggestWith(f.t.Context(), q))
 	f.WriteConfig(f.config + s.YAML)
 	if err := f.Node.Reload(); err != nil {
 		f.t.Fatalf("%v\n%s", err, s.YAML)

@@ -6,7 +6,8 @@
 //   - every spawn succeeds again;
 //   - an actor holds nothing that none of its grants held;
 //   - a value gives way to a pattern only where values varied, and never to one
-//     that admits a request which was denied, or lets one skip its approval.
+//     that admits a request which was denied, or lets one skip its approval;
+//   - the same goes for a value that gives way to its task's parameter.
 package suggest
 
 import (
@@ -15,6 +16,7 @@ import (
 	"slices"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/permission"
@@ -25,21 +27,24 @@ const maxDistinct = 200_000
 
 // A History is the different things that each grant of some tasks did.
 type History struct {
-	vocabulary permission.Vocabulary
-	drawsOn    func(*task.Action, permission.Permission) bool
+	config  *config.Config
+	options zanjir.SuggestQuery
+	drawsOn func(*task.Action, permission.Permission) bool
 
+	runs []*run
 	// grants has each parent before its children.
 	grants []*grant
 	// forbidden holds, by scope, the values that were denied for want of authority.
-	forbidden map[string][]permission.Fields
+	forbidden map[string][]request
 	// gated holds likewise those that needed an approval.
-	gated    map[string][]permission.Fields
+	gated    map[string][]request
 	distinct int
 }
 
 type grant struct {
 	*task.Grant
 	parent *grant
+	run    *run
 	// held is allow and then ask, and used says which of those an action drew on.
 	held permission.Set
 	used map[int]bool
@@ -65,20 +70,34 @@ type denial struct {
 }
 
 // NewHistory returns an empty History. drawsOn says whether an action used a permission.
-func NewHistory(v permission.Vocabulary, drawsOn func(*task.Action, permission.Permission) bool) *History {
-	return &History{vocabulary: v, drawsOn: drawsOn, forbidden: map[string][]permission.Fields{}, gated: map[string][]permission.Fields{}}
+func NewHistory(c *config.Config, q zanjir.SuggestQuery, drawsOn func(*task.Action, permission.Permission) bool) *History {
+	return &History{config: c, options: q, drawsOn: drawsOn, forbidden: map[string][]request{}, gated: map[string][]request{}}
+}
+
+// turnedDown reports whether a test holds for any request of a scope that was denied. Unless
+// ask is set, those that needed an approval count too.
+func (h *History) turnedDown(scope string, ask bool, test func(request) bool) bool {
+	return slices.ContainsFunc(h.forbidden[scope], test) || !ask && slices.ContainsFunc(h.gated[scope], test)
 }
 
 // Task adds a task's grants, and returns the function that takes its actions.
 func (h *History) Task(s *task.State) func(*task.Action) error {
+	in := &run{
+		vocabulary: h.config, params: permission.ReadParams(s.Task.Params),
+		names: map[scopedField]map[string][]string{}, filled: map[string]permission.Set{},
+	}
+	h.runs = append(h.runs, in)
 	grants := map[task.Ref]*grant{}
-	lists := map[[2]int]permission.Set{}
+	held := map[[2]int]permission.Set{}
 	for g := range s.Grants() {
 		sets := [2]int{g.AllowSet, g.AskSet}
-		if lists[sets] == nil {
-			lists[sets] = slices.Concat(g.Allow(), g.Ask())
+		if held[sets] == nil {
+			held[sets] = slices.Concat(g.Allow(), g.Ask())
 		}
-		grants[g.Ref] = &grant{g, grants[g.Parent], lists[sets], map[int]bool{}, map[string]use{}, map[string]*denial{}, map[scopedField]bool{}}
+		grants[g.Ref] = &grant{
+			Grant: g, parent: grants[g.Parent], run: in, held: held[sets], used: map[int]bool{},
+			uses: map[string]use{}, denials: map[string]*denial{}, named: map[scopedField]bool{},
+		}
 		h.grants = append(h.grants, grants[g.Ref])
 	}
 	// To answer for a descendant, a grant must itself hold the request outright.
@@ -92,7 +111,13 @@ func (h *History) Task(s *task.State) func(*task.Action) error {
 	}
 	return func(a *task.Action) error {
 		if a.Allowed() {
-			h.allowed(grants[a.Grant], a)
+			// Each grant that may have sent it had to admit it, and what it does besides.
+			for _, ref := range append([]task.Ref{a.Grant}, a.Among...) {
+				h.allowed(grants[ref], a)
+				if a.AlsoScope != "" {
+					h.allowed(grants[ref], &task.Action{Scope: a.AlsoScope, Fields: a.AlsoFields})
+				}
+			}
 		} else {
 			h.denied(grants[a.Grant], a)
 		}
@@ -118,7 +143,7 @@ func (h *History) allowed(g *grant, a *task.Action) {
 		if i := slices.IndexFunc(g.held, func(p permission.Permission) bool { return admits(p, a.Scope, values) }); i >= 0 {
 			g.uses[key] = (use{values, g.held[i], i >= len(g.Allow())})
 			if g.uses[key].ask {
-				h.gated[a.Scope] = append(h.gated[a.Scope], values)
+				h.gated[a.Scope] = append(h.gated[a.Scope], request{values, g.run})
 			}
 		}
 	}
@@ -141,10 +166,10 @@ func (h *History) denied(g *grant, a *task.Action) {
 		h.distinct++
 		for _, values := range combinations(a.Fields) {
 			if a.Reason == refusal.ScopeNotGranted && !g.held.Matches(a.Scope, values) || a.Reason == refusal.ApprovalRefused && !g.Allow().Matches(a.Scope, values) {
-				h.forbidden[a.Scope] = append(h.forbidden[a.Scope], values)
+				h.forbidden[a.Scope] = append(h.forbidden[a.Scope], request{values, g.run})
 				h.distinct++
 			} else if a.Reason == refusal.ApprovalPending && !g.Allow().Matches(a.Scope, values) {
-				h.gated[a.Scope] = append(h.gated[a.Scope], values)
+				h.gated[a.Scope] = append(h.gated[a.Scope], request{values, g.run})
 				h.distinct++
 			}
 		}

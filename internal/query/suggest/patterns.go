@@ -43,18 +43,17 @@ func (f family) learn(rows []permission.Fields, free []int) permission.Set {
 	var varied []string
 	for c, field := range rows[0] {
 		pattern := permission.Pattern{Field: field.Name, Text: field.Values[0].Text}
-		limited := true
+		limits := true
 		if slices.Contains(free, c) {
-			pattern, limited = widen(rows, c)
+			pattern, limits = widen(rows, c)
 			varied = append(varied, field.Name)
 		}
-		p.Patterns = append(p.Patterns, f.within(pattern, limited)...)
+		p.Patterns = append(p.Patterns, f.within(pattern, limits)...)
 	}
 	if varied == nil {
 		return permission.Set{p}
 	}
-	admitted := func(values permission.Fields) bool { return admits(p, p.Scope, values) }
-	if slices.ContainsFunc(f.forbidden[p.Scope], admitted) || !f.ask && slices.ContainsFunc(f.gated[p.Scope], admitted) {
+	if f.turnedDown(p.Scope, f.ask, func(q request) bool { return q.admittedBy(p) }) {
 		return f.split(parts, free, column)
 	}
 	f.notes[fmt.Sprintf("%s stands for %d requests that differed in %s", p, len(rows), strings.Join(varied, " and "))] = true
@@ -66,15 +65,14 @@ func (f family) varied(rows []permission.Fields, column, n int) bool {
 	// However many hosts were reached, that is no reason to reach another.
 	if rows[0][column].Name == "host" || n <= few {
 		return false
-	} else if n > many {
-		return true
 	}
 	p, ok := widen(rows, column)
 	if p.Op == permission.AtMost {
 		// A number may be an id, unless somebody has bounded it.
-		return slices.ContainsFunc(f.under.Patterns, func(held permission.Pattern) bool { return held.Field == p.Field && held.Op == p.Op })
+		bounded := func(held permission.Pattern) bool { return held.Field == p.Field && held.Op == p.Op }
+		return slices.ContainsFunc(f.under.Patterns, bounded)
 	}
-	return ok && p.Text != "/"
+	return n > many || ok && p.Text != "/"
 }
 
 func (f family) split(parts map[string][]permission.Fields, free []int, column int) (set permission.Set) {
@@ -87,14 +85,14 @@ func (f family) split(parts map[string][]permission.Fields, free []int, column i
 
 // within returns a pattern if a profile can spell it and it is no wider than
 // what was held, and otherwise the pattern that was held, if any.
-func (f family) within(pattern permission.Pattern, limited bool) []permission.Pattern {
+func (f family) within(pattern permission.Pattern, limits bool) []permission.Pattern {
 	held := permission.Permission{Scope: f.under.Scope}
 	if i := slices.IndexFunc(f.under.Patterns, func(p permission.Pattern) bool { return p.Field == pattern.Field }); i >= 0 {
 		held.Patterns = f.under.Patterns[i : i+1]
 	}
-	if p := (permission.Permission{Scope: held.Scope, Patterns: []permission.Pattern{pattern}}); limited && held.Covers(p) && f.loads(p) {
+	if p := (permission.Permission{Scope: held.Scope, Patterns: []permission.Pattern{pattern}}); limits && held.Covers(p) && f.loads(p) {
 		return p.Patterns
-	} else if limited && pattern.Op == permission.Exact {
+	} else if limits && pattern.Op == permission.Exact {
 		f.notes[fmt.Sprintf("%s keeps the limit that it had on %s, if any: a profile cannot name a value that was seen", held.Scope, pattern.Field)] = true
 	}
 	return held.Patterns
@@ -102,8 +100,13 @@ func (f family) within(pattern permission.Pattern, limited bool) []permission.Pa
 
 // loads reports whether today's configuration would read p as it is.
 func (h *History) loads(p permission.Permission) bool {
+	// A parameter was tried as it was put in.
+	p.Patterns = slices.DeleteFunc(slices.Clone(p.Patterns), func(p permission.Pattern) bool {
+		_, isParam := paramIn(p)
+		return isParam
+	})
 	text := p.String()
-	set, err := permission.Expand([]string{text}, h.vocabulary)
+	set, err := permission.Expand([]string{text}, h.config)
 	return err == nil && set[0].String() == text && !strings.ContainsAny(text, "\uFFFD\x00")
 }
 

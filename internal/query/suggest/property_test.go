@@ -55,9 +55,14 @@ type agent struct {
 func (f *fixture) record(random *rand.Rand) (agents []*agent, tasks []string) {
 	for range 1 + random.IntN(3) {
 		var tree []*agent
+		given := params{
+			"team": some(random, []string{"a", "b", "*"}, 6), "to": some(random, []string{"a@acme.test", "z@other.test"}, 7),
+		}
 		for range 1 + random.IntN(7) {
 			a, under := &agent{terms: zanjir.Terms{Actor: pick(random, "planner", "reader", "payer", "worker: #1")}}, (*zanjir.Issued)(nil)
-			if tree != nil {
+			if tree == nil {
+				a.terms.Params = given
+			} else {
 				a.parent = pick(random, tree...)
 				a.chain, under = append(slices.Clone(a.parent.chain), a.parent.terms.Actor), a.parent.issued
 			}
@@ -99,11 +104,11 @@ func profileOf(s *zanjir.Suggestion, a *agent) (found zanjir.SuggestedProfile) {
 }
 
 func TestReplayUnderSuggestedProfiles(t *testing.T) {
-	f := start(t, services)
+	f := start(t, readingServices)
 	seen := map[string]int{"result approved": 0, "through the proxy": 0, "result proxy: scope_not_granted": 0}
 	for seed := range *seeds {
 		agents, tasks := f.record(rand.New(rand.NewPCG(seed, 5)))
-		s := f.adopt(tasks...)
+		s := f.adoptWith(zanjir.SuggestQuery{Tasks: tasks, KeepReads: seed%4 == 1, AskRest: seed%4 == 3})
 		fail := func(format string, args ...any) {
 			t.Fatalf("seed %d: %s\n%s", seed, fmt.Sprintf(format, args...), s.YAML)
 		}
@@ -122,7 +127,7 @@ func TestReplayUnderSuggestedProfiles(t *testing.T) {
 				under = a.parent.issued
 			}
 			var err error
-			if a.issued, err = f.grant(under, zanjir.Terms{Actor: a.terms.Actor, Profile: p.Name}, ""); err != nil {
+			if a.issued, err = f.grant(under, zanjir.Terms{Actor: a.terms.Actor, Profile: p.Name, Params: a.terms.Params}, ""); err != nil {
 				fail("%v > %s is refused: %v", a.chain, p.Name, err)
 			}
 			if over := holds(a.issued).Outside(held[p.Name]); over != nil {
@@ -143,7 +148,7 @@ func TestReplayUnderSuggestedProfiles(t *testing.T) {
 				}
 			}
 		}
-		for _, mark := range []string{"full_authority", "# for ", "stands for", "<=", "=*@", "/*", "ask:", "ADMITTED", "cannot name", "unused"} {
+		for _, mark := range []string{"full_authority", "# for ", "stands for", "<=", "=*@", "/*", "ask:", "ADMITTED", "cannot name", "unused", "{team}", "{to}"} {
 			seen[mark] += strings.Count(s.YAML, mark)
 		}
 	}

@@ -3,11 +3,12 @@ package suggest
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
+	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
@@ -17,53 +18,99 @@ type role struct {
 	// under is the chain of actors above it, if roles are told apart by that.
 	under []string
 	// hop marks a tool proxy. It has no profile, but takes a part of its caller's.
-	hop     bool
+	hop bool
+	// agentType is set for an agent's own sub-agents. host is the role that the agent runs
+	// under, and ruledBy the one whose profile has the rule for them.
+	agentType     string
+	host, ruledBy *role
+
 	grants  []*grant
+	runs    []*run
 	parents []*role
 	// heldAllow and heldAll are what any of its grants held.
 	heldAllow, heldAll permission.Set
+	heldCache          map[heldKey]bool
 
-	allow, ask permission.Set
-	notes      map[string]bool
+	lists
+	notes map[string]bool
+	// profile is the name that it is given.
+	profile string
 }
 
-// roles sorts the grants by actor or, with byChain, by the actors above them too.
+// A roleKey is what the grants of a role have in common.
+type roleKey struct {
+	actor, hopScopes, agentType string
+	host, parent                *role
+}
+
+// roles sorts the grants by actor, or a sub-agent's by type. With byChain, it goes by the roles above them too.
 func (h *History) roles(byChain bool) (roles []*role) {
-	type key struct {
-		actor, hopScopes string
-		parent           *role
-	}
-	found := map[key]*role{}
+	found := map[roleKey]*role{}
 	of := map[*grant]*role{}
 	for _, g := range h.grants {
-		k := key{actor: g.Actor}
 		parent := of[g.parent]
-		if g.ForAction != 0 {
-			k.hopScopes = fmt.Sprint(scopes(g.held))
-		}
+		k := h.keyOf(g, parent, roles)
 		if byChain || g.ForAction != 0 {
 			k.parent = parent
 		}
 		r := found[k]
 		if r == nil {
-			r = &role{actor: g.Actor, hop: g.ForAction != 0, notes: map[string]bool{}}
+			r = &role{
+				actor: cmp.Or(k.agentType, g.Actor), hop: g.ForAction != 0, agentType: k.agentType, host: k.host,
+				heldCache: map[heldKey]bool{}, notes: map[string]bool{},
+			}
 			found[k] = r
 			roles = append(roles, r)
+			if k.host != nil {
+				r.ruledBy = cmp.Or(k.parent, k.host)
+			}
 			if byChain && parent != nil {
 				r.under = append(slices.Clip(parent.under), parent.actor)
 			}
 		}
 		of[g] = r
-		r.grants = append(r.grants, g)
-		if parent != nil && !slices.Contains(r.parents, parent) {
-			r.parents = append(r.parents, parent)
-		}
+		r.join(g, parent)
 	}
 	for _, r := range roles {
 		r.heldAllow = r.union(func(g *grant) permission.Set { return g.Allow() })
 		r.heldAll = r.union(func(g *grant) permission.Set { return g.held })
 	}
 	return roles
+}
+
+func (h *History) keyOf(g *grant, parent *role, known []*role) roleKey {
+	switch {
+	case g.ForAction != 0:
+		return roleKey{actor: g.Actor, hopScopes: fmt.Sprint(scopes(g.held))}
+	case g.AgentID != "":
+		return roleKey{agentType: typeOf(g, known), host: cmp.Or(parent.host, parent)}
+	case parent == nil && h.options.Name != "":
+		return roleKey{} // The tasks are of one kind, whatever their actors were called.
+	}
+	return roleKey{actor: g.Actor}
+}
+
+// typeOf returns a sub-agent's type as it was first spelled, or the type of all others if no rule can name it.
+func typeOf(g *grant, known []*role) string {
+	if g.AgentType == "" || g.AgentType != nameable(g.AgentType) || strings.Contains(g.AgentType, "=") {
+		return config.AnyType
+	}
+	for _, r := range known {
+		if r.host != nil && task.SameType(r.agentType, g.AgentType) {
+			return r.agentType
+		}
+	}
+	return g.AgentType
+}
+
+func (r *role) join(g *grant, parent *role) {
+	r.grants = append(r.grants, g)
+	if !slices.Contains(r.runs, g.run) {
+		r.runs = append(r.runs, g.run)
+	}
+	if parent != nil && !slices.Contains(r.parents, parent) {
+		r.parents = append(r.parents, parent)
+	}
 }
 
 func scopes(set permission.Set) (names []string) {
@@ -97,55 +144,10 @@ func distinct(set permission.Set) (out permission.Set) {
 	return out
 }
 
-// ownUse returns what a role's own actions need.
-func (h *History) ownUse(r *role) (allow, ask permission.Set) {
-	families := map[string]map[string]use{}
-	named := map[scopedField]bool{}
-	for _, g := range r.grants {
-		maps.Copy(named, g.named)
-		for spelled, u := range g.uses {
-			key := fmt.Sprintf("%t %q", u.ask, u.under)
-			for _, f := range u.values {
-				key += " " + f.Name
-			}
-			if families[key] == nil {
-				families[key] = map[string]use{}
-			}
-			families[key][spelled] = u
-		}
-	}
-	for uses := range maps.Values(families) {
-		var u use
-		var rows []permission.Fields
-		for _, spelled := range sortedKeys(uses) {
-			u = uses[spelled]
-			rows = append(rows, u.values)
-		}
-		var columns []int
-		for c := range u.values {
-			columns = append(columns, c)
-		}
-		for n := range named {
-			if n.scope == u.under.Scope && !slices.ContainsFunc(u.values, func(f permission.Field) bool { return f.Name == n.field }) {
-				r.notes[fmt.Sprintf("%s is not always limited by %s, which some request left out or made too long to record", n.scope, n.field)] = true
-			}
-		}
-		if !h.loads(u.under) {
-			r.notes[fmt.Sprintf("%s was used and is left out, as today's catalog has no such scope or field", u.under)] = true
-			continue
-		}
-		set := family{h, u.under, u.ask, r.notes}.learn(rows, columns)
-		if u.ask {
-			ask = append(ask, set...)
-		} else {
-			allow = append(allow, set...)
-		}
-	}
-	return allow, ask
-}
-
-// add gives a role more, and reports whether it lacked any of it.
-func (r *role) add(allow, ask permission.Set) (grew bool, err error) {
+// gain gives a role more, and reports whether it lacked any of it.
+func (r *role) gain(more lists) (grew bool, err error) {
+	allow := more.allow
+	ask := more.ask
 	if r.hop {
 		// A tool proxy has no ask, so what its children ask for it must hold outright.
 		allow = slices.Concat(allow, ask)
@@ -204,11 +206,11 @@ func minimal(set permission.Set) (out permission.Set) {
 	return out
 }
 
-// learn gives each role its own use and its descendants'. It reports false if
-// some actor would so gain what it never held.
-func (h *History) learn(roles []*role) (fits bool, err error) {
+// learn gives each role its own use and its descendants', with the usable parameters in the place of
+// their values. It reports false if some actor would so gain what it never held.
+func (h *History) learn(roles []*role, usable map[string]bool) (fits bool, err error) {
 	for _, r := range roles {
-		if _, err := r.add(h.ownUse(r)); err != nil {
+		if _, err := r.gain(h.binder(r, usable).own()); err != nil {
 			return false, err
 		}
 	}
@@ -216,13 +218,11 @@ func (h *History) learn(roles []*role) (fits bool, err error) {
 	for changed := true; changed; {
 		changed = false
 		for _, r := range slices.Backward(roles) {
-			for _, parent := range r.parents {
-				grew, err := parent.add(r.allow, r.ask)
-				if err != nil {
-					return false, err
-				}
-				changed = changed || grew
+			grew, err := r.passOn(roles)
+			if err != nil {
+				return false, err
 			}
+			changed = changed || grew
 		}
 	}
 	for _, r := range roles {
@@ -230,25 +230,64 @@ func (h *History) learn(roles []*role) (fits bool, err error) {
 			r.allow = r.parents[0].allow.InScopes(scopes(r.heldAll)...)
 		}
 	}
-	return !slices.ContainsFunc(roles, func(r *role) bool {
-		// A profile with a reason and no lists stands for all that the parent has.
-		inherits := r.empty() && r.fullAuthority() != "" && slices.ContainsFunc(r.parents, func(parent *role) bool { return !parent.empty() })
-		return inherits || !r.allow.Within(r.heldAllow) || !r.ask.Within(r.heldAll)
-	}), nil
+	return !slices.ContainsFunc(roles, (*role).overreaches), nil
 }
 
-func (r *role) empty() bool { return len(r.allow)+len(r.ask) == 0 }
-
-// fullAuthority returns the reason that a role needs if it is no narrower than a parent.
-func (r *role) fullAuthority() string {
+// passOn gives what a role needs to those whose lists bound its own. They are its parents and, since
+// a sub-agent of an unknown type holds only what every type would, the other types.
+func (r *role) passOn(roles []*role) (grew bool, _ error) {
+	needs := map[*role]lists{}
+	for _, other := range roles {
+		if r.agentType == config.AnyType && other.host == r.host {
+			needs[other] = other.heldPart(r.lists)
+		}
+	}
 	for _, parent := range r.parents {
-		if !r.hop && parent.allow.Within(r.allow) && parent.ask.Within(slices.Concat(r.allow, r.ask)) {
+		needs[parent] = r.lists
+	}
+	for other, l := range needs {
+		gained, err := other.gain(l)
+		if err != nil {
+			return false, err
+		}
+		grew = grew || gained
+	}
+	return grew, nil
+}
+
+// heldPart returns those of some permissions that the role held.
+func (r *role) heldPart(l lists) lists {
+	return lists{
+		allow: slices.DeleteFunc(slices.Clone(l.allow), func(p permission.Permission) bool { return !r.held(p, false) }),
+		ask:   slices.DeleteFunc(slices.Clone(l.ask), func(p permission.Permission) bool { return !r.held(p, true) }),
+	}
+}
+
+// overreaches reports whether a role's profile would give more than it held, or than a grant can hold.
+func (r *role) overreaches() bool {
+	// A profile with a reason and no lists stands for all that the parent has.
+	if r.size() == 0 && r.fullAuthority() != "" && slices.ContainsFunc(r.parents, func(p *role) bool { return p.size() > 0 }) {
+		return true
+	}
+	tooMany := func(in *run) bool { return r.in(in).size() > permission.MaxPermissions }
+	return r.heldPart(r.lists).size() < r.size() || slices.ContainsFunc(r.runs, tooMany)
+}
+
+// fullAuthority returns the reason that a role needs if, in some task, it is no narrower than a parent.
+// The gateway gives a sub-agent or a tool proxy its own.
+func (r *role) fullAuthority() string {
+	if r.hop || r.host != nil {
+		return ""
+	}
+	for _, parent := range r.parents {
+		if slices.ContainsFunc(r.runs, func(in *run) bool { return parent.in(in).within(r.in(in)) }) {
 			return fmt.Sprintf("in the recorded tasks, %s needed nothing that %s did not", parent.name(), r.name())
 		}
 	}
 	return ""
 }
 
-func (r *role) name() string {
-	return strings.NewReplacer("\uFFFD", "_", "\x00", "_").Replace(cmp.Or(r.actor, "agent"))
-}
+func (r *role) name() string { return nameable(cmp.Or(r.actor, "agent")) }
+
+// nameable replaces what a configuration file cannot hold.
+var nameable = strings.NewReplacer("\uFFFD", "_", "\x00", "_").Replace

@@ -19,7 +19,7 @@ func TestAPatternStandsOnlyForValuesThatVaried(t *testing.T) {
 		{"app.read:doc=/a/b*", "read", "doc", "/a/b1 /a/b2 /a/b3 /a/b4", "app.read:doc=/a/b*,team=x"},
 		{"app.read", "read", "doc", "/a/1 /a/2 /a/3 /a/../b", "app.read:doc=/a/../b|/a/1|/a/2|/a/3,team=x"},
 		{"app.read", "read", "doc", "11 12 13 14", "app.read:doc=11|12|13|14,team=x"},
-		{"app.read", "read", "doc", "1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17", "app.read:doc<=17,team=x"},
+		{"app.read", "read", "doc", "1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17", "app.read:doc=1|10|11|12|13|14|15|16|17|2|3|4|5|6|7|8|9,team=x"},
 		{"app.read", "read", "doc", "a b c d e f g h i j k l m n o p q", "app.read:team=x"},
 		{"app.read", "read", "doc", "a@x.test b@x.test c@x.test d@x.test", "app.read:doc=*@x.test,team=x"},
 		{"app.pay:amount<=100", "pay", "amount", "9 10.50 3 10.1", "app.pay:amount<=10.5"},

@@ -59,6 +59,14 @@ func (a *API) adminRoutes() {
 		func(_ context.Context, c identity.Caller, in *namedBody[zanjir.ServiceFile]) (*zanjir.AddedService, error) {
 			return a.Node.AddService(c, in.Name, in.Body)
 		})
+	Handle(a, Route{"POST /v1/profiles", "saveSuggestion", "Write the suggested profiles to a file, and reload", ByAdmin, 0},
+		func(ctx context.Context, c identity.Caller, in *Body[zanjir.SaveRequest]) (*zanjir.Suggestion, error) {
+			s, err := a.Query.Suggest(ctx, c, in.Body.SuggestQuery)
+			if err != nil {
+				return nil, err
+			}
+			return s, a.Node.SaveProfiles(ctx, c, s, in.Body.Replace)
+		})
 
 	status := func(ctx context.Context, c identity.Caller, _ *None) (*zanjir.Status, error) {
 		s, err := a.Node.Status(ctx)

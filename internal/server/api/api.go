@@ -37,6 +37,8 @@ type Node interface {
 	Ready(ctx context.Context) error
 	Reload() error
 	AddService(c identity.Caller, name string, f zanjir.ServiceFile) (*zanjir.AddedService, error)
+	// SaveProfiles puts a suggestion in force, and sets its File.
+	SaveProfiles(ctx context.Context, c identity.Caller, s *zanjir.Suggestion, replace bool) error
 	Stop()
 }
 

@@ -29,10 +29,10 @@ func (a *API) questionRoutes() {
 			return a.Query.Task(ctx, c, in.ID)
 		})
 	Handle(a, Route{"GET /v1/suggest", "suggest", "Which profiles would have sufficed for these tasks?", ByKey, 0},
-		func(ctx context.Context, c identity.Caller, in *struct {
-			Tasks []string `query:"task,explode"`
-		}) (*zanjir.Suggestion, error) {
-			return a.Query.Suggest(ctx, c, in.Tasks)
+		Ask(a.Query.Suggest))
+	Handle(a, Route{"POST /v1/simulate", "simulate", "How would these tasks have gone under a profile?", ByKey, 0},
+		func(ctx context.Context, c identity.Caller, in *Body[zanjir.SimulateRequest]) (*zanjir.Simulation, error) {
+			return a.Authority.Simulate(ctx, c, a.Query.Load, in.Body)
 		})
 	Handle(a, Route{"GET /v1/self", "self", "Who is this, and what may it do?", ByEither, 0},
 		func(ctx context.Context, c identity.Caller, _ *None) (*zanjir.Self, error) {
