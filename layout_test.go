@@ -46,6 +46,9 @@ var families = []struct{ name, imports string }{
 // words are the small packages that any family above them may use.
 var words = []string{"refusal", "token", "home", "text"}
 
+// testPackages are those that only tests use.
+var testPackages = []string{"identitytest", "ledgertest", "oauthtest", "pgtest", "servertest"}
+
 // familyOf returns the first folder of a package's path, or "" for the root package.
 func familyOf(pkg string) string {
 	rest := strings.TrimPrefix(strings.TrimPrefix(pkg, module), "/")
@@ -79,7 +82,7 @@ func TestImportsAreThoseListed(t *testing.T) {
 	for line := range strings.Lines(goList(t, "-f", `{{if .GoFiles}}{{.ImportPath}} {{join .Imports " "}}{{end}}`, "./...")) {
 		paths := strings.Fields(line)
 		own := familyOf(paths[0])
-		if own == "" || own == "e2e" || strings.HasSuffix(path.Base(paths[0]), "test") {
+		if own == "" || own == "e2e" || slices.Contains(testPackages, path.Base(paths[0])) {
 			continue // The root package has its own test, and what only tests use may import anything.
 		}
 		if rank(own) < 0 {

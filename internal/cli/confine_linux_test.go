@@ -20,18 +20,23 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
+	"github.com/zanjir/zanjir/internal/launch"
 )
 
 // confinable runs a test's body as an ordinary user, in a world of that user's.
 func confinable(t *testing.T, body func(*world)) {
 	testenv.Unprivileged(t, func() {
-		if !canConfine() {
-			t.Skip("this system cannot confine a command")
-		}
+		testenv.Namespaces(t)
 		w := newWorld(t, t.TempDir())
 		t.Cleanup(w.stop)
 		body(w)
 	})
+}
+
+// Other tests run unconfined where canConfine says no, so it must not say that wrongly.
+func TestWhereThereAreNamespacesACommandCanBeConfined(t *testing.T) {
+	testenv.Namespaces(t)
+	must.Do(t, launch.CanConfine("/", &zanjir.Environment{}))
 }
 
 const attempts = `

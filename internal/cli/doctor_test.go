@@ -53,8 +53,10 @@ func TestDoctorFindsThatClientsGoThrough(t *testing.T) {
 	}
 	if canConfine() {
 		for _, name := range []string{"java", "chromium"} {
-			testenv.Program(t, name)
-			want[name] = "ok goes through the gateway"
+			t.Run(name, func(t *testing.T) {
+				testenv.Program(t, name)
+				want[name] = "ok goes through the gateway"
+			})
 		}
 	}
 	fresh := filepath.Join(w.dir, "fresh")
@@ -77,6 +79,16 @@ func TestDoctorFindsThatClientsGoRound(t *testing.T) {
 	w.examine(t, 0, map[string]string{
 		"git": git, "curl": "warn did not get through", "wget": "ok", "npm": "skipped not installed",
 	})
+	if !canConfine() {
+		return
+	}
+	// Where user namespaces are forbidden, doctor tries the clients unconfined.
+	cmd := w.command(t, "doctor")
+	cmd.Path = testenv.Program(t, "unshare")
+	cmd.Args = []string{"unshare", "-Ur", "/bin/sh", "-c", "echo 0 >/proc/sys/user/max_user_namespaces; exec zanjir doctor"}
+	if out, _ := cmd.CombinedOutput(); !strings.Contains(string(out), "goes round the gateway, unrecorded: unset http.proxy") {
+		t.Errorf("unconfined: %s", out)
+	}
 }
 
 func TestDoctorFindsWhatIsWrongWithAHome(t *testing.T) {

@@ -86,8 +86,6 @@ func openZstd(in *bufio.Reader) (io.Reader, error) {
 	return zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 }
 
-func openBrotli(in *bufio.Reader) (io.Reader, error) { return brotli.NewReader(in), nil }
-
 // The compressors favour speed, as the way to the agent is short. Their options are valid, so none fails.
 
 func compressGzip(w io.Writer) compressor {

@@ -90,6 +90,7 @@ func TestCleanBodyKeepsItsBytes(t *testing.T) {
 		for _, sent := range [][]byte{nil, compress(kind), compress(kind, []byte("sk-live")),
 			compress(kind, noise(maxHeld-1<<20)), compress(kind, bytes.Repeat([]byte("s"), 1<<20))} {
 			resp := sized(encoding, sent)
+			resp.Body = io.NopCloser(iotest.DataErrReader(resp.Body))
 			masked := must.Get(Response(resp, masker))
 			got, err := io.ReadAll(resp.Body)
 			if err != nil || !bytes.Equal(got, sent) || masked() || len(resp.Header) != 2 || int(resp.ContentLength) != len(sent) {
@@ -102,10 +103,18 @@ func TestCleanBodyKeepsItsBytes(t *testing.T) {
 func TestASecretIsMaskedWhereverItIs(t *testing.T) {
 	testenv.Slow(t)
 	eachKind(t, func(t *testing.T, kind, encoding string) {
-		// The middle one ends near the end of deflate's window, where output comes in mid-block.
-		for _, pad := range []string{"", strings.Repeat("x", 32<<10-10), string(noise(maxHeld/2 + 1))} {
+		pads := []string{"", string(noise(maxHeld/2 + 1))}
+		// These end around the end of deflate's window, where output comes in mid-block.
+		for _, offset := range []int{-20, -10, -1, 0, 1} {
+			pads = append(pads, strings.Repeat("x", 32<<10+offset))
+		}
+		for _, pad := range pads {
 			sent := compress(kind, []byte(pad+secret[:5]), []byte(secret[5:]+pad+secret))
-			for _, resp := range []*http.Response{sized(encoding, sent), streamed(encoding, bytes.NewReader(sent))} {
+			answers := []*http.Response{sized(encoding, sent), streamed(encoding, bytes.NewReader(sent))}
+			if len(pad) < 1<<20 {
+				answers = append(answers, streamed(encoding, iotest.OneByteReader(bytes.NewReader(sent))))
+			}
+			for _, resp := range answers {
 				masked := must.Get(Response(resp, masker))
 				if resp.Header.Get("Content-Encoding") != encoding || len(resp.Header) != 1 || resp.ContentLength != -1 {
 					t.Errorf("%v, length %d", resp.Header, resp.ContentLength)
@@ -166,10 +175,14 @@ func TestExpandingBodyTakesFlatMemory(t *testing.T) {
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
 			must.Get(Response(resp, masker))
-			n := must.Get(io.Copy(io.Discard, resp.Body))
+			got := must.Get(io.ReadAll(resp.Body))
 			runtime.ReadMemStats(&after)
-			if used := after.TotalAlloc - before.TotalAlloc; n > size/100 || used > size/3 {
-				t.Errorf("%s: %d bytes came, and %d were allocated", encoding, n, used)
+			if used := after.TotalAlloc - before.TotalAlloc; len(got) > size/100 || used > size/3 {
+				t.Errorf("%s: %d bytes came, and %d were allocated", encoding, len(got), used)
+			}
+			plain := must.Get(io.Copy(io.Discard, codings[encoding].decode(bytes.NewReader(got))))
+			if plain != size || resp.ContentLength >= 0 && !bytes.Equal(got, sent) {
+				t.Errorf("%s: %d bytes came, which decode to %d", encoding, len(got), plain)
 			}
 		}
 	}
