@@ -43,6 +43,7 @@ type Service struct {
 	URL        string `json:"url"`
 	Credential string `json:"credential,omitempty" doc:"The name of the secret that is added."`
 	Scopes     int    `json:"scopes"`
+	MCP        string `json:"mcp,omitempty" doc:"For an MCP server at a URL, its endpoint without the query."`
 }
 
 // Services lists services by name.
@@ -119,13 +120,52 @@ type ServiceFile struct {
 // An AddedService is a service that has just come into force.
 type AddedService struct {
 	Service
-	File string `json:"file" doc:"Where its configuration is, on the server's host."`
+	File string `json:"file" doc:"Where its configuration is: on the server's host, or database:NAME."`
 }
 
 // AddService writes a file under services/ in the server's home, and reloads
-// the configuration. If that would not load, it writes nothing.
+// the configuration. If that would not load, it writes nothing. While several
+// nodes serve, it writes to the database, and returns once each has the service.
 func (c *Client) AddService(ctx context.Context, name string, f ServiceFile) (*AddedService, error) {
 	return call[AddedService](ctx, c, "PUT", "/v1/services/"+url.PathEscape(name), f)
+}
+
+// RemoveService removes a service that is kept in the database.
+func (c *Client) RemoveService(ctx context.Context, name string) (*Service, error) {
+	return call[Service](ctx, c, "DELETE", "/v1/services/"+url.PathEscape(name), nil)
+}
+
+// A ServiceLogin is the result of an OAuth sign-in to an MCP server.
+type ServiceLogin struct {
+	URL          string `json:"url" doc:"The server's endpoint. The login is used for no other."`
+	Token        string `json:"token" doc:"A refresh token or, without token_url, an access token."`
+	TokenURL     string `json:"token_url,omitempty"`
+	ClientID     string `json:"client_id,omitempty"`
+	ClientSecret string `json:"client_secret,omitempty"`
+	ClientAuth   string `json:"client_auth,omitempty" enum:"basic,body"`
+	Resource     string `json:"resource,omitempty"`
+}
+
+// SetLogin stores the credential for an MCP service that has none of its own. The service need not exist yet.
+func (c *Client) SetLogin(ctx context.Context, name string, l ServiceLogin) (*Secret, error) {
+	return call[Secret](ctx, c, "PUT", "/v1/services/"+url.PathEscape(name)+"/login", l)
+}
+
+// Variables are those of a caller's environment.
+type Variables struct {
+	SHA256 map[string]string `json:"sha256" doc:"Each name, with the hash of its value in hex."`
+}
+
+// Stale says what has changed since a server read it.
+type Stale struct {
+	Files     bool     `json:"files" doc:"The configuration has been edited. A reload applies that."`
+	Variables []string `json:"variables" doc:"The env: sources of which the caller has another value."`
+	OnDemand  bool     `json:"on_demand" doc:"A command started the server, with its own variables."`
+}
+
+// Stale compares the configuration in force with its files, and with the caller's variables.
+func (c *Client) Stale(ctx context.Context, v Variables) (*Stale, error) {
+	return call[Stale](ctx, c, "POST", "/v1/environment/stale", v)
 }
 
 // Tools are what an MCP server lists.

@@ -28,6 +28,7 @@ type Node struct {
 	Name      string    `json:"name" doc:"Its host's name and its port."`
 	Version   string    `json:"version"`
 	Catalog   string    `json:"catalog" doc:"The version of the catalog that it enforces."`
+	Revision  uint64    `json:"revision,omitempty" doc:"Of the services and logins in the database that it has."`
 	Streams   int       `json:"streams"`
 	StartedAt time.Time `json:"started_at"`
 	SeenAt    time.Time `json:"seen_at" doc:"When it last reported, by its own clock."`

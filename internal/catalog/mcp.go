@@ -16,6 +16,8 @@ import (
 
 // An MCP is a tool server, at a URL or run as a command.
 type MCP struct {
+	// URL is the server's as it was written, without its query.
+	URL string
 	// Endpoint is where messages are sent. It is nil for a command.
 	Endpoint *url.URL
 	Command  []string

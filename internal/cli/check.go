@@ -30,6 +30,9 @@ The exit status is 1 if it would be denied.`,
 	cmd.Flags().StringVar(&r.ContentType, "content-type", "", "the body's media `TYPE` (default application/json)")
 	out := jsonFlag(cmd)
 	cmd.RunE = withClient(existingHome, func(ctx context.Context, c *zanjir.Client, args []string) error {
+		if _, err := applyEdits(ctx, c); err != nil {
+			return err
+		}
 		r.Method = strings.ToUpper(args[0])
 		r.URL = args[1]
 		v, err := c.Check(ctx, r)

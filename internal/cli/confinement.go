@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
@@ -124,10 +122,7 @@ func storedVariables(ctx context.Context, c *zanjir.Client) (names []string, _ e
 		return nil, nil
 	}
 	byDigest := map[string][]string{}
-	for _, entry := range os.Environ() {
-		name, value, _ := strings.Cut(entry, "=")
-		sum := sha256.Sum256([]byte(token.Trim(value)))
-		digest := hex.EncodeToString(sum[:])
+	for name, digest := range variableDigests() {
 		byDigest[digest] = append(byDigest[digest], name)
 	}
 	found, err := c.MatchSecrets(ctx, zanjir.Digests{SHA256: slices.Collect(maps.Keys(byDigest))})

@@ -36,7 +36,9 @@ var programs = map[string]func(){
 		confineByDefault = os.Getenv("TEST_CONFINE") != "false"
 		os.Exit(Main(os.Args[1:]))
 	},
-	"fetch": fetch,
+	"fetch":        fetch,
+	"notes-server": notesServer,
+	"browser":      func() { _, _ = http.Get(os.Args[1]) }, //nolint:bodyclose // It exits.
 }
 
 func TestMain(m *testing.M) { testscript.Main(m, programs) }

@@ -54,6 +54,13 @@ token are printed.`,
 		if err != nil {
 			return err
 		}
+		stale, err := applyEdits(cmd.Context(), c)
+		if err != nil {
+			return err
+		}
+		if err := checkVariables(stale); err != nil {
+			return err
+		}
 		if err := h.confine(cmd.Context(), c); err != nil {
 			return err
 		}

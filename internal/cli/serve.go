@@ -61,6 +61,7 @@ SIGHUP reloads the configuration and the certificate. SIGINT, SIGTERM and
 			default:
 				return usagef("--log-format is text or json")
 			}
+			o.OnDemand = anyPort
 			o.ConsoleAnyPort = !cmd.Flags().Changed("console-listen")
 			if err = serve(cmd.Context(), o, anyPort); err != nil && logFormat == "json" {
 				o.Log.Error("cannot serve", "cause", err)
@@ -144,7 +145,15 @@ func reloadCommand() *cobra.Command {
 		Args:    takes(),
 	}
 	return answers(cmd, existingHome, func(ctx context.Context, c *zanjir.Client, _ []string) (*zanjir.Status, error) {
-		return c.Reload(ctx)
+		status, err := c.Reload(ctx)
+		if err != nil {
+			return nil, err
+		}
+		stale, err := askStale(ctx, c)
+		if err != nil {
+			return nil, err
+		}
+		return status, checkVariables(stale)
 	}, func(s *zanjir.Status) error {
 		return printf("catalog %s is in force, with %s", s.Catalog, render.Count(s.Services, "service"))
 	})

@@ -14,13 +14,18 @@ func serviceCommand() *cobra.Command {
 	return parent("service", "Manage the services in the catalog",
 		serviceAdd(),
 		serviceImport(),
+		serviceLogin(),
 		serviceList(),
+		serviceRemove(),
 	)
 }
 
 func serviceList() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the configured services", Example: "  zanjir service list", Args: takes()}
 	return answers(cmd, existingHome, func(ctx context.Context, c *zanjir.Client, _ []string) (*zanjir.Services, error) {
+		if _, err := applyEdits(ctx, c); err != nil {
+			return nil, err
+		}
 		list, err := c.Services(ctx)
 		if err == nil && len(list.Services) == 0 {
 			noticeEmpty(ctx, c, "services")
@@ -35,6 +40,18 @@ func serviceList() *cobra.Command {
 	})
 }
 
+func serviceRemove() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "rm NAME",
+		Short:   "Remove a service that was added while several nodes served",
+		Example: "  zanjir service rm billing",
+		Args:    takes("NAME"),
+	}
+	return answers(cmd, existingHome, func(ctx context.Context, c *zanjir.Client, args []string) (*zanjir.Service, error) {
+		return c.RemoveService(ctx, args[0])
+	}, func(s *zanjir.Service) error { return printf("removed %s", s.Name) })
+}
+
 func scopesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "scopes [SERVICE]",
@@ -43,6 +60,9 @@ func scopesCommand() *cobra.Command {
 		Args:    takes("[SERVICE]"),
 	}
 	return answers(cmd, existingHome, func(ctx context.Context, c *zanjir.Client, args []string) (*zanjir.Scopes, error) {
+		if _, err := applyEdits(ctx, c); err != nil {
+			return nil, err
+		}
 		return c.Scopes(ctx, strings.Join(args, ""))
 	}, func(list *zanjir.Scopes) error {
 		t := table("SCOPE", "FIELDS", "ROUTES", "EFFECT")

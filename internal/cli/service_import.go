@@ -16,14 +16,19 @@ import (
 func serviceImport() *cobra.Command {
 	var live toolServerFlags
 	cmd := &cobra.Command{
-		Use:   "import --name NAME {FILE | --mcp URL | -- COMMAND…}",
+		Use:   "import [--name NAME] {FILE | --mcp URL | -- COMMAND…}",
 		Short: "Make a service from the description of an API, or from a live MCP server",
 		Long: `Make a service from OpenAPI 3.0 to 3.2, Swagger 2.0 or Google Discovery, in JSON or YAML.
 FILE may be - for standard input. With --mcp or a command, make one from an MCP server's tools.
 
+FILE may also be a host's list of MCP servers, such as .mcp.json or Codex's config.toml. Each server
+becomes a service, or only the one that --name names, and its secrets move into the store. The entries
+that send the host through zanjir are printed.
+
 It writes services/NAME.yaml in the server's home, and lists each operation that it left out.`,
 		Example: `  zanjir service import openapi.yaml --name billing
   zanjir service import slack.json --name slack --secret slack-token --field channel
+  zanjir service import .mcp.json
   zanjir service import --name tracker --mcp https://tracker.example/mcp --secret tracker-token
   zanjir service import --name files --field path -- npx -y @modelcontextprotocol/server-filesystem /srv`,
 		Args: live.check,
@@ -33,10 +38,22 @@ It writes services/NAME.yaml in the server's home, and lists each operation that
 	cmd.Flags().StringSliceVar(&s.Fields, "field", nil, "make a field of each query parameter, body parameter or tool's argument with this `NAME` (repeatable)")
 	cmd.Flags().StringVar(&s.User, "user", "", "send the secret as the Basic password of this `USER`, such as an account's id")
 	live.add(cmd)
-	_ = cmd.MarkFlagRequired("name")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		var file string
+		var data []byte
+		if !live.given(cmd) {
+			if file, data, err = readDescription(args[0]); err != nil {
+				return err
+			}
+		}
+		if importer.IsHostList(file, data) {
+			return live.importHostList(cmd, s, file, data, out)
+		}
 		if err := s.check(); err != nil {
 			return err
+		}
+		if live.dir != "" && cmd.ArgsLenAtDash() < 0 {
+			return usagef("--dir is for an MCP server's command")
 		}
 		if live.given(cmd) {
 			return withClient(anyHome, func(ctx context.Context, c *zanjir.Client, _ []string) error {
@@ -47,7 +64,7 @@ It writes services/NAME.yaml in the server's home, and lists each operation that
 				return s.addImported(ctx, c, result, out)
 			})(cmd, args)
 		}
-		result, err := s.convert(args[0])
+		result, err := importer.Import(file, data, s.Options)
 		if err != nil {
 			return err
 		}
@@ -58,22 +75,18 @@ It writes services/NAME.yaml in the server's home, and lists each operation that
 	return cmd
 }
 
-func (s *newService) convert(path string) (*importer.Result, error) {
+func readDescription(path string) (name string, data []byte, err error) {
 	f := os.Stdin
 	if strings.HasPrefix(path, "https://") || strings.HasPrefix(path, "http://") {
-		return nil, usagef("FILE is a file, not a URL: download the description first")
+		return "", nil, usagef("FILE is a file, not a URL: download the description first")
 	} else if path != "-" {
-		var err error
 		if f, err = os.Open(path); err != nil {
-			return nil, err
+			return "", nil, err
 		}
 		defer f.Close()
 	}
-	data, err := io.ReadAll(io.LimitReader(f, importer.MaxSize+1))
-	if err != nil {
-		return nil, err
-	}
-	return importer.Import(f.Name(), data, s.Options)
+	data, err = io.ReadAll(io.LimitReader(f, importer.MaxSize+1))
+	return f.Name(), data, err
 }
 
 func (s *newService) addImported(ctx context.Context, c *zanjir.Client, r *importer.Result, out *output) error {
@@ -81,7 +94,7 @@ func (s *newService) addImported(ctx context.Context, c *zanjir.Client, r *impor
 	if err != nil {
 		return err
 	}
-	if s.Secret == "" && !strings.HasPrefix(added.URL, "mcp:") {
+	if added.Credential == "" && !strings.HasPrefix(added.URL, "mcp:") {
 		notice("the service has no credential: to give it one, import it again with --secret NAME --replace")
 	} else if stored, err := hasSecret(ctx, c, s.Secret); err == nil && !stored && s.Secret != "" {
 		notice("store its credential with `zanjir secret set %s`", s.Secret)

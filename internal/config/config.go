@@ -21,7 +21,10 @@ import (
 type Config struct {
 	*catalog.Catalog
 	// Version is a hash of what the files mean, whatever their layout.
-	Version      string
+	Version string
+	// Stamp is that of the files that it was read from, and Revision is that of its Stored part.
+	Stamp        string
+	Revision     uint64
 	Network      Network
 	ApprovalWait time.Duration
 	Alerts       []*Alert

@@ -20,6 +20,7 @@ type decoder struct {
 	home string
 	// drafts stand in for the files at their paths.
 	drafts map[string][]byte
+	logins map[string]Login
 	// commands are the sources that exec:NAME stands for.
 	commands map[string]credential.Source
 	err      error

@@ -2,17 +2,19 @@ package config
 
 import (
 	"fmt"
+	"maps"
 
 	"github.com/zanjir/zanjir/internal/catalog"
 )
 
 // Try is Load as if the file at path, which is absolute, held text.
 func Try(home, path string, text []byte) (*Config, error) {
-	return loadWith(home, map[string][]byte{path: text})
+	return loadWith(home, map[string][]byte{path: text}, Stored{})
 }
 
-// TryService is Try for a text that must define one service, and nothing else.
-func TryService(home, path, name string, text []byte) (*catalog.Service, error) {
+// TryService is LoadWith as if path, which may be a StoredPath, held a text.
+// That must define one service, and nothing else.
+func TryService(home string, stored Stored, path, name string, text []byte) (*catalog.Service, error) {
 	d := &decoder{drafts: map[string][]byte{path: text}}
 	defined := false
 	for _, document := range d.readYAML(path) {
@@ -25,7 +27,13 @@ func TryService(home, path, name string, text []byte) (*catalog.Service, error) 
 	} else if !defined {
 		return nil, fmt.Errorf("%s: this does not define the service %s: put it under services", path, name)
 	}
-	c, err := Try(home, path, text)
+	drafts := d.drafts
+	if path == StoredPath(name) {
+		drafts = nil
+		stored.Services = maps.Clone(stored.Services)
+		stored.Services[name] = string(text)
+	}
+	c, err := loadBoth(home, drafts, stored)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/netip"
 	"net/url"
 	"os"
@@ -32,23 +33,45 @@ const (
 
 // Load reads zanjir.yaml and services/*.yaml in home, all of them optional.
 // An error begins with the file, line and column of its cause.
-func Load(home string) (*Config, error) { return loadWith(home, nil) }
+func Load(home string) (*Config, error) { return LoadWith(home, Stored{}) }
 
-func loadWith(home string, drafts map[string][]byte) (*Config, error) {
+// LoadWith is Load with what the database adds.
+func LoadWith(home string, stored Stored) (*Config, error) { return loadBoth(home, nil, stored) }
+
+// loadBoth also makes sure that the files load alone, as they must before a node opens its database.
+func loadBoth(home string, drafts map[string][]byte, stored Stored) (*Config, error) {
+	c, err := loadWith(home, drafts, stored)
+	if err != nil || len(stored.Services) == 0 {
+		return c, err
+	}
+	if _, err := loadWith(home, drafts, Stored{}); err != nil {
+		return nil, fmt.Errorf("%w (a file cannot name a service that is in the database)", err)
+	}
+	return c, nil
+}
+
+func loadWith(home string, drafts map[string][]byte, stored Stored) (*Config, error) {
 	home, err := filepath.Abs(home)
 	if err != nil {
 		return nil, err
 	}
+	// First, so that an edit during the reading shows as one.
+	stamp := Stamp(home)
 	paths, err := files(home)
 	if err != nil {
 		return nil, err
 	}
-	for path := range drafts {
+	texts := map[string][]byte{}
+	maps.Copy(texts, drafts)
+	for name, text := range stored.Services {
+		texts[StoredPath(name)] = []byte(text)
+	}
+	for _, path := range slices.Sorted(maps.Keys(texts)) {
 		if !slices.Contains(paths, path) {
 			paths = append(paths, path)
 		}
 	}
-	d := &decoder{home: home, drafts: drafts}
+	d := &decoder{home: home, drafts: texts, logins: stored.Logins}
 	root := &node{shape: mapping}
 	for _, path := range paths {
 		for _, document := range d.readYAML(path) {
@@ -57,7 +80,7 @@ func loadWith(home string, drafts map[string][]byte) (*Config, error) {
 	}
 
 	d.secretCommands(root.get("commands"))
-	c := &Config{profiles: map[string]Profile{}}
+	c := &Config{Stamp: stamp, Revision: stored.Revision, profiles: map[string]Profile{}}
 	c.Elsewhere = slices.DeleteFunc(append(paths, filepath.Join(home, "services")), func(path string) bool {
 		_, notLink := os.Readlink(path)
 		return notLink != nil
@@ -95,6 +118,18 @@ func loadWith(home string, drafts map[string][]byte) (*Config, error) {
 	sum := sha256.Sum256(meaning)
 	c.Version = hex.EncodeToString(sum[:6])
 	return c, err
+}
+
+// Stamp returns a text that changes whenever a file that Load reads does.
+func Stamp(home string) string {
+	paths, _ := files(home) // What cannot be read is missing from the stamp.
+	var stamp strings.Builder
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			fmt.Fprintln(&stamp, info.Name(), info.Size(), info.ModTime().UnixNano())
+		}
+	}
+	return stamp.String()
 }
 
 // files takes .yml as well, since a file that is passed over in silence would

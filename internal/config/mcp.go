@@ -2,9 +2,12 @@ package config
 
 import (
 	"cmp"
+	"net/http"
 	"net/url"
 	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/credential"
@@ -31,7 +34,9 @@ func (d *decoder) mcp(s *catalog.Service, service *node) {
 	}
 	without("mcp: give the address as mcp.url, and the scopes under tools", "url", "routes", "preset")
 	if n.get("command") == nil {
-		d.keys(n, "url", "timeout", "command")
+		d.keys(n, "url", "timeout", "headers", "command")
+		m.Header = d.settingHeaders(n.get("headers"))
+		m.URL, _, _ = strings.Cut(d.text(n.get("url")), "?")
 		endpoint, address := d.endpoint(d.need(n, "url"))
 		upstream := address
 		if given := service.get("upstream"); given != nil {
@@ -48,6 +53,23 @@ func (d *decoder) mcp(s *catalog.Service, service *node) {
 	without(`a command: give it its secrets under mcp.env, as in {TOKEN: "secret:NAME"}`, "credential", "upstream")
 	s.Target = "mcp:" + s.Name
 	d.command(m, n)
+}
+
+// settingHeaders reads headers whose values are plain text.
+func (d *decoder) settingHeaders(n *node) http.Header {
+	h := http.Header{}
+	for _, p := range d.pairs(n) {
+		name := http.CanonicalHeaderKey(p.key.text)
+		value := d.text(p.value)
+		if !credential.SettableHeader(name) || name == "Authorization" || strings.HasPrefix(name, "Mcp-") {
+			d.fail(p.key, "this header cannot be set here: a secret goes under credential, and MCP's own come from the client")
+		}
+		if !httpguts.ValidHeaderFieldValue(value) {
+			d.fail(p.value, "a header's value is one line of text")
+		}
+		h.Set(name, value)
+	}
+	return h
 }
 
 // endpoint also returns the URL whole, since a tool server may need its query or its last slash.

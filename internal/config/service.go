@@ -18,7 +18,7 @@ const defaultHopTTL = time.Minute
 func (d *decoder) catalog(o catalog.Options, n *node) *catalog.Catalog {
 	var services []*catalog.Service
 	for _, p := range d.pairs(n) {
-		definition, base := d.withPreset(p.key.text, p.value)
+		definition, base := d.withPreset(p.key.text, d.withLogin(p.key.text, p.value))
 		n.pair(p.key.text).value = definition
 		s := d.service(p.key, definition)
 		if d.err != nil {

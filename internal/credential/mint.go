@@ -76,7 +76,7 @@ func (s *Spec) mint(ctx context.Context, via http.RoundTripper, v values) (minte
 	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		next := "check client_id, client_secret and client_auth"
 		if refused.ErrorCode == "invalid_grant" && v.extra != "" {
-			next = "the refresh token is spent or revoked, so store a new one"
+			next = "the refresh token is spent or revoked, so store a new one, as `zanjir service login` does for an MCP server"
 		}
 		return minted{}, unavailable("%s refused the credential %s with HTTP %d%s: %s", s.endpoint, s.Name(), refused.Response.StatusCode, errorCode.FindString(" "+refused.ErrorCode), next)
 	} else if err != nil {

@@ -86,10 +86,15 @@ func Header(name string, value Source) (*Spec, error) {
 	if !httpguts.ValidHeaderFieldName(name) {
 		return nil, errors.New("the name is not that of a header: write it like X-Api-Key")
 	}
-	if strings.HasPrefix(name, "Zanjir-") || slices.Contains(framingHeaders, name) {
+	if !SettableHeader(name) {
 		return nil, errors.New("the header " + name + " cannot carry a credential: name the one that the service reads")
 	}
 	return checked(&Spec{kind: header, place: name, secret: value})
+}
+
+// SettableHeader reports whether a service may set the header of a canonical name.
+func SettableHeader(name string) bool {
+	return httpguts.ValidHeaderFieldName(name) && !strings.HasPrefix(name, "Zanjir-") && !slices.Contains(framingHeaders, name)
 }
 
 var framingHeaders = []string{"Connection", "Content-Length", "Host", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}

@@ -39,7 +39,7 @@ func (x *toolExchange) adapt(resp *http.Response) error {
 	switch status := resp.StatusCode; {
 	case status == http.StatusUnauthorized && x.credential != nil:
 		// The client would take this for a verdict on its own token, and begin a login.
-		return fmt.Errorf("it does not accept the credential %s: store a current one", x.credential)
+		return fmt.Errorf("it does not accept the credential %s: store a current one, or sign in again with `zanjir service login`", x.credential)
 	case status/100 == 3:
 		return fmt.Errorf("it redirects to %.200q: give the final address as mcp.url", h.Get("Location"))
 	case mcp.MediaType(h) == mcp.EventStream:

@@ -9,12 +9,13 @@ import (
 	"github.com/zanjir/zanjir/internal/token"
 )
 
-// redact masks the secrets in a request's path and fields, which are recorded.
+// redact masks the secrets in a request's path, fields and step, which are recorded.
 // The request is then decided on what the record says.
 func (g *Gateway) redact(in *inbound) {
 	redactor := g.Credentials.Redactor(in.r.Context())
 	action := &in.request.Action
 	action.Path = redactor.Text(action.Path)
+	in.request.StepName = redactor.Text(in.request.StepName)
 	fields := action.Fields
 	if also := in.request.Also; also != nil {
 		fields = slices.Concat(fields, also.Fields)

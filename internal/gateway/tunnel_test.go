@@ -1,12 +1,14 @@
 package gateway_test
 
 import (
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"net/netip"
 	"net/url"
 	"strings"
 	"testing"
@@ -159,4 +161,39 @@ func TestOnwardProxyKeepsTheGuardAndItsPassword(t *testing.T) {
 		f.refused(a, 502, "upstream_failed")
 		equal(t, "shows the password", strings.Contains(a.text+f.Log(), "stale-password"), false)
 	}
+}
+
+// socks5 is a proxy that takes anyone to an IPv4 address, and says where to.
+func socks5(targets chan<- string) func(net.Conn) {
+	return func(client net.Conn) {
+		greeting := make([]byte, 3)
+		request := make([]byte, 10)
+		_, _ = io.ReadFull(client, greeting)
+		_, _ = client.Write([]byte{5, 0})
+		if _, err := io.ReadFull(client, request); err != nil || greeting[0] != 5 {
+			return
+		}
+		target := netip.AddrPortFrom(netip.AddrFrom4([4]byte(request[4:8])), binary.BigEndian.Uint16(request[8:])).String()
+		targets <- target
+		upstream := must.Get(net.Dial("tcp", target))
+		defer upstream.Close()
+		_, _ = client.Write([]byte{5, 0, 0, 1, 0, 0, 0, 0, 0, 0})
+		go func() {
+			_, _ = io.Copy(upstream, client)
+			_ = upstream.Close()
+		}()
+		_, _ = io.Copy(client, upstream)
+	}
+}
+
+func TestOnwardSOCKSProxy(t *testing.T) {
+	t.Parallel()
+	targets := make(chan string, 2)
+	f := start(t, setup{network: allowLoopback + "\n  proxy: socks5://" + listen(t, socks5(targets))})
+	host := listen(t, greeter)
+	grant := f.as("api.read", "web.tunnel:host="+host)
+	f.passes(f.send("GET", "/x", ""))
+	equal(t, "a request", <-targets, f.mockHost())
+	f.expect(f.connect(host, grant.Token), "hello")
+	equal(t, "a tunnel", <-targets, host)
 }

@@ -22,7 +22,8 @@ var (
 	switches = []string{"", "0", "1", "true", "false", placeholder}
 )
 
-func looksLikeCredential(name, value string) bool {
+// LooksLikeCredential judges a variable by its name and its value.
+func LooksLikeCredential(name, value string) bool {
 	if slices.Contains(switches, strings.ToLower(value)) {
 		return false
 	}
@@ -37,7 +38,7 @@ func (e *environ) withhold(own string, passed, stored []string) (dropped []strin
 	for _, entry := range *e {
 		name, value, _ := strings.Cut(entry, "=")
 		foreign := token.In(strings.ReplaceAll(entry, own, ""))
-		suspect := slices.Contains(stored, name) || looksLikeCredential(name, value) && !strings.Contains(value, own)
+		suspect := slices.Contains(stored, name) || LooksLikeCredential(name, value) && !strings.Contains(value, own)
 		switch {
 		case slices.Contains(proxyVariables, name): // It is about to be replaced.
 		case !foreign && (!suspect || slices.Contains(passed, name)):
@@ -58,7 +59,7 @@ func (e *environ) withhold(own string, passed, stored []string) (dropped []strin
 func Plain() []string {
 	return slices.DeleteFunc(Outside(os.Environ()), func(entry string) bool {
 		name, value, _ := strings.Cut(entry, "=")
-		return looksLikeCredential(name, value)
+		return LooksLikeCredential(name, value)
 	})
 }
 

@@ -77,6 +77,9 @@ func (r *Reader) Services() *zanjir.Services {
 // Service returns one service.
 func Service(c *config.Config, s *catalog.Service) zanjir.Service {
 	out := zanjir.Service{Name: s.Name, URL: s.Address(), Credential: s.CredentialName()}
+	if s.MCP != nil {
+		out.MCP = s.MCP.URL
+	}
 	for _, scope := range c.Scopes() {
 		if scope.Service == s.Name {
 			out.Scopes++

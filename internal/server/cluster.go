@@ -40,12 +40,14 @@ func (s *Server) join(ctx context.Context, cleanup *closers) error {
 func (s *Server) name() string { return gateway.NodeName(s.listener.Addr()) }
 
 func (s *Server) keepReporting(ctx context.Context) {
+	var tried uint64
 	for lost := false; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(reportEvery):
 		}
+		tried = s.followStored(ctx, tried)
 		err := s.report(ctx)
 		if err != nil && !lost && ctx.Err() == nil {
 			s.options.Log.Error("lost the database", "cause", err)
@@ -59,7 +61,7 @@ func (s *Server) keepReporting(ctx context.Context) {
 func (s *Server) report(ctx context.Context) error {
 	node := zanjir.Node{
 		Name: s.name(), Version: s.options.Version, Catalog: s.config.Load().Version, Streams: s.authority.Streams(),
-		StartedAt: s.started.UTC().Truncate(time.Millisecond), State: "serving",
+		StartedAt: s.started.UTC().Truncate(time.Millisecond), State: "serving", Revision: s.config.Load().Revision,
 		SeenAt: s.options.Now().UTC().Truncate(time.Millisecond),
 	}
 	select {

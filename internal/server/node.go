@@ -27,7 +27,11 @@ func (s *Server) Reload() error {
 }
 
 func (s *Server) replaceConfig() error {
-	c, err := config.Load(string(s.options.Home))
+	stored, err := readStored(context.Background(), s.vault)
+	if err != nil {
+		return s.ledger.Unavailable(err)
+	}
+	c, err := config.LoadWith(string(s.options.Home), stored)
 	if err == nil {
 		err = s.options.checkRulesPresent(context.Background(), s.ledger, c)
 	}
@@ -71,6 +75,9 @@ func (s *Server) Status(ctx context.Context) (*zanjir.Status, error) {
 	}
 	if warning := s.ca.Load().Warning(); warning != "" {
 		status.Warnings = append(status.Warnings, warning)
+	}
+	if s.edited() {
+		status.Warnings = append(status.Warnings, "the configuration has been edited, and is not in force: run `zanjir reload`")
 	}
 	if err := s.describeWitnesses(ctx, status); err != nil {
 		return nil, err

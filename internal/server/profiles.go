@@ -16,8 +16,13 @@ import (
 
 // SaveProfiles implements api.Node.
 func (s *Server) SaveProfiles(ctx context.Context, c identity.Caller, learned *zanjir.Suggestion, replace bool) error {
-	if err := s.checkOnlyNode(ctx); err != nil {
+	others, err := s.otherNodes(ctx)
+	if err != nil {
 		return err
+	}
+	if len(others) > 0 {
+		return refusal.New(refusal.Conflict, "the node %s serves too, and would not have these profiles: "+
+			"put them in a file under services/ on each node, and reload them (nothing was written)", others[0].Name)
 	}
 	// No service's name has a dot, so this is no service's file.
 	name := "profile." + unfitForFile.ReplaceAllString(learned.Profiles[0].Name, "_") + ".yaml"

@@ -39,6 +39,8 @@ type Options struct {
 	ConsoleURL string
 	// TLSCert and TLSKey, if set, name the PEM files that put both listeners behind TLS.
 	TLSCert, TLSKey string
+	// OnDemand says that a command has started the server, and no person or supervisor.
+	OnDemand bool
 	// Drain is how long Close lets open requests run on.
 	Drain   time.Duration
 	Version string
@@ -61,6 +63,8 @@ type Server struct {
 
 	config    *atomic.Pointer[config.Config]
 	reloading sync.Mutex
+	// adding keeps the trial of a service and its writing together.
+	adding sync.Mutex
 
 	stopping chan struct{}
 	stop     func()
@@ -100,6 +104,9 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 	meters := metrics.New()
 	storage, err := openStorage(ctx, o, meters, cleanup)
 	if err != nil {
+		return nil, err
+	}
+	if err := addStored(ctx, o.Home, storage, inForce); err != nil {
 		return nil, err
 	}
 	// The gateway passes on what is for no door. The API that takes it is mounted last, since it calls the Server.
@@ -152,6 +159,19 @@ func loadConfig(dir home.Dir) (*atomic.Pointer[config.Config], error) {
 	inForce := &atomic.Pointer[config.Config]{}
 	inForce.Store(c)
 	return inForce, nil
+}
+
+// addStored completes the configuration in force with what the database has.
+func addStored(ctx context.Context, dir home.Dir, from *storage, inForce *atomic.Pointer[config.Config]) error {
+	stored, err := readStored(ctx, from.vault)
+	if err != nil || stored.Revision == 0 {
+		return err
+	}
+	c, err := config.LoadWith(string(dir), stored)
+	if err == nil {
+		inForce.Store(c)
+	}
+	return err
 }
 
 // checkRulesPresent refuses a home that has lost its zanjir.yaml, if the ledger knows logins. With no

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
@@ -72,4 +74,38 @@ func TestOnlyTheOwnerGetsTheOwnersKey(t *testing.T) {
 	if _, err := s.Owner.RotateKey(t.Context(), self.Principal, zanjir.KeyRotation{}); err != nil {
 		t.Errorf("the owner got %v", err)
 	}
+}
+
+func TestAServiceIsInForceOnEveryNode(t *testing.T) {
+	t.Parallel()
+	a := servertest.New(t, "", servertest.OnPostgres(t))
+	b := a.Join()
+	has := func(s *servertest.Server, name string) bool {
+		_, err := s.Owner.Scopes(t.Context(), name)
+		return err == nil
+	}
+	add := func(name string) error {
+		_, err := a.Owner.AddService(t.Context(), name, zanjir.ServiceFile{Config: oneRoute(name)})
+		return err
+	}
+	must.Do(t, add("billing"))
+	if !has(a, "billing") || !has(b, "billing") || add("billing") == nil {
+		t.Error("the service is not on both nodes, or was overwritten")
+	}
+	later := a.Join()
+	if !has(later, "billing") {
+		t.Error("a later node lacks it")
+	}
+	must.Get(b.Owner.RemoveService(t.Context(), "billing"))
+	if has(a, "billing") || has(later, "billing") {
+		t.Error("it outlives its removal")
+	}
+	b.WriteConfig(oneRoute("clash"))
+	if err := add("clash"); err == nil || !strings.Contains(err.Error(), "undone") || has(a, "clash") {
+		t.Errorf("with a node that cannot load it: %v", err)
+	}
+}
+
+func oneRoute(name string) string {
+	return strings.ReplaceAll(`services: {NAME: {url: "https://NAME.test", routes: [{match: GET /, scope: NAME.read}]}}`, "NAME", name)
 }

@@ -15,7 +15,7 @@ import (
 
 // toolsOf lists the tools of the service that a file would define.
 func (s *Server) toolsOf(ctx context.Context, c identity.Caller, name, config string) (*zanjir.Tools, error) {
-	service, _, err := s.tryService(c, name, config)
+	service, _, err := s.tryService(ctx, c, name, config)
 	if err == nil && service.MCP != nil && service.MCP.Command != nil && !service.MCP.Confinement.Off {
 		return s.listCommandsTools(ctx, c, service)
 	}

@@ -93,6 +93,8 @@ func (a auth) credential(secret string) string {
 	switch {
 	case a.kind == "header" || a.kind == "query":
 		return fmt.Sprintf("{%s: {name: %q, value: %s}}", a.kind, a.name, source)
+	case a.kind == slackToken:
+		return fmt.Sprintf("[{bearer: %s}, {body: {name: token, value: %[1]s}}]", source)
 	case a.kind == "basic" && a.name != "":
 		return fmt.Sprintf("{basic: {user: %q, password: %s}}", a.name, source)
 	case a.kind == "basic":

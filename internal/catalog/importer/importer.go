@@ -60,6 +60,9 @@ type auth struct {
 	kind, name string
 }
 
+// slackToken is the kind of auth of Slack, whose clients put the token in the form as well.
+const slackToken = "slack"
+
 type operation struct {
 	method, path, id, tag string
 	// needs lists the sets of the API's own scopes, any one of which suffices.
@@ -84,6 +87,9 @@ func Import(file string, data []byte, o Options) (*Result, error) {
 	d, err := describe(file, data)
 	if err != nil {
 		return nil, err
+	}
+	if strings.TrimRight(d.base, "/") == "https://slack.com/api" {
+		d.auth = auth{kind: slackToken}
 	}
 	d.base = strings.TrimRight(cmp.Or(o.URL, d.base), "/")
 	if u, err := url.Parse(d.base); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {

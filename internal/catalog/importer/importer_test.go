@@ -194,7 +194,7 @@ func TestTextInADescriptionStaysText(t *testing.T) {
 func TestEachPresetsFileLoads(t *testing.T) {
 	for _, p := range preset.All() {
 		home := t.TempDir()
-		s, err := config.TryService(home, filepath.Join(home, "zanjir.yaml"), p.Name, Preset(p, Options{Name: p.Name, Secret: p.Secret, Region: map[string]string{"aws": "eu-west-1"}[p.Name], User: "AKID"}))
+		s, err := config.TryService(home, config.Stored{}, filepath.Join(home, "zanjir.yaml"), p.Name, Preset(p, Options{Name: p.Name, Secret: p.Secret, Region: map[string]string{"aws": "eu-west-1"}[p.Name], User: "AKID"}))
 		if err != nil || (s.Credential == nil) != (p.Secret == "") || s.Credential != nil && s.Credential.Name() != p.Secret {
 			t.Errorf("%s: %v", p.Name, err)
 		}

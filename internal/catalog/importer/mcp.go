@@ -18,11 +18,26 @@ import (
 type ToolServer struct {
 	Options
 	Command []string
+	// AnyFields lets a name in Fields be that of no argument, as when they are meant for several servers.
+	AnyFields bool
+	// Dir is the command's working folder, if it needs one.
+	Dir string
 	// Env maps the command's variables to their sources.
 	Env map[string]string
 	// Allow is what the command's own requests may do.
 	Allow       []string
 	Confinement zanjir.Confinement
+
+	// headers, credentials and the two lists of tools come from a host's list of servers.
+	headers      map[string]string
+	credentials  []placedSecret
+	only, except []string
+}
+
+// A placedSecret is the name of a stored secret, and where it is sent.
+type placedSecret struct {
+	auth
+	secret string
 }
 
 // Draft returns a file that says only how to reach the server.
@@ -38,6 +53,9 @@ func (s ToolServer) Draft() []byte {
 		}
 		f.line("      command: [%s]", strings.Join(words, ", "))
 	}
+	if s.Dir != "" {
+		f.line("      dir: %q", s.Dir)
+	}
 	if s.Confinement.Off {
 		f.line("      confine: false")
 	}
@@ -52,16 +70,30 @@ func (s ToolServer) Draft() []byte {
 			f.line("        - %q", item)
 		}
 	}
-	for i, name := range sortedKeys(s.Env) {
-		if i == 0 {
-			f.line("      env:")
-		}
-		f.line("        %q: %q", name, s.Env[name])
-	}
+	f.mapping("env", s.Env)
+	f.mapping("headers", s.headers)
+	var credentials []string
 	if s.Secret != "" {
-		f.line("    credential: %s", auth{}.credential(s.Secret))
+		credentials = append(credentials, auth{}.credential(s.Secret))
+	}
+	for _, c := range s.credentials {
+		credentials = append(credentials, c.credential(c.secret))
+	}
+	if len(credentials) == 1 {
+		f.line("    credential: %s", credentials[0])
+	} else if credentials != nil {
+		f.line("    credential: [%s]", strings.Join(credentials, ", "))
 	}
 	return []byte(f.String())
+}
+
+func (f *file) mapping(key string, values map[string]string) {
+	if len(values) > 0 {
+		f.line("      %s:", key)
+	}
+	for _, name := range sortedKeys(values) {
+		f.line("        %q: %q", name, values[name])
+	}
 }
 
 var (
@@ -88,6 +120,8 @@ func (s ToolServer) Import(tools []json.RawMessage) (*Result, error) {
 		case op.id == "":
 			op.id = fmt.Sprint("tool ", i+1)
 			op.why = "it has no name"
+		case slices.Contains(s.except, op.id), s.only != nil && !slices.Contains(s.only, op.id):
+			op.why = "the host's list turns it off"
 		case word == "" || !permission.ValidScope(op.scope):
 			op.why = "no scope can be made of its name: give it one under tools"
 		case taken[word] != "":
@@ -119,9 +153,11 @@ func (s ToolServer) Import(tools []json.RawMessage) (*Result, error) {
 		return nil, errors.New("the server lists no tool that can have a scope: for its resources and prompts alone, write the service with mcp and without tools")
 	}
 	for _, name := range s.Fields {
-		if len(inputs) == 0 {
+		switch {
+		case s.AnyFields, inputs[name]:
+		case len(inputs) == 0:
 			return nil, errors.New("no tool has an argument: leave out --field")
-		} else if !inputs[name] {
+		default:
 			return nil, fmt.Errorf("no tool has the argument %.100q; the nearest is %s", name, permission.Nearest(name, sortedKeys(inputs)))
 		}
 	}

@@ -56,8 +56,16 @@ func (a *API) adminRoutes() {
 		})
 
 	Handle(a, Route{"PUT /v1/services/{name}", "addService", "Write a service's file, and reload", ByAdmin, 0},
-		func(_ context.Context, c identity.Caller, in *namedBody[zanjir.ServiceFile]) (*zanjir.AddedService, error) {
-			return a.Node.AddService(c, in.Name, in.Body)
+		func(ctx context.Context, c identity.Caller, in *namedBody[zanjir.ServiceFile]) (*zanjir.AddedService, error) {
+			return a.Node.AddService(ctx, c, in.Name, in.Body)
+		})
+	Handle(a, Route{"DELETE /v1/services/{name}", "removeService", "Remove a service from the database", ByAdmin, 0},
+		func(ctx context.Context, c identity.Caller, in *byName) (*zanjir.Service, error) {
+			return a.Node.RemoveService(ctx, c, in.Name)
+		})
+	Handle(a, Route{"PUT /v1/services/{name}/login", "setLogin", "Store a sign-in to an MCP server", ByAdmin, 0},
+		func(ctx context.Context, c identity.Caller, in *namedBody[zanjir.ServiceLogin]) (*zanjir.Secret, error) {
+			return a.Node.SetLogin(ctx, c, in.Name, in.Body)
 		})
 	Handle(a, Route{"POST /v1/profiles", "saveSuggestion", "Write the suggested profiles to a file, and reload", ByAdmin, 0},
 		func(ctx context.Context, c identity.Caller, in *Body[zanjir.SaveRequest]) (*zanjir.Suggestion, error) {

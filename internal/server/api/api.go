@@ -36,7 +36,10 @@ type Node interface {
 	Environment() *zanjir.Environment
 	Ready(ctx context.Context) error
 	Reload() error
-	AddService(c identity.Caller, name string, f zanjir.ServiceFile) (*zanjir.AddedService, error)
+	Stale(caller zanjir.Variables) *zanjir.Stale
+	AddService(ctx context.Context, c identity.Caller, name string, f zanjir.ServiceFile) (*zanjir.AddedService, error)
+	RemoveService(ctx context.Context, c identity.Caller, name string) (*zanjir.Service, error)
+	SetLogin(ctx context.Context, c identity.Caller, name string, l zanjir.ServiceLogin) (*zanjir.Secret, error)
 	// SaveProfiles puts a suggestion in force, and sets its File.
 	SaveProfiles(ctx context.Context, c identity.Caller, s *zanjir.Suggestion, replace bool) error
 	Stop()

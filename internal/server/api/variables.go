@@ -13,6 +13,10 @@ import (
 // VariableRoutes lets a launcher find the variables that hold a stored secret.
 // The answer confirms a guess at one, so only an admin may ask.
 func (a *API) VariableRoutes(secret func(ctx context.Context, name string) (string, error)) {
+	Handle(a, Route{"POST /v1/environment/stale", "stale", "Say what has changed since the server read it", ByAdmin, 0},
+		func(_ context.Context, _ identity.Caller, in *Body[zanjir.Variables]) (*zanjir.Stale, error) {
+			return a.Node.Stale(in.Body), nil
+		})
 	type question struct{ Body zanjir.Digests }
 	Handle(a, Route{"POST /v1/environment/secrets", "matchSecrets", "Say which digests are of stored secrets", ByAdmin, 0},
 		func(ctx context.Context, _ identity.Caller, in *question) (*zanjir.Digests, error) {
