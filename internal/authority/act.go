@@ -41,6 +41,8 @@ type Request struct {
 	Optional bool
 	// Hop, if set, says that the callee is a tool proxy, which gets a grant for this call.
 	Hop *catalog.Hop
+	// Outlasts says that the action may go on after its client has left, and its Permit with it.
+	Outlasts bool
 
 	prepared bool
 	hold     hold
@@ -105,7 +107,7 @@ func (a *Authority) Act(ctx context.Context, r *Request) (Decision, error) {
 	r.prepare()
 	d, err := a.lockAndDecide(ctx, r)
 	if err != nil && d.Permit != nil {
-		d.Permit.release()
+		d.Permit.Release()
 	}
 	if why := refusal.In(err); why != nil {
 		// The task is gone, so there is nowhere to record that.
@@ -171,6 +173,9 @@ func (a *Authority) decideAndRecord(ctx context.Context, w *ledger.Writer, r *Re
 	case Allowed:
 		if err := w.Add(action); err != nil {
 			return d, err
+		}
+		if r.Outlasts {
+			ctx = context.WithoutCancel(ctx)
 		}
 		d.Permit = a.permit(ctx, w, r.Holder, from, action)
 		return d, a.issueHop(w, from, r, d.Permit)

@@ -116,3 +116,11 @@ func (a *Authority) CloseSubject(ctx context.Context, c identity.Caller, prefix 
 		return a.end(w, g, &task.Closed{Ending: task.Ending{Grant: ref, By: c.Name()}}, result)
 	})
 }
+
+// Confirm returns once what this node has seen of a task is as durable as an ending must be.
+func (a *Authority) Confirm(ctx context.Context, id task.ID) error {
+	return a.ledger.Append(ctx, id, func(w *ledger.Writer) error {
+		w.Confirm()
+		return nil
+	})
+}

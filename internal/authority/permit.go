@@ -44,8 +44,14 @@ func (p *Permit) ID() string { return p.Holder.Task.Name(task.ActionPrefix, p.He
 // a refusal or a fault, and the door must stop the exchange at once.
 func (p *Permit) Context() context.Context { return p.stream.ctx }
 
-// Finish records the outcome, without waiting for the disk, and ends Context.
+// Finish is Record and Release.
 func (p *Permit) Finish(o task.Outcome) {
+	p.Record(o)
+	p.Release()
+}
+
+// Record adds the outcome, without waiting for the disk.
+func (p *Permit) Record(o task.Outcome) {
 	o.Action = p.Head.Seq
 	o.MS = uint64(time.Since(p.stream.opened).Milliseconds())
 	if o.Usage != (task.Usage{}) {
@@ -54,10 +60,10 @@ func (p *Permit) Finish(o task.Outcome) {
 	p.authority.hooks.Finished(&o)
 	p.authority.ledger.AppendAsync(context.Background(), p.Holder.Task, &o)
 	p.closeHop()
-	p.release()
 }
 
-func (p *Permit) release() {
+// Release ends Context.
+func (p *Permit) Release() {
 	p.stream.release()
 	p.authority.permits.Add(-1)
 }

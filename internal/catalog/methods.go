@@ -22,9 +22,9 @@ var inert = []string{
 // jobMethods follow up a call that was allowed, and that the server runs in the background.
 var jobMethods = []string{"tasks/get", "tasks/result", "tasks/list", "tasks/update", "tasks/cancel"}
 
-// ownJobs reports whether all the jobs that a grant can name are its own. To a
+// OwnJobs reports whether all the jobs that a grant can name are its own. To a
 // server at a URL, all grants are one client.
-func (m *MCP) ownJobs() bool { return m.Command != nil }
+func (m *MCP) OwnJobs() bool { return m.Command != nil }
 
 // newsKinds are what subscriptions/listen may ask any server for.
 var newsKinds = []string{"toolsListChanged", "promptsListChanged", "resourcesListChanged", "resourceSubscriptions"}
@@ -58,7 +58,7 @@ func (m *Message) classify() {
 			m.Refuse(mcp.InvalidParams, invalid("the type of a completion's ref is ref/prompt or ref/resource"))
 		}
 	default:
-		ownJob := m.Service.MCP.ownJobs() && slices.Contains(jobMethods, m.Method)
+		ownJob := m.Service.MCP.OwnJobs() && slices.Contains(jobMethods, m.Method)
 		if !ownJob && !slices.Contains(inert, m.Method) {
 			m.Refuse(mcp.MethodNotFound, refusal.New(refusal.NoRoute, "the method %.60q has no scope, so the gateway does not pass it on: use the server's tools, resources and prompts", m.Method))
 		}
@@ -90,7 +90,7 @@ func (m *Message) listen(filter jsonwalk.Value) {
 	for kind, wanted := range filter.Members() {
 		switch {
 		case slices.Contains(newsKinds, kind), wanted.IsNone(), string(wanted) == "false", string(wanted) == "[]":
-		case kind == "taskIds" && m.Service.MCP.ownJobs():
+		case kind == "taskIds" && m.Service.MCP.OwnJobs():
 		default:
 			m.Refuse(0, refusal.New(refusal.NoRoute, "the subscription %.60q has no scope, so the gateway does not pass it on: listen for %s", kind, strings.Join(newsKinds, ", ")))
 		}

@@ -45,7 +45,7 @@ func (g *Gateway) forward(in *inbound, p *authority.Permit) {
 	r := in.r
 	e := in.egress
 	call := in.call
-	x := &exchange{gateway: g, in: r, reply: newReply(p.Context(), w, r), call: call, permit: p, transport: e.web}
+	x := &exchange{gateway: g, in: r, reply: newReply(p.Context(), in), call: call, permit: p, transport: e.web}
 	x.reply.masked.Store(in.blanked)
 	if in.model != nil {
 		x.model = in.model
@@ -53,7 +53,7 @@ func (g *Gateway) forward(in *inbound, p *authority.Permit) {
 	}
 	whole := false
 	// A stream that breaks ends in a panic, which tells the client that it is cut short.
-	defer func() { x.finish(whole) }()
+	defer func() { p.Finish(x.conclude(whole)) }()
 	if call.Service != nil {
 		x.transport = e.services
 		if err := x.resolve(p.Context(), e); err != nil {
@@ -127,7 +127,7 @@ func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 		if secret := x.credential.PathValue(); secret != "" && x.call.Service.MCP == nil {
 			out.URL = x.call.UpstreamWith(secret)
 		}
-		if err := x.credential.Apply(out); err != nil {
+		if err := x.applyCredential(out); err != nil {
 			return nil, err
 		}
 		x.reply.masker = x.reply.masker.With(x.credential.Signature(out))
@@ -167,7 +167,7 @@ func (x *exchange) receive(out *http.Request, resp *http.Response) (_ *http.Resp
 	case switched:
 		resp.Body = &countedConn{counted{conn, &x.received}, conn, &x.sent}
 	case resp.Body != http.NoBody:
-		resp.Body = &counted{resp.Body, &x.received}
+		resp.Body = &gathered{&counted{resp.Body, &x.received}, &x.reply.backlog}
 	}
 	dropOwnHeaders(resp.Header)
 	x.call.MendAnswer(resp.Header)
@@ -226,7 +226,8 @@ func unanswered(live context.Context, target string, err error) error {
 	return refusal.Fail(refusal.UpstreamFailed, "the request was allowed, but %s gave no usable answer: %v", target, err)
 }
 
-func (x *exchange) finish(whole bool) {
+// conclude lets go of the client, and returns the outcome.
+func (x *exchange) conclude(whole bool) task.Outcome {
 	x.reply.done()
 	o := x.outcome
 	o.Sent = x.sent.Load()
@@ -247,5 +248,5 @@ func (x *exchange) finish(whole bool) {
 	case !whole:
 		o.Error = cmp.Or(o.Error, string(refusal.UpstreamFailed))
 	}
-	x.permit.Finish(o)
+	return o
 }

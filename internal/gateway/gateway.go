@@ -61,6 +61,7 @@ type Gateway struct {
 	lastEgress  atomic.Pointer[egress]
 	intercepted *intercepted
 	commands    command.Pool
+	pending     pendingCalls
 	// awaited has the requests of tool servers that a client may answer, and
 	// sessionless has the grants whose talk with one outside any session is on record.
 	awaited, sessionless shortlist

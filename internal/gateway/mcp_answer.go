@@ -121,20 +121,17 @@ func (x *toolExchange) inspect(text []byte) []byte {
 	if mayList {
 		key = cmp.Or(key, result.Ambiguous("tools", "prompts", "resources", "resourceTemplates", "cacheScope"))
 	}
-	switch {
-	case key != "":
+	if key != "" {
 		return x.refuseAnswer(fmt.Errorf("its message has the key %s twice, or in another case", key))
-	case !m.Response():
+	}
+	x.follow(m, result)
+	if !m.Response() {
 		return x.await(m, text)
 	}
 	if x.request.message.Request() && !x.answered {
 		x.answered = true
 		x.succeeded = m.Get("result") != nil
-		if !x.succeeded {
-			x.outcome.Error = "rpc_error"
-		} else if string(result.Get("isError")) == "true" {
-			x.outcome.Error = "tool_error"
-		}
+		x.outcome.Error = failureOf(m)
 	}
 	if says := m.Text("error", "message"); strings.HasPrefix(says, refusalPrefix) {
 		// Clients know the gateway's own errors by this.
@@ -150,7 +147,12 @@ func (x *toolExchange) inspect(text []byte) []byte {
 	if mayList {
 		result, isList = x.request.filter(result)
 	}
-	if forged || isList {
+	offersJobs := false
+	if x.permit == nil && !x.request.service.MCP.OwnJobs() {
+		// The client could not poll for one.
+		result, offersJobs = mcp.WithoutJobs(result)
+	}
+	if forged || isList || offersJobs {
 		return m.With(result.JSON(), "result").JSON()
 	}
 	return text

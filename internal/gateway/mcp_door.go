@@ -115,7 +115,7 @@ func (t *toolRequest) serve() {
 		t.refuse(t.w, err)
 		return
 	}
-	t.forward(permit.Context(), t.w, permit)
+	t.forward(permit.Context(), permit)
 }
 
 func (t *toolRequest) read() {
@@ -143,9 +143,13 @@ func (t *toolRequest) describe(req *authority.Request) {
 		m.Refuse(mcp.HeaderMismatch, t.checkMirrors())
 		m.Refuse(mcp.HeaderMismatch, t.checkParams())
 		t.dropOwnMeta()
+		if t.stateless && !t.service.MCP.OwnJobs() {
+			t.body = mcp.DeclineJobs(t.body)
+		}
 		m.Refuse(0, leakInMessage(t.body))
 	}
 	req.Refusal = m.Refusal
+	req.Outlasts = true
 	req.Action.Method = cmp.Or(m.Method, t.r.Method)
 	if t.service.MCP.Command != nil {
 		req.Action.Credential = t.service.MCP.Env.Name()
@@ -186,7 +190,7 @@ func (t *toolRequest) pass(ctx context.Context, w http.ResponseWriter) (err erro
 		if err := t.recordSession(ctx); err != nil {
 			return err
 		}
-		t.forward(live, w, nil)
+		t.forward(live, nil)
 	default:
 		// Without a session, a GET could only bring the messages of other tasks.
 		w.Header().Set("Allow", http.MethodPost)

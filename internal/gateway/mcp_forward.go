@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"io"
 	"maps"
 	"net/http"
@@ -35,17 +34,22 @@ type toolExchange struct {
 	answered, succeeded bool
 	// broken says that the gateway has had to answer for the server.
 	broken bool
+	// pending is set for a call that may outlast its request.
+	pending *pendingCall
 }
 
-func (t *toolRequest) forward(live context.Context, w http.ResponseWriter, p *authority.Permit) {
+func (t *toolRequest) forward(live context.Context, p *authority.Permit) {
 	g := t.gateway
 	server := t.service.MCP
 	ctx, cancel := context.WithCancelCause(live)
 	defer cancel(nil)
+	// A permit outlasts its client, but the exchange does not.
+	defer context.AfterFunc(t.r.Context(), func() { cancel(nil) })()
 	x := &toolExchange{request: t, ctx: ctx, exchange: &exchange{
-		gateway: g, in: t.r, reply: newReply(live, w, t.r), call: t.message.Call, permit: p, transport: decoding{t.egress.services},
+		gateway: g, in: t.r, reply: newReply(live, t.inbound), call: t.message.Call, permit: p, transport: decoding{t.egress.services},
 	}}
 	x.reply.uploaded.Store(true)
+	x.reply.backlog.cut = ctx.Done()
 	x.reply.masked.Store(t.blanked)
 	x.call.Upstream = endpoint(t.service)
 	if t.r.Method == http.MethodGet || t.message.Method == mcp.Listen {
@@ -63,6 +67,7 @@ func (t *toolRequest) forward(live context.Context, w http.ResponseWriter, p *au
 		x.fail(x.reply, t.r, err)
 		return
 	}
+	x.expect()
 	proxy := httputil.ReverseProxy{
 		Rewrite: x.rewrite, Transport: x.exchange, ModifyResponse: x.adapt, ErrorHandler: x.fail,
 		BufferPool: buffers, ErrorLog: silent,
@@ -148,38 +153,17 @@ func (x *toolExchange) giveUp(err error) *zanjir.Error {
 
 func (x *toolExchange) end(whole bool) {
 	t := x.request
-	if x.permit == nil {
-		x.reply.done()
-	} else {
-		x.finish(whole || x.answered)
-	}
 	switch {
-	case t.process != nil && t.message.Method == mcp.Initialize && !x.succeeded:
+	case x.permit == nil:
+		x.reply.done()
+		x.noteCancellation()
+	case x.goesOn():
+		x.leavePending(whole)
+	default:
+		x.gateway.pending.remove(x.pending)
+		x.permit.Finish(x.conclude(whole || x.answered))
+	}
+	if t.process != nil && t.message.Method == mcp.Initialize && !x.succeeded {
 		go x.gateway.commands.End(t.owner(), t.session)
-	case t.process == nil && t.session != "" && x.permit != nil && x.broken && refusal.NameOf(context.Cause(x.ctx)) != "":
-		go x.cancelUpstream()
-	}
-}
-
-// cancelUpstream stops the work of a call that the gateway has cut. In a
-// session, a server takes a dropped connection for an accident, and carries on.
-func (x *toolExchange) cancelUpstream() {
-	ctx, cancel := context.WithTimeout(context.Background(), timeouts.dial)
-	defer cancel()
-	t := x.request
-	out, err := http.NewRequestWithContext(ctx, http.MethodPost, t.service.MCP.Endpoint.String(), bytes.NewReader(mcp.Cancellation(json.RawMessage(t.message.ID))))
-	if err != nil {
-		return
-	}
-	out.Header = http.Header{
-		"Content-Type": {mcp.JSON}, "Accept": {mcp.JSON + ", " + mcp.EventStream}, mcp.SessionHeader: {t.session},
-		mcp.VersionHeader: t.r.Header[mcp.VersionHeader], "Authorization": t.r.Header["Authorization"],
-	}
-	maps.Copy(out.Header, t.service.MCP.Header)
-	if x.credential != nil && x.credential.Apply(out) != nil {
-		return
-	}
-	if resp, err := x.transport.RoundTrip(out); err == nil {
-		_ = resp.Body.Close()
 	}
 }

@@ -34,6 +34,9 @@ func (b *pacedBody) Read(p []byte) (int, error) {
 	if b.refused != nil {
 		return 0, os.ErrDeadlineExceeded
 	}
+	if b.reserve != nil {
+		p = p[:min(int64(len(p)), b.free-b.read)]
+	}
 	n, err := b.ReadCloser.Read(p)
 	b.read += int64(n)
 	return n, err

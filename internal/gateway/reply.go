@@ -31,7 +31,8 @@ type reply struct {
 	// uploaded says that the request's body has been read to its end.
 	uploaded atomic.Bool
 	// waits says that the answer's next part may be long in coming.
-	waits bool
+	waits   bool
+	backlog backlog
 
 	stop     func() bool
 	mu       sync.Mutex
@@ -39,8 +40,11 @@ type reply struct {
 	hijacked net.Conn
 }
 
-func newReply(live context.Context, w http.ResponseWriter, in *http.Request) *reply {
-	r := &reply{ResponseWriter: w, in: in, live: live}
+func newReply(live context.Context, in *inbound) *reply {
+	r := &reply{ResponseWriter: in.w, in: in.r, live: live}
+	r.backlog.claim = in.claim
+	r.backlog.cut = live.Done()
+	r.backlog.model = in.model
 	r.stop = context.AfterFunc(live, func() { time.AfterFunc(grace, r.cut) })
 	return r
 }
@@ -108,6 +112,7 @@ func (r *reply) WriteHeader(status int) {
 
 // Write sends each part of a body of known length at once, as ReverseProxy does only for other bodies.
 func (r *reply) Write(p []byte) (int, error) {
+	r.backlog.passed.Store(true)
 	n, err := r.ResponseWriter.Write(p)
 	if r.waits && err == nil {
 		err = http.NewResponseController(r.ResponseWriter).Flush()

@@ -28,7 +28,7 @@ func (s *Server) handlers(ctx context.Context, meters *metrics.Metrics) (*api.AP
 			"--console-url is a scheme and a host, with no path: write it like https://zanjir.example:7401")
 	}
 	pages, err := console.New(ctx, console.Options{
-		Authority: s.authority, Query: s.query, Identity: s.identity, Notary: s.notary,
+		Authority: s.authority, Query: s.query, Identity: s.identity, Notary: s.notary, Quota: s.quota,
 		URL: address, Now: s.options.Now, Log: log,
 	})
 	if err != nil {
@@ -44,7 +44,7 @@ func (s *Server) handlers(ctx context.Context, meters *metrics.Metrics) (*api.AP
 	routes.ToolRoutes(s.toolsOf)
 	routes.VariableRoutes(s.vault.Secret)
 	routes.ConsoleRoutes(pages.SignInLink)
-	(&oauth.Server{Authority: s.authority, Identity: s.identity, Query: s.query, Log: log}).Mount(routes.Mux)
+	(&oauth.Server{Authority: s.authority, Identity: s.identity, Query: s.query, Quota: s.quota, Log: log}).Mount(routes.Mux)
 
 	mux := http.NewServeMux()
 	mux.Handle("/", pages)

@@ -125,6 +125,9 @@ type Reader struct {
 // NewReader returns a Reader for an answer that is an event stream, or else one JSON value.
 func NewReader(d Dialect, stream bool) *Reader { return &Reader{dialect: d, stream: stream} }
 
+// Held returns about how many bytes r keeps.
+func (r *Reader) Held() int { return cap(r.line) + cap(r.data) + r.kept }
+
 // Feed takes the next bytes.
 func (r *Reader) Feed(p []byte) {
 	if !r.stream {

@@ -7,25 +7,32 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
+	"github.com/zanjir/zanjir/internal/home"
 )
 
 var full = flag.Bool("full", false, "hold the limits on time and memory, which need an idle machine and no race detector")
 
-// besiegeSmall gives the server so many file descriptors.
-func besiegeSmall(t *testing.T, descriptors int) *siege {
-	return besiege(t, testenv.Program(t, "sh"), "-c", fmt.Sprintf(`ulimit -n %d && exec "$0"`, descriptors))
+func needFull(t *testing.T) {
+	if !*full {
+		t.Skip("it measures time and memory, so it runs only with -full")
+	}
+}
+
+// startSmall gives the server so many file descriptors.
+func startSmall(t *testing.T, dir home.Dir, descriptors int) *process {
+	return start(t, dir, "zanjir", testenv.Program(t, "sh"), "-c", fmt.Sprintf(`ulimit -n %d && exec "$0"`, descriptors))
 }
 
 // crowd opens as many hanging requests of the greedy task, and twice as many connections that say nothing.
@@ -37,8 +44,7 @@ func (s *siege) crowd(requests int) {
 		return s.get(s.greedy.Token, "a/quick") == "429 rate_limited"
 	})
 	for range 2 * requests {
-		conn := got(net.Dial("tcp", strings.TrimPrefix(s.URL, "http://")))
-		s.t.Cleanup(func() { _ = conn.Close() })
+		s.dial()
 	}
 }
 
@@ -52,7 +58,7 @@ func (s *siege) revokeAfresh(subject string) time.Duration {
 
 func TestNeitherATaskNorStrangersCanTakeAllDescriptors(t *testing.T) {
 	t.Parallel()
-	s := besiegeSmall(t, 512)
+	s := besiege(t, func(dir home.Dir) *process { return startSmall(t, dir, 512) })
 	s.crowd(300)
 	s.HTTP.CloseIdleConnections()
 	s.served()
@@ -95,23 +101,59 @@ func formHead(path, body string, length int) string {
 	return head + "\r\n"
 }
 
-// flood has clients post a form again and again, until ctx ends.
-func (s *siege) flood(ctx context.Context, running *sync.WaitGroup, clients int, token, path, body string) {
-	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: clients}}
+// A flood is clients that each do one thing again and again, until ctx ends.
+type flood struct {
+	*siege
+	ctx     context.Context
+	running sync.WaitGroup
+}
+
+func (f *flood) repeat(clients int, do func()) {
 	for range clients {
-		running.Go(func() {
-			for ; ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
-				r := got(http.NewRequestWithContext(ctx, "POST", s.URL+"/s/a/"+path, strings.NewReader(body)))
-				r.Header = http.Header{"Zanjir-Token": {token}, "Content-Type": {"application/x-www-form-urlencoded"}}
-				if isGzip(body) {
-					r.Header.Set("Content-Encoding", "gzip")
-				}
-				if resp, err := client.Do(r); err == nil {
-					_ = resp.Body.Close()
-				}
+		f.running.Go(func() {
+			for ; f.ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
+				do()
 			}
 		})
 	}
+}
+
+func (f *flood) send(clients int, token, method, path, body string) {
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: clients}}
+	f.repeat(clients, func() {
+		r := got(http.NewRequestWithContext(f.ctx, method, f.URL+path, strings.NewReader(body)))
+		r.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/x-www-form-urlencoded"}}
+		if isGzip(body) {
+			r.Header.Set("Content-Encoding", "gzip")
+		}
+		if resp, err := client.Do(r); err == nil {
+			_ = resp.Body.Close()
+		}
+	})
+}
+
+// churn spawns and closes grants, each with a list of its own of 1,024 long permissions.
+func (f *flood) churn(parent *zanjir.Issued) {
+	var lists atomic.Int64
+	f.repeat(8, func() {
+		terms := zanjir.Terms{Actor: "child"}
+		prefix := fmt.Sprint("a.read:to=", lists.Add(1), strings.Repeat("x", 900))
+		for i := range 1024 {
+			terms.Allow = append(terms.Allow, fmt.Sprint(prefix, i))
+		}
+		if child, err := f.As(parent.Token).Spawn(f.ctx, zanjir.GrantRequest{Terms: terms}); err == nil {
+			_, _ = f.As(child.Token).CloseGrant(f.ctx, child.GrantID)
+		}
+	})
+}
+
+// nest declares steps below one another, for as long as it may.
+func (f *flood) nest(g *zanjir.Issued) {
+	f.repeat(1, func() {
+		for step, err := (&zanjir.Declared{}), error(nil); err == nil; {
+			step, err = f.As(g.Token).Step(f.ctx, zanjir.StepRequest{Name: "deeper", ParentStep: step.StepID})
+		}
+	})
 }
 
 func (p *process) peakMB() (mb int) {
@@ -121,10 +163,12 @@ func (p *process) peakMB() (mb int) {
 }
 
 func TestAnOrdinaryTaskBesideEveryGreedyLoad(t *testing.T) {
-	if !*full {
-		t.Skip("it measures time and memory, so it runs only with -full")
-	}
-	s := besiegeSmall(t, 4096)
+	needFull(t)
+	var before past
+	s := besiege(t, func(dir home.Dir) *process {
+		before.write(t, dir)
+		return startSmall(t, dir, 4096)
+	})
 	var permissions, values []string
 	for i := range 1024 {
 		permissions = append(permissions, fmt.Sprintf("a.read:to=*@h%d.example", i))
@@ -132,17 +176,31 @@ func TestAnOrdinaryTaskBesideEveryGreedyLoad(t *testing.T) {
 	}
 	costly, bulky, dead := s.open(permissions...), s.open("a.read"), s.open("a.read:to=a")
 	s.revokeAfresh(dead.TaskID)
+	for range 40 {
+		s.callAndStall()
+	}
 	s.crowd(2150)
 
-	ctx, stop := context.WithTimeout(t.Context(), 10*time.Second)
+	ctx, stop := context.WithTimeout(t.Context(), 20*time.Second)
 	defer stop()
-	var running sync.WaitGroup
+	f := &flood{siege: s, ctx: ctx}
 	expanding := string(compressed(16<<20 - 100))
-	s.flood(ctx, &running, 8, costly.Token, "quick-form", strings.Join(values, "&"))
-	s.flood(ctx, &running, 40, bulky.Token, "quick-form", expanding)
-	s.flood(ctx, &running, 80, bulky.Token, "form", "pad="+strings.Repeat("x", 16<<20-100))
-	s.flood(ctx, &running, 200, dead.Token, "quick-form", expanding)
-	s.flood(ctx, &running, 8, dead.Token, "quick-form", strings.Repeat("&to="+strings.Repeat("x", 900), 32))
+	const form = "/s/a/quick-form"
+	f.send(8, costly.Token, "POST", form, strings.Join(values, "&"))
+	f.send(40, bulky.Token, "POST", form, expanding)
+	f.send(80, bulky.Token, "POST", "/s/a/form", "pad="+strings.Repeat("x", 16<<20-100))
+	f.send(200, dead.Token, "POST", form, expanding)
+	f.send(8, dead.Token, "POST", form, strings.Repeat("&to="+strings.Repeat("x", 900), 32))
+	f.send(100, before.revoked.Token, "GET", "/v1/approvals", "")
+	f.send(32, before.large.Token, "GET", "/s/proxy/quick", "")
+	f.send(1, s.Credential, "GET", "/v1/tasks", "")
+	f.churn(s.open("a.read"))
+	f.nest(s.open("a.read"))
+	f.running.Go(func() {
+		began := time.Now()
+		ended := got(s.Revoke(t.Context(), zanjir.RevokeRequest{Subject: fleet, Reason: "test"}))
+		t.Logf("revoking a principal's %d tasks takes %s", len(ended.Tasks), time.Since(began))
+	})
 
 	var took []time.Duration
 	var revoking time.Duration
@@ -156,10 +214,11 @@ func TestAnOrdinaryTaskBesideEveryGreedyLoad(t *testing.T) {
 			revoking = s.revokeAfresh(s.greedy.TaskID)
 		}
 	}
-	running.Wait()
+	f.running.Wait()
 	slices.Sort(took)
 	p99, peak := took[len(took)*99/100], s.peakMB()
-	t.Logf("%d ordinary requests with a p99 of %s, a revocation in %s, and a peak of %d MB", len(took), p99, revoking, peak)
+	t.Logf("%d ordinary requests with a p99 of %s and at most %s, a revocation in %s, and a peak of %d MB",
+		len(took), p99, took[len(took)-1], revoking, peak)
 	if p99 > 250*time.Millisecond || revoking == 0 || revoking > time.Second || peak > 500 {
 		t.Error("the limits are 250 ms, 1 s and 500 MB")
 	}

@@ -27,9 +27,10 @@ import (
 
 // roles are what the test binary can be run as, in place of its tests.
 var roles = map[string]func(){
-	"zanjir": func() { os.Exit(cli.Main([]string{"serve", "--listen", "127.0.0.1:0"})) },
-	"busy":   busyServer,
-	"gauged": gaugedServer,
+	"zanjir":  func() { os.Exit(cli.Main([]string{"serve", "--listen", "127.0.0.1:0"})) },
+	"command": func() { os.Exit(cli.Main(os.Args[1:])) },
+	"busy":    busyServer,
+	"gauged":  gaugedServer,
 }
 
 func TestMain(m *testing.M) {
@@ -85,8 +86,12 @@ func start(t *testing.T, dir home.Dir, role string, wrapper ...string) *process 
 		}
 		return ""
 	})
-	p.Credential = strings.TrimSpace(string(got(os.ReadFile(dir.OwnerKey()))))
+	p.Credential = ownerKey(dir)
 	return p
+}
+
+func ownerKey(dir home.Dir) string {
+	return strings.TrimSpace(string(got(os.ReadFile(dir.OwnerKey()))))
 }
 
 func (p *process) kill() {

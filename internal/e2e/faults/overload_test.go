@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/home"
 	"github.com/zanjir/zanjir/internal/server"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
@@ -59,10 +61,23 @@ type siege struct {
 
 func newSiege(t *testing.T) *siege {
 	t.Parallel()
-	return besiege(t)
+	return besiege(t, func(dir home.Dir) *process { return start(t, dir, "gauged") })
 }
 
-func besiege(t *testing.T, wrapper ...string) *siege {
+// withTools adds a tool proxy and a tool server to what servertest.Upstream returns.
+func withTools(config string) string {
+	return config + fmt.Sprintf(`  proxy:
+    url: https://proxy.test
+    %[1]s
+    routes: [{match: "GET /{name}", scope: proxy.call}]
+    hop: {actor: proxy, allow: [a.read]}
+  tools:
+    mcp: {url: "https://tools.test/mcp"}
+    %[1]s/rpc
+`, regexp.MustCompile("upstream: .*").FindString(config))
+}
+
+func besiege(t *testing.T, launch func(home.Dir) *process) *siege {
 	s := &siege{}
 	host := got(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { _ = host.Close() })
@@ -80,6 +95,10 @@ func besiege(t *testing.T, wrapper ...string) *siege {
 		if _, _ = io.Copy(io.Discard, r.Body); quick {
 			return
 		}
+		if r.URL.Path == "/rpc" {
+			answerAsATool(w)
+			return
+		}
 		for chunk := make([]byte, 32<<10); r.URL.Path == "/endless"; {
 			if _, err := w.Write(chunk); err != nil {
 				return
@@ -89,10 +108,10 @@ func besiege(t *testing.T, wrapper ...string) *siege {
 	})
 	config = strings.Replace(config, "routes: [", `routes: [{match: "POST /quick-form", scope: a.read, fields: {to: body.to}}, `+
 		`{match: "POST /form", scope: a.read, fields: {to: body.to}}, `, 1)
-	dir := newHome(t, config+"network: {allow_private: [127.0.0.1/32]}\n"+fmt.Sprintf("limits: {connections: %d}\n", max(2048, 2**tunnels)))
+	dir := newHome(t, withTools(config)+"network: {allow_private: [127.0.0.1/32]}\n"+fmt.Sprintf("limits: {connections: %d}\n", max(2048, 2**tunnels)))
 	t.Cleanup(func() { fsck(t, dir, "") })
-	s.process, s.silent = start(t, dir, "gauged", wrapper...), host.Addr().String()
-	s.greedy, s.bystander = s.open("a.read", "web.tunnel:host="+s.silent), s.open("a.read")
+	s.process, s.silent = launch(dir), host.Addr().String()
+	s.greedy, s.bystander = s.open("a.read", "tools.*", "web.tunnel:host="+s.silent), s.open("a.read", "tools.*")
 	s.served()
 	return s
 }
@@ -105,16 +124,27 @@ func (s *siege) served() {
 			s.t.Fatalf("another task gets %s", answer)
 		}
 	}
-	s.t.Logf("another task's request takes %s, at %+v", time.Since(began)/20, s.level())
+	s.t.Logf("another task's request takes %s", time.Since(began)/20)
 }
 
-// hold sends the beginning of a request, and leaves its connection open.
-func (s *siege) hold(text string) net.Conn {
+// dial opens a connection that stays open.
+func (s *siege) dial() *net.TCPConn {
 	conn := got(net.Dial("tcp", strings.TrimPrefix(s.URL, "http://")))
 	s.t.Cleanup(func() { _ = conn.Close() })
 	s.conns = append(s.conns, conn)
-	_ = conn.(*net.TCPConn).SetReadBuffer(4096)
+	return conn.(*net.TCPConn)
+}
+
+// begin sends the beginning of a request of the greedy task.
+func (s *siege) begin(conn net.Conn, text string) {
 	got(io.WriteString(conn, strings.Replace(text, "\r\n", "\r\nHost: zanjir\r\nZanjir-Token: "+s.greedy.Token+"\r\n", 1)))
+}
+
+// hold is begin on a new connection, which takes little of an answer.
+func (s *siege) hold(text string) net.Conn {
+	conn := s.dial()
+	_ = conn.SetReadBuffer(4096)
+	s.begin(conn, text)
 	return conn
 }
 

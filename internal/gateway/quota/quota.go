@@ -12,16 +12,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/zanjir/zanjir/internal/refusal"
 )
 
 const (
-	// SmallBody is how much of a body a request may keep in memory without asking.
-	SmallBody = 32 << 10
-	// memoryShares is how many times one owner's limit the node has for bodies.
-	memoryShares = 3
 	// reservePerOwner bounds the revocations and closes that one owner has under way.
 	reservePerOwner = 256
 	// quietFor is how long the log stays silent about an owner that it has named.
@@ -49,8 +43,9 @@ type Node struct {
 	options Options
 	sockets sockets
 
-	mu                           sync.Mutex
-	connections, reserve, memory pool
+	mu                              sync.Mutex
+	connections, reserve, strangers pool
+	memory, overdrafts, copies      pool
 	// parked is the part of memory whose requests wait for approvals.
 	parked pool
 	// freed is closed when memory is given back, if anyone waits for that.
@@ -106,8 +101,9 @@ type Claim struct {
 	socket *socket
 
 	// The node's lock guards these. slot is nil once the claim is released.
-	slot           *pool
-	memory, parked int64
+	slot                     *pool
+	memory, parked           int64
+	backlog, overdraft, copy int64
 }
 
 // Admit counts a request or a tunnel against its owner, which is a task or a principal.
@@ -119,6 +115,14 @@ func (n *Node) Admit(ctx context.Context, owner string) (*Claim, *refusal.Error)
 // AdmitEnding is Admit for a revocation or a close.
 func (n *Node) AdmitEnding(ctx context.Context, owner string) (*Claim, *refusal.Error) {
 	return n.admit(ctx, owner, &n.reserve, reservePerOwner, n.sockets.limit/8)
+}
+
+// AdmitStranger is for a request whose sender is not known yet. The claim is only for memory.
+func (n *Node) AdmitStranger(owner string) *Claim {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.strangers.add(owner, 1)
+	return &Claim{node: n, owner: owner, slot: &n.strangers}
 }
 
 func (n *Node) admit(ctx context.Context, owner string, from *pool, limit, total int64) (*Claim, *refusal.Error) {
@@ -140,97 +144,6 @@ func (n *Node) admit(ctx context.Context, owner string, from *pool, limit, total
 		owner, held, remedy)
 }
 
-// Grow makes the claim cover size bytes of memory. It waits a while for room, or until cut is closed.
-func (c *Claim) Grow(size int64, cut <-chan struct{}) *refusal.Error {
-	if c == nil {
-		return nil
-	}
-	n := c.node
-	limit := n.options.Limits().Memory
-	timeUp := time.After(n.options.Patience)
-	for {
-		freed := c.tryGrow(size, limit)
-		if freed == nil {
-			return nil
-		}
-		select {
-		case <-freed:
-		case <-cut:
-			return refusal.New(refusal.InvalidRequest, "the request ended while its body waited for memory")
-		case <-timeUp:
-			return n.refuse(c.owner, "the bodies that %s has under way fill its share of this node's memory, "+
-				"which is at most %s: wait for them to be sent, or raise limits.memory",
-				c.owner, humanize.IBytes(uint64(limit)))
-		}
-	}
-}
-
-// tryGrow returns nil if it succeeds, and otherwise what says when to try again.
-func (c *Claim) tryGrow(size, limit int64) <-chan struct{} {
-	n := c.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if c.slot == nil || size <= c.memory {
-		return nil
-	}
-	// What the claim has already must not count against it, or it would wait for itself.
-	n.memory.add(c.owner, -c.memory)
-	if n.memory.take(c.owner, size, limit, max(memoryShares*limit, 2*size)) {
-		c.memory = size
-		return nil
-	}
-	n.memory.add(c.owner, c.memory)
-	if n.freed == nil {
-		n.freed = make(chan struct{})
-	}
-	return n.freed
-}
-
-// Park reports whether the request may keep its body in memory while it waits for an approval.
-// Such bodies get two thirds of an owner's memory, so that its other requests still have room.
-func (c *Claim) Park() bool {
-	if c == nil {
-		return true
-	}
-	n := c.node
-	limit := n.options.Limits().Memory * 2 / 3
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if c.memory <= SmallBody || c.parked > 0 {
-		return true
-	}
-	if !n.parked.take(c.owner, c.memory, limit, memoryShares*limit) {
-		return false
-	}
-	c.parked = c.memory
-	return true
-}
-
-// Shrink gives back the memory that the claim has beyond size.
-func (c *Claim) Shrink(size int64) {
-	if c == nil {
-		return
-	}
-	c.node.mu.Lock()
-	defer c.node.mu.Unlock()
-	c.shrink(size)
-}
-
-func (c *Claim) shrink(size int64) {
-	n := c.node
-	if size >= c.memory {
-		return
-	}
-	n.memory.add(c.owner, size-c.memory)
-	c.memory = size
-	n.parked.add(c.owner, -c.parked)
-	c.parked = 0
-	if n.freed != nil {
-		close(n.freed)
-		n.freed = nil
-	}
-}
-
 // Release gives everything back. It may be called more than once.
 func (c *Claim) Release() {
 	if c == nil {
@@ -242,7 +155,7 @@ func (c *Claim) Release() {
 	if c.slot == nil {
 		return
 	}
-	c.shrink(0)
+	c.releaseMemory()
 	c.slot.add(c.owner, -1)
 	c.slot = nil
 	n.sockets.unpin(c.socket)

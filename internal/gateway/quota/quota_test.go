@@ -72,3 +72,38 @@ func TestABodyWaitsForMemoryAndIsThenRefusedByName(t *testing.T) {
 		t.Errorf("once there is room: %v, with %v held", why, n.memory.byOwner)
 	}
 }
+
+func TestBacklogsThatFillAShareDoNotWaitForEachOther(t *testing.T) {
+	n := newNode(&bytes.Buffer{}, 0)
+	cut := make(chan struct{})
+	close(cut)
+	first, _ := n.Admit(t.Context(), "greedy")
+	second, _ := n.Admit(t.Context(), "greedy")
+	if first.Backlog(50, cut) != nil || second.Backlog(50, cut) != nil || first.Backlog(1000, cut) != nil {
+		t.Fatal("the first that outgrows the share has to wait")
+	}
+	if second.Backlog(1000, cut) == nil {
+		t.Error("an owner has two overdrafts")
+	}
+	first.ClearBacklog()
+	if why := second.Backlog(1000, cut); why != nil {
+		t.Errorf("once the first has been passed on: %v", why)
+	}
+	second.Release()
+	if n.memory.used+n.overdrafts.used != 0 {
+		t.Errorf("still held: %+v, %+v", n.memory, n.overdrafts)
+	}
+}
+
+func TestLargeCopiesTakeTurnsAndLeaveBodiesTheirMemory(t *testing.T) {
+	n := newNode(&bytes.Buffer{}, time.Millisecond)
+	first, _ := n.Admit(t.Context(), "user:ana")
+	second, _ := n.Admit(t.Context(), "user:ana")
+	if first.Copy(200, nil) != nil || second.Copy(200, nil) == nil || second.Grow(100, nil) != nil {
+		t.Error("want one copy at a time, and a body beside it")
+	}
+	first.Release()
+	if why := second.Copy(200, nil); why != nil {
+		t.Errorf("in its turn: %v", why)
+	}
+}

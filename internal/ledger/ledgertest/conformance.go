@@ -28,6 +28,7 @@ func Conformance(t *testing.T, create func(*testing.T) (open func() ledger.Store
 		"records":                           records,
 		"snapshots":                         snapshots,
 		"the log covers every head":         logCoversEveryHead,
+		"pruning during compaction":         pruningDuringCompaction,
 		"tombstones":                        tombstones,
 	} {
 		t.Run(name, func(t *testing.T) {

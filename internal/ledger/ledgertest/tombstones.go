@@ -1,6 +1,10 @@
 package ledgertest
 
 import (
+	"context"
+	"sync"
+	"time"
+
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
 )
@@ -83,6 +87,48 @@ func tombstones(f *fixture) {
 				found = max(found, run.Last)
 			}
 			f.equal("the last entry found", found, f.load(kept).Head.Seq)
+		}
+		next()
+	}
+}
+
+// pruningDuringCompaction prunes tasks whose entries are being compacted, beside one that is kept.
+func pruningDuringCompaction(f *fixture) {
+	const rounds = 40
+	kept := f.openTask(&task.Opened{})
+	ctx, stop := context.WithCancel(f.ctx)
+	var compacting sync.WaitGroup
+	defer compacting.Wait()
+	defer stop()
+	compacting.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(100 * time.Microsecond) {
+			if err := f.store.Compact(f.ctx, true); err != nil {
+				f.Error(err)
+				return
+			}
+		}
+	})
+	for range rounds {
+		gone := f.openTask(&task.Opened{})
+		for _, id := range []task.ID{kept, gone} {
+			f.must(f.ledger.Append(f.ctx, id, func(w *ledger.Writer) error { return w.Add(Action("shared")) }))
+		}
+		f.must(f.ledger.Transact(f.ctx, func(tx *ledger.Tx, _ *ledger.Writer) error {
+			w, err := tx.Task(gone)
+			if err == nil {
+				w.ReplaceByTombstone()
+			}
+			return err
+		}))
+	}
+	stop()
+	compacting.Wait()
+	for _, next := range []func(){f.restart, func() {}} {
+		f.must(f.store.Check(f.ctx))
+		f.equal("the actions that are kept", f.load(kept).Allowed, uint64(rounds))
+		for run, err := range f.store.Find(f.ctx, ledger.RunFilter{Until: task.Forever}) {
+			f.must(err)
+			f.equal("the task of a run that was found", run.Task, kept)
 		}
 		next()
 	}

@@ -10,13 +10,11 @@ import (
 	"github.com/zanjir/zanjir/internal/gateway/quota"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/refusal/problem"
+	"github.com/zanjir/zanjir/internal/server/account"
 )
 
 // endings are the routes that draw on the node's reserve.
 var endings = []string{"revoke", "closeTask", "closeGrant", "block"}
-
-// copyCost stands for the memory of a route that reads a copy of its caller's task.
-const copyCost = 16 << 20
 
 // account puts a call on the account of its task or its principal, before the body is read.
 func (a *API) account(route string) func(huma.Context, func(huma.Context)) {
@@ -24,36 +22,20 @@ func (a *API) account(route string) func(huma.Context, func(huma.Context)) {
 	return func(ctx huma.Context, next func(huma.Context)) {
 		r, w := humago.Unwrap(ctx)
 		c := ctx.Context().Value(callerKey{}).(identity.Caller)
-		owner := c.Principal
-		if c.Holder != nil {
-			owner = string(c.Holder.Task)
+		call, err := account.Open(ctx.Context(), a.Gateway.Quota, c, ending)
+		defer call.Release()
+		size := min(r.ContentLength, maxBody)
+		if size < 0 {
+			size = maxBody
 		}
-		admit := a.Gateway.Quota.Admit
-		if ending {
-			admit = a.Gateway.Quota.AdmitEnding
-		}
-		claim, crowded := admit(r.Context(), owner)
-		defer claim.Release()
-		err := crowded.OrNil()
-		if size := memoryOf(route, c, r.ContentLength); err == nil && size > quota.SmallBody {
-			err = a.reserve(r.Context(), c, claim, size, ending)
+		if err == nil && size > quota.SmallBody {
+			err = a.reserve(r.Context(), c, call.Claim, size, ending)
 		}
 		if err != nil {
 			problem.Write(w, problem.From(err, a.Log))
 			return
 		}
-		next(ctx)
-	}
-}
-
-func memoryOf(route string, c identity.Caller, bodyLength int64) int64 {
-	switch {
-	case c.Holder != nil && route == "listApprovals":
-		return copyCost
-	case bodyLength < 0:
-		return maxBody
-	default:
-		return min(bodyLength, maxBody)
+		next(huma.WithContext(ctx, call.Context))
 	}
 }
 

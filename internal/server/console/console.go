@@ -13,15 +13,18 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/authority"
+	"github.com/zanjir/zanjir/internal/gateway/quota"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/notary"
 	"github.com/zanjir/zanjir/internal/query"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/server/account"
 	"github.com/zanjir/zanjir/internal/task"
 )
 
@@ -37,6 +40,7 @@ type Options struct {
 	Query     *query.Reader
 	Identity  *identity.Authenticator
 	Notary    *notary.Notary
+	Quota     *quota.Node
 	// URL is where browsers reach the console.
 	URL *url.URL
 	Now func() time.Time
@@ -81,6 +85,9 @@ var private = map[string]handler{
 	},
 }
 
+// endings are the routes that draw on the node's reserve.
+var endings = []string{"GET /revoke/{subject}", "POST /revoke/{subject}", "POST /block"}
+
 // New returns the console.
 func New(ctx context.Context, o Options) (*Console, error) {
 	began, err := o.Query.Began(ctx)
@@ -98,6 +105,12 @@ func New(ctx context.Context, o Options) (*Console, error) {
 			if err := c.authenticate(v); err != nil {
 				return err
 			}
+			call, err := account.Open(v.r.Context(), c.Quota, v.Caller, slices.Contains(endings, pattern))
+			if err != nil {
+				return err
+			}
+			defer call.Release()
+			v.r = v.r.WithContext(call.Context)
 			return h(c, v)
 		})
 	}
@@ -132,7 +145,11 @@ type visit struct {
 func (c *Console) handle(pattern string, h handler) {
 	c.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		v := &visit{w: w, r: r, Base: baseOf(r), Now: c.Now()}
-		err := c.admit(v)
+		form, err := account.ReserveForm(c.Quota, r, maxForm)
+		defer form.Release()
+		if err == nil {
+			err = c.admit(v)
+		}
 		if err == nil {
 			err = h(c, v)
 		}

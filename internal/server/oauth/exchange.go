@@ -11,6 +11,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/identity"
+	"github.com/zanjir/zanjir/internal/server/account"
 )
 
 const (
@@ -55,6 +56,11 @@ func (s *Server) exchange(r *http.Request, form url.Values) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	call, err := account.Open(ctx, s.Quota, identity.Caller{Principal: parent.Principal, Holder: &parent}, false)
+	if err != nil {
+		return nil, err
+	}
+	defer call.Release()
 	if parent.Key != "" || len(r.Header[identity.ProofHeader]) > 0 {
 		// At a token endpoint, RFC 9449 has a proof name no token.
 		parent.Proof = identity.ReadProof(r, identity.Addressed(r), parent.Key, "")

@@ -18,10 +18,12 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir/internal/authority"
+	"github.com/zanjir/zanjir/internal/gateway/quota"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/query"
 	"github.com/zanjir/zanjir/internal/refusal"
 	"github.com/zanjir/zanjir/internal/refusal/problem"
+	"github.com/zanjir/zanjir/internal/server/account"
 )
 
 const maxBody = 1 << 20
@@ -31,6 +33,7 @@ type Server struct {
 	Authority *authority.Authority
 	Identity  *identity.Authenticator
 	Query     *query.Reader
+	Quota     *quota.Node
 	Log       *slog.Logger
 }
 
@@ -47,7 +50,12 @@ func (s *Server) Mount(mux *http.ServeMux) {
 func (s *Server) endpoint(handle func(*http.Request, url.Values) (any, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var answer any
-		form, err := readForm(w, r)
+		var form url.Values
+		memory, err := account.ReserveForm(s.Quota, r, maxBody)
+		defer memory.Release()
+		if err == nil {
+			form, err = readForm(w, r)
+		}
 		if err == nil {
 			answer, err = handle(r, form)
 		}

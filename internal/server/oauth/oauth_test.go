@@ -17,6 +17,7 @@ import (
 	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/identity/identitytest"
+	"github.com/zanjir/zanjir/internal/ledger/ledgertest"
 	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
@@ -246,5 +247,20 @@ func TestTheMCPSDKsReadTheMetadata(t *testing.T) {
 	metadata, err := auth.GetAuthServerMetadata(t.Context(), w.URL, http.DefaultClient)
 	if err != nil || metadata.TokenEndpoint != w.URL+"/oauth/token" {
 		t.Errorf("Go: %v, %+v", err, metadata)
+	}
+}
+
+func TestRevokingATokenThatSeemsDeadStillWrites(t *testing.T) {
+	w := newWorld(t)
+	for _, by := range []string{"", w.Owner.Credential} {
+		child := w.Spawn(w.root, "child", "calendar.read")
+		revoke := func() answer { return w.post("revoke", "token="+child.Token+"&client_secret="+by) }
+		w.Misset(48 * time.Hour)
+		w.want(revoke(), "status", 200)
+		w.Misset(0)
+		w.want(w.post("introspect", "token="+child.Token+"&client_secret="+w.Owner.Credential), "active", false)
+		w.Faults.Set(ledgertest.Lost)
+		w.want(revoke(), "status", 503)
+		w.Faults.Set(ledgertest.None)
 	}
 }

@@ -2,6 +2,7 @@ package oauth
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"net/url"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/identity/oidc"
 	"github.com/zanjir/zanjir/internal/refusal"
+	"github.com/zanjir/zanjir/internal/server/account"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/token"
 )
@@ -94,6 +96,11 @@ func (s *Server) introspect(r *http.Request, form url.Values) (any, error) {
 	} else if err != nil {
 		return nil, badClient(err)
 	}
+	call, err := account.Open(r.Context(), s.Quota, c, false)
+	if err != nil {
+		return nil, err
+	}
+	defer call.Release()
 	chain, err := s.Query.Lineage(r.Context(), asked)
 	if dead(err) || err == nil && !sees(c, chain) {
 		return inactive, nil
@@ -128,26 +135,55 @@ func (s *Server) revoke(r *http.Request, form url.Values) (any, error) {
 	credential := cmp.Or(clientCredential(r, form), asked)
 	own := credential == asked
 	c, err := s.Identity.Sender(r, credential)
-	if own && dead(err) {
+	if own && ended(err) && c.Holder.Task != "" {
+		return done, unlessDead(s.Authority.Confirm(ctx, c.Holder.Task))
+	} else if own && dead(err) {
 		return done, nil
 	} else if err != nil {
 		return nil, badClient(err)
 	}
-	// A token that was voided by a resumption must not end the grant that outlived it.
-	chain, err := s.Query.Lineage(ctx, asked)
-	if dead(err) {
-		return done, nil
-	} else if err != nil {
+	call, err := account.Open(ctx, s.Quota, c, true)
+	if err != nil {
 		return nil, err
 	}
-	id := chain.Grants[len(chain.Grants)-1].ID
+	defer call.Release()
+	return done, s.end(ctx, c, asked, own)
+}
+
+func (s *Server) end(ctx context.Context, c identity.Caller, asked string, own bool) error {
+	h, err := s.Identity.Holder(ctx, asked)
+	if dead(err) {
+		return nil // It is no token, or its task was pruned.
+	} else if err != nil {
+		return err
+	}
+	// One that seems to have expired is ended all the same, since the clock may be wrong.
+	err = s.Authority.CheckLive(ctx, h)
+	expired := refusal.CodeOf(err) == refusal.Expired
+	if ended(err) && !expired {
+		// A token that was voided by a resumption must not end the grant that outlived it.
+		return unlessDead(s.Authority.Confirm(ctx, h.Task))
+	} else if err != nil && !expired {
+		return err
+	}
+	id := h.Task.Name(task.GrantPrefix, h.Grant)
 	if own {
 		_, err = s.Authority.CloseSubject(ctx, c, task.GrantPrefix, id)
-	} else {
-		_, err = s.Authority.Revoke(ctx, c, zanjir.RevokeRequest{Subject: id, Reason: "its token was sent to the OAuth revocation endpoint"})
+		return unlessDead(err)
 	}
-	if refusal.CodeOf(err) == refusal.NotFound {
-		err = refusal.New(refusal.Forbidden, "%s may not end this token's grant", c.Name())
+	const reason = "its token was sent to the OAuth revocation endpoint"
+	_, err = s.Authority.Revoke(ctx, c, zanjir.RevokeRequest{Subject: id, Reason: reason})
+	if code := refusal.CodeOf(err); expired && (code == refusal.NotFound || code == refusal.Forbidden) {
+		return nil // To a stranger it looks like any dead token.
+	} else if code == refusal.NotFound {
+		return refusal.New(refusal.Forbidden, "%s may not end this token's grant", c.Name())
 	}
-	return done, badClient(err)
+	return badClient(err)
+}
+
+func unlessDead(err error) error {
+	if dead(err) {
+		return nil
+	}
+	return err
 }
