@@ -43,6 +43,7 @@ nfpms:
       - {src: deploy/zanjir.service, dst: /usr/lib/systemd/system/zanjir.service}
       - {src: deploy/debian/sysusers.conf, dst: /usr/lib/sysusers.d/zanjir.conf}
       - {src: deploy/apparmor, dst: /usr/share/zanjir/apparmor}
+      - {dst: /etc/zanjir, type: dir}
       - {src: LICENSE, dst: /usr/share/doc/zanjir/copyright}
       - {src: "*.md", dst: /usr/share/doc/zanjir/}
       - {src: docs, dst: /usr/share/doc/zanjir/docs, type: tree}

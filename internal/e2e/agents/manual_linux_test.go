@@ -31,7 +31,7 @@ var manual = []page{
 	{path: "docs/coding-agents.md"},
 	{path: "docs/frameworks.md", needs: []string{"python"}, given: `export PYTHONPATH=$PWD/sdk/python/src`},
 	{path: "docs/adding-a-service.md"},
-	{path: "docs/narrowing.md"},
+	{path: "docs/narrowing.md", given: "zanjir service add github"},
 	{path: "docs/incident.md"},
 	{path: "docs/leaked-key.md", given: "zanjir secret set billing-key; zanjir principal add svc:reporter"},
 	{path: "docs/team.md", needs: []string{"openssl"}},
@@ -82,12 +82,14 @@ func newReader(t *testing.T, programs map[string]string) *world {
 	w := newMachine(t)
 	w.write(".config/zanjir/services/internet.yaml", w.network)
 	w.write("project/openapi.yaml", openAPI)
+	w.write("project/.mcp.json", `{"mcpServers": {"wiki": {"type": "http", "url": "https://wiki.example/mcp"}}}`)
 	must.Do(t, os.CopyFS(filepath.Join(w.work, "sdk/python"), os.DirFS(repository+"/sdk/python")))
 	script := func(path, text string) {
 		_ = os.Remove(path) // It may be a link to the real program.
 		must.Do(t, os.WriteFile(path, []byte("#!/bin/sh\n"+text+"\n"), 0o755))
 	}
-	script(filepath.Join(w.work, "agent"), "curl -s https://example.com/news https://example.org/news")
+	script(filepath.Join(w.work, "triage"), `issues=https://api.github.com/repos/acme/$1/issues
+curl -s https://example.com/rules $issues && curl -s --json {} $issues`)
 	for name, path := range programs {
 		script(filepath.Join(w.bin, name), fmt.Sprintf(`exec %q "$@"`, path))
 	}
@@ -100,6 +102,10 @@ func newReader(t *testing.T, programs map[string]string) *world {
 	w.model.script(claude.preset, calls(claude.spawn("start", "helper", "general-purpose")), w.after("helper"))
 	w.model.script("helper", calls(claude.shell("fetch", curl("https://example.com"))))
 
+	w.hosts.HandleFunc("wiki.example/mcp", func(rw http.ResponseWriter, r *http.Request) {
+		r.Host = "notes.example"
+		w.hosts.ServeHTTP(rw, r)
+	})
 	for _, host := range []string{"example.com/", "example.org/", "api.github.com/"} {
 		w.hosts.HandleFunc(host, func(rw http.ResponseWriter, r *http.Request) {
 			var logged bytes.Buffer
