@@ -93,6 +93,7 @@ type Step struct {
 	Tool        string    `json:"tool,omitempty" doc:"For a tool call: the tool's name."`
 	CallID      string    `json:"call_id,omitempty" doc:"For a tool call: the id that the model gave it."`
 	ModelAction string    `json:"model_action,omitempty" doc:"For a tool call: the model call that asked for it."`
+	Twins       uint64    `json:"twins,omitempty" doc:"In a brief trace: how many like steps it stands for beside itself. Its counts include theirs."`
 }
 
 // A Target counts the like actions of one step on one host.

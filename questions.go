@@ -75,6 +75,7 @@ type Actions struct {
 type TraceQuery struct {
 	Subject string `path:"subject" doc:"A principal or its pseudonym, or the id of a task, grant or step."`
 	Reach   bool   `query:"reach" doc:"Also list what each grant could have done."`
+	Brief   bool   `query:"brief" doc:"In a task of over 10,000 steps, let one step stand for many like it."`
 	Page
 }
 
@@ -168,7 +169,12 @@ func (c *Client) Actions(ctx context.Context, q ActionQuery) (*Actions, error) {
 
 // Trace follows the graph forward: what did the subject do?
 func (c *Client) Trace(ctx context.Context, q TraceQuery) (*Trace, error) {
-	return call[Trace](ctx, c, "GET", "/v1/trace/"+url.PathEscape(q.Subject)+q.encode("reach", strconv.FormatBool(q.Reach)), nil)
+	brief := ""
+	if q.Brief {
+		brief = "true"
+	}
+	query := q.encode("reach", strconv.FormatBool(q.Reach), "brief", brief)
+	return call[Trace](ctx, c, "GET", "/v1/trace/"+url.PathEscape(q.Subject)+query, nil)
 }
 
 // Why follows the graph backward: how was the target reached?

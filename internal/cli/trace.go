@@ -50,6 +50,7 @@ Any task or grant id in the tree can be given to "zanjir revoke".`,
 		q.Subject = args[0]
 		if !v.all && !v.json {
 			w.latest = latestDrawn
+			q.Brief = true
 		}
 		var all *zanjir.Trace
 		n, err := w.pages(func(p zanjir.Page) (int, string, error) {

@@ -130,7 +130,8 @@ func (r *Reader) Graph(ctx context.Context, v *View, q GraphQuery) (*Graph, erro
 		focus.Matched[step] = true
 		d.matched[[2]string{step, t.Like.Target}] = true
 	}
-	tree := v.tree(tallies, focus)
+	_, open, _ := task.Parse(task.StepPrefix, q.Open)
+	tree := v.tree(tallies, focus, open)
 
 	g := &Graph{}
 	var queue []*Node
@@ -188,7 +189,7 @@ func PageOf[T any](all []T, page int) []T {
 
 // below adds a node for some branches under a parent, if there is one.
 func below(parent *Node, kind NodeKind, members collapse.Group) *Node {
-	n := &Node{Kind: kind, Count: uint64(len(members)), members: members}
+	n := &Node{Kind: kind, Count: uint64(members.Count()), members: members}
 	n.OnPath = members.Interest()&collapse.HasMatch != 0
 	if parent != nil {
 		parent.Children = append(parent.Children, n)

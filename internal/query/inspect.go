@@ -135,12 +135,12 @@ type Crowd struct {
 
 // Split sorts the live grants into those that revoking top would stop, and the rest. Writers come first.
 func (v *View) Split(top task.Ref) (stopped, left []Crowd) {
-	tree := v.tree(v.Tallies.Rows, collapse.Focus{})
+	tree := v.tree(v.Tallies.Rows, collapse.Focus{}, top)
 	var under, beside []*collapse.Branch
 	for g := range v.Grants() {
 		b := tree.Steps[v.ID.Name(task.StepPrefix, g.Ref)]
 		switch {
-		case g.Status(v.Now) != task.StatusLive:
+		case b == nil, g.Status(v.Now) != task.StatusLive:
 		case g.Under(top):
 			under = append(under, b)
 		default:
@@ -152,7 +152,7 @@ func (v *View) Split(top task.Ref) (stopped, left []Crowd) {
 
 func crowds(grants []*collapse.Branch) (all []Crowd) {
 	for _, group := range collapse.Groups(grants) {
-		crowd := Crowd{Grant: *group[0].Grant, Count: len(group)}
+		crowd := Crowd{Grant: *group[0].Grant, Count: group.Count()}
 		for own := slices.Clone(group); len(own) > 0; own = own[1:] {
 			for _, t := range own[0].Targets {
 				crowd.Add(t)

@@ -17,6 +17,8 @@ type part struct {
 	top     task.Ref
 	wanted  func(step task.Ref) bool
 	tallies []task.Tally
+	// pools is set by poolTwins.
+	pools map[task.Ref]*pool
 	// catalog is set if the grants' reach is asked for.
 	catalog *config.Config
 }
@@ -35,11 +37,11 @@ func shown[T, U any](items iter.Seq[T], keep func(T) bool, show func(T) U) iter.
 func (p *part) has(step task.Ref) bool { return p.wanted(step) || p.above[step] }
 
 func (p *part) grants() iter.Seq[zanjir.Grant] {
-	return shown(p.Grants(), func(g *task.Grant) bool { return p.has(g.Ref) }, p.ShowGrant)
+	return shown(p.Grants(), func(g *task.Grant) bool { return p.has(g.Ref) }, p.showGrant)
 }
 
 func (p *part) steps() iter.Seq[zanjir.Step] {
-	return shown(p.Steps(), func(s *task.Step) bool { return p.has(s.Ref) }, p.ShowStep)
+	return shown(p.Steps(), func(s *task.Step) bool { return p.has(s.Ref) }, p.showStep)
 }
 
 func (p *part) targets() iter.Seq[zanjir.Target] {

@@ -38,7 +38,7 @@ func (r *Reader) Trace(ctx context.Context, c identity.Caller, q zanjir.TraceQue
 		if s.Step(ref) == nil || prefix == task.GrantPrefix && s.Grant(ref) == nil {
 			return nil, refusal.New(refusal.NotFound, "there is no %s: `zanjir trace %s` shows the whole task", subject, id)
 		}
-		return t, r.traceBelow(ctx, t, s, ref, p, q.Reach)
+		return t, r.traceBelow(ctx, t, s, ref, p, q)
 	}
 	if !strings.Contains(subject, ":") {
 		return nil, refusal.New(refusal.InvalidRequest,
@@ -52,7 +52,7 @@ func (r *Reader) Trace(ctx context.Context, c identity.Caller, q zanjir.TraceQue
 	for _, summary := range found {
 		s, err := r.loadListed(ctx, &summary)
 		if s != nil {
-			err = r.traceBelow(ctx, t, s, task.Root, p, q.Reach)
+			err = r.traceBelow(ctx, t, s, task.Root, p, q)
 		} else {
 			t.tasks = append(t.tasks, view.Listed(summary, r.ledger.Now()))
 		}
@@ -64,7 +64,8 @@ func (r *Reader) Trace(ctx context.Context, c identity.Caller, q zanjir.TraceQue
 }
 
 // traceBelow adds the steps from top down, with the path that leads to top.
-func (r *Reader) traceBelow(ctx context.Context, t *Trace, s *task.State, top task.Ref, p page, reach bool) error {
+func (r *Reader) traceBelow(ctx context.Context, t *Trace, s *task.State, top task.Ref, p page,
+	q zanjir.TraceQuery) error {
 	tallies, err := r.tallies(ctx, s, p, &filter{})
 	if err != nil {
 		return err
@@ -72,7 +73,10 @@ func (r *Reader) traceBelow(ctx context.Context, t *Trace, s *task.State, top ta
 	v := NewView(s, r.ledger.Now())
 	below := &part{View: v, above: map[task.Ref]bool{}, top: top, wanted: v.below(top), tallies: tallies}
 	v.markPath(below.above, top)
-	if reach {
+	if q.Brief {
+		below.poolTwins(collapse.Focus{}, top)
+	}
+	if q.Reach {
 		below.catalog = r.catalog()
 	}
 	t.tasks = append(t.tasks, v.ShowTask())
@@ -82,14 +86,15 @@ func (r *Reader) traceBelow(ctx context.Context, t *Trace, s *task.State, top ta
 
 // markPath marks a step, and all that lead to it.
 func (v *View) markPath(marked map[task.Ref]bool, last task.Ref) {
-	for ref := last; ref != 0 && !marked[ref]; ref = v.Step(ref).Parent {
-		marked[ref] = true
+	for step := v.Step(last); step != nil && !marked[step.Ref]; step = v.Step(step.Parent) {
+		marked[step.Ref] = true
 	}
 }
 
-// tree returns all the task's branches, with the given tallies on them.
-func (v *View) tree(tallies []task.Tally, focus collapse.Focus) *collapse.Tree {
+// tree returns all the task's branches, with the given tallies on them. The kept step has one of its own.
+func (v *View) tree(tallies []task.Tally, focus collapse.Focus, kept task.Ref) *collapse.Tree {
 	all := &part{View: v, wanted: v.below(task.Root), tallies: tallies}
+	all.poolTwins(focus, kept)
 	return collapse.New(all.whole(), focus)
 }
 
@@ -100,6 +105,7 @@ func (v *View) traceOf(tallies []task.Tally) *zanjir.Trace {
 		v.markPath(leads, t.Step)
 	}
 	some := &part{View: v, wanted: func(step task.Ref) bool { return leads[step] }, tallies: tallies}
+	some.poolTwins(collapse.Focus{}, task.Root)
 	return some.whole()
 }
 

@@ -133,7 +133,7 @@ func (v *View) visit(tallies []task.Tally) Visit {
 	for i := 0; i < len(groups); i++ {
 		group := groups[i]
 		groups = append(groups, group.Children()...)
-		path := Path{Others: len(group) - 1, Deeds: group.Deeds()}
+		path := Path{Others: group.Count() - 1, Deeds: group.Deeds()}
 		_, path.last, _ = task.Parse(task.StepPrefix, group[0].Step.ID)
 		for _, d := range path.Deeds {
 			path.Add(d.Target)

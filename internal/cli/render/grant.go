@@ -105,7 +105,7 @@ func (b builder) fromGrants(group collapse.Group, told *zanjir.End) *node {
 	for _, r := range b.reach[g.ID] {
 		n.note("%s", reach(r))
 	}
-	if len(group) == 1 {
+	if group.Count() == 1 {
 		n.noteParticulars(g, ended)
 	}
 	return n.withState(g.State)
@@ -134,7 +134,7 @@ func (n *node) noteParticulars(g *zanjir.Grant, ended bool) {
 
 // subagents pairs the agent's own id for each with the grant to revoke.
 func (b builder) subagents(group collapse.Group) []string {
-	if len(group) == 1 {
+	if group.Count() == 1 {
 		g := group[0].Grant
 		return []string{fmt.Sprintf("its agent knows it as %s, of the type %s", g.AgentID, cmp.Or(g.AgentType, "unknown"))}
 	}

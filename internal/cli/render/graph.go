@@ -106,8 +106,8 @@ func (b builder) fromGroup(group collapse.Group, told *zanjir.End) *node {
 		n = fromSteps(group)
 	}
 	n.time = group[0].Step.Time
-	if len(group) > 1 {
-		n.notes = append(n.notes, fmt.Sprintf("the counts below are for all %d (--all lists each)", len(group)))
+	if group.Count() > 1 {
+		n.notes = append(n.notes, fmt.Sprintf("the counts below are for all %d (--all lists each)", group.Count()))
 	}
 
 	n.children = b.fromDeeds(group.Deeds())
@@ -129,8 +129,8 @@ func (b builder) fromGroup(group collapse.Group, told *zanjir.End) *node {
 // heading names the first of some like things.
 func heading(word string, group collapse.Group, id string) string {
 	name := group[0].Step.Name
-	if len(group) > 1 {
-		name += fmt.Sprintf(" and %d like it", len(group)-1)
+	if group.Count() > 1 {
+		name += fmt.Sprintf(" and %d like it", group.Count()-1)
 	}
 	return fmt.Sprintf("%s %s  %s", word, name, id)
 }
@@ -143,7 +143,7 @@ func fromSteps(group collapse.Group) *node {
 	n := &node{title: heading("tool call", group, step.ID)}
 	if step.ModelAction != "" {
 		first := ""
-		if len(group) > 1 {
+		if group.Count() > 1 {
 			first = "the first was "
 		}
 		n.notes = []string{fmt.Sprintf("%sasked for by the model call %s, as %s", first, step.ModelAction,

@@ -145,7 +145,7 @@ func costsOf(t *testing.T, service string, n int) map[string]cost {
 	l.measure("resume, cold", func() { got(l.OpenTask(t.Context(), job)) })
 	got(l.CloseTask(t.Context(), id))
 	l.measure("fsck", l.run("fsck"))
-	l.measure("prune", l.run("prune", "--before", "0s", "--archive", t.TempDir()))
+	l.measure("prune", l.run("prune", "--before", time.Now().Add(time.Second).Format(time.RFC3339), "--archive", t.TempDir()))
 	if tasks := got(l.Tasks(t.Context(), zanjir.TaskQuery{})).Tasks; !tasks[0].Pruned {
 		t.Errorf("it was not pruned: %+v", tasks)
 	}

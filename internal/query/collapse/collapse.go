@@ -12,6 +12,7 @@ package collapse
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/zanjir/zanjir"
@@ -123,7 +124,7 @@ const Many = 4
 func Groups(branches []*Branch) []Group { return gather(branches, Many) }
 
 // Apart gives each branch a group of its own.
-func Apart(branches []*Branch) []Group { return gather(branches, len(branches)+1) }
+func Apart(branches []*Branch) []Group { return gather(branches, math.MaxInt) }
 
 func gather(branches []*Branch, fewest int) []Group {
 	alike := map[uint64]Group{}
@@ -132,11 +133,11 @@ func gather(branches []*Branch, fewest int) []Group {
 	}
 	groupOf := map[*Branch]Group{}
 	for _, like := range alike {
-		if len(like) < fewest {
+		if like.Count() < fewest {
 			continue
 		}
 		for _, group := range like.splitByTerms() {
-			if len(group) < fewest {
+			if group.Count() < fewest {
 				continue
 			}
 			for _, b := range group {

@@ -10,6 +10,15 @@ import (
 // A Group is branches that are shown as one.
 type Group []*Branch
 
+// Count returns how many branches g stands for.
+func (g Group) Count() int {
+	n := len(g)
+	for _, b := range g {
+		n += int(b.Step.Twins)
+	}
+	return n
+}
+
 // Interest says what is on any of the branches.
 func (g Group) Interest() (all Interest) {
 	for _, b := range g {
@@ -21,7 +30,7 @@ func (g Group) Interest() (all Interest) {
 // Children groups the children of all the branches. Below a group of several,
 // even two like ones are shown as one, since they may be of different parents.
 func (g Group) Children() []Group {
-	if len(g) == 1 {
+	if g.Count() == 1 {
 		return Groups(g[0].Children)
 	}
 	var below []*Branch
@@ -47,8 +56,9 @@ func (g Group) splitByTerms() []Group {
 		terms := b.terms()
 		holders[terms] = append(holders[terms], b)
 	}
+	half := g.Count() / 2
 	for terms, most := range holders {
-		if len(most) > len(g)/2 && len(most) < len(g) {
+		if most.Count() > half && len(most) < len(g) {
 			others := slices.DeleteFunc(slices.Clone(g), func(b *Branch) bool { return b.terms() == terms })
 			return []Group{most, others}
 		}
@@ -136,7 +146,7 @@ func (g Group) Refused() []zanjir.RefusedSpawn {
 	places := map[[2]string]int{}
 	for _, b := range g {
 		for _, r := range b.Refused {
-			kind := [2]string{unnumbered(r.Actor), r.Reason}
+			kind := [2]string{Unnumbered(r.Actor), r.Reason}
 			place, known := places[kind]
 			if !known {
 				places[kind] = len(all)

@@ -22,8 +22,8 @@ func hashSet(sum uint64, set []uint64) uint64 {
 	return sum
 }
 
-// unnumbered makes worker-1 like worker-20.
-func unnumbered(name string) string {
+// Unnumbered makes worker-1 like worker-20.
+func Unnumbered(name string) string {
 	return strings.Map(func(r rune) rune {
 		if '0' <= r && r <= '9' {
 			return -1
@@ -65,7 +65,7 @@ func (m *measurer) measure(b *Branch) {
 	}
 	for _, r := range b.Refused {
 		b.Interest |= HasDenial
-		notable = append(notable, hash([2]string{unnumbered(r.Actor), r.Reason}))
+		notable = append(notable, hash([2]string{Unnumbered(r.Actor), r.Reason}))
 	}
 	if b.Step.ID == m.focus.Chosen {
 		b.Interest |= HasChosen
@@ -77,7 +77,7 @@ func (m *measurer) measure(b *Branch) {
 		name, tool string
 		interest   Interest
 		grant      uint64
-	}{name: unnumbered(b.Step.Name), tool: b.Step.Tool, interest: b.Interest}
+	}{name: Unnumbered(b.Step.Name), tool: b.Step.Tool, interest: b.Interest}
 	if b.Grant != nil {
 		own.grant = m.grantShape(b.Grant)
 		b.Interest |= grantInterest(b.Grant)
