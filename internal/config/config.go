@@ -40,6 +40,8 @@ type Config struct {
 	Elsewhere []string
 
 	profiles map[string]Profile
+	// builtInCoding says that the coding profile is zanjir's own, whose parameters are optional.
+	builtInCoding bool
 }
 
 // Network says how the gateway reaches upstreams.

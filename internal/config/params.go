@@ -17,6 +17,14 @@ func (c *Config) FillProfile(name string, given, inherited permission.Params) (P
 	if err != nil || len(p.Params) == 0 {
 		return p, err
 	}
+	params := given.Over(inherited)
+	if name == CodingProfile && c.builtInCoding {
+		limit := repositoryLimit(params)
+		if limit == "" {
+			return p, nil
+		}
+		p.Allow = c.codingPermissions(limit)
+	}
 	for _, param := range slices.Sorted(maps.Keys(given)) {
 		// It may be meant for a child, under another profile.
 		if !c.declares(param) {
@@ -24,7 +32,6 @@ func (c *Config) FillProfile(name string, given, inherited permission.Params) (P
 				param, name, strings.Join(p.Params, ", "))
 		}
 	}
-	params := given.Over(inherited)
 	used := permission.Placeholders(strings.Join(slices.Concat(p.Allow, p.Ask), " "))
 	missing := slices.DeleteFunc(slices.Clone(p.Params), func(param string) bool {
 		_, set := params[param]

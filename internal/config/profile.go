@@ -31,9 +31,6 @@ const (
 	Inherit = "inherit"
 )
 
-// CodingProfile is made from the presets in use, unless the user defines it.
-const CodingProfile = "coding"
-
 // Profile finds a profile, or refuses with the nearest name.
 func (c *Config) Profile(name string) (Profile, error) {
 	p, ok := c.profiles[name]
@@ -107,20 +104,4 @@ func (d *decoder) checked(n *node, check func([]string) error) []string {
 		d.check(n, check(texts))
 	}
 	return texts
-}
-
-// addCodingProfile lets an agent call models and read code, and write nothing.
-func (c *Config) addCodingProfile() {
-	var allow []string
-	for _, s := range c.Services() {
-		for _, scope := range s.Preset.Coding {
-			// A service has the routes of a login only if it has no credential.
-			if name := s.Name + "." + scope; slices.Contains(c.ScopeNames(), name) {
-				allow = append(allow, name)
-			}
-		}
-	}
-	if _, defined := c.profiles[CodingProfile]; !defined && allow != nil {
-		c.profiles[CodingProfile] = Profile{Allow: allow}
-	}
 }

@@ -31,7 +31,7 @@ func source(text string) Source { return must.Get(ParseSource(text, "")) }
 
 func TestTheCredentialReplacesTheClients(t *testing.T) {
 	const secret = "s3cr3t/+value"
-	resolver := NewResolver(store{"k": secret}, []string{"KEY=Token " + secret + "\r", "USER=ana"})
+	resolver := NewResolver(store{"k": secret + " "}, []string{"KEY=Token " + secret + "\r", "USER=ana"})
 	for _, row := range []struct {
 		spec                        *Spec
 		header, value               string

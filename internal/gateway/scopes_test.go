@@ -143,3 +143,30 @@ func TestAnAliasDoesNotUnmaskAMember(t *testing.T) {
 		`{"data":{"r":{"a":"*******","b":"*******","c":"https://a/b","d":"kept"}}}`)
 	f.denied(ask("{repository {"+strings.Repeat("a", 200)+": tempCloneToken}}"), 413, "too_large")
 }
+
+func TestTheCodingProfileCanBeHeldToARepository(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{})
+	f.serving(bearerKey + "preset: github")
+	open := func(params map[string][]string) (*zanjir.Issued, error) {
+		return f.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "fix", Terms: zanjir.Terms{Profile: "coding", Params: params}})
+	}
+	for want, params := range map[string]map[string][]string{
+		"200 200 200 200 200": {"ticket": {"7"}},
+		"200 200 403 403 403": {"owner": {"Acme"}},
+		"200 403 403 403 403": {"owner": {"acme"}, "repo": {"api"}},
+	} {
+		f.client = f.clientOf(must.Get(open(params)).Token)
+		var got []string
+		for _, path := range []string{
+			"/repos/acme/api/issues", "/repos/acme/web/issues", "/repos/other/api/issues", "/repositories/9/issues",
+			"/graphql?query=%7Bviewer%7D",
+		} {
+			got = append(got, fmt.Sprint(f.send("GET", path, "").StatusCode))
+		}
+		equal(t, fmt.Sprint(params), strings.Join(got, " "), want)
+	}
+	if _, err := open(map[string][]string{"repo": {"api"}}); err == nil || !strings.Contains(err.Error(), "--set owner=") {
+		t.Errorf("a repository without its owner: %v", err)
+	}
+}

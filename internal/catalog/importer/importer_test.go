@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/goccy/go-yaml"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/catalog/preset"
 	"github.com/zanjir/zanjir/internal/config"
 )
@@ -25,7 +27,33 @@ func load(t *testing.T, text string, o Options) (*Result, *config.Config) {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, r.Config)
 	}
+	checkReads(t, c)
 	return r, c
+}
+
+// checkReads walks every route of a scope that reads: none has an unsafe method, and none takes an upgrade.
+func checkReads(t *testing.T, c *config.Config) {
+	t.Helper()
+	for _, scope := range c.Scopes() {
+		service, imported := c.Service(scope.Service)
+		if !imported || scope.Effect != catalog.Read {
+			continue
+		}
+		for _, route := range scope.Routes {
+			method, path, _ := strings.Cut(route, " ")
+			if !slices.Contains([]string{"GET", "HEAD", "OPTIONS"}, method) {
+				t.Errorf("%s is a read, under %s", route, scope.Name)
+			}
+			r := httptest.NewRequest(method, service.Address()+parameter.ReplaceAllString(path, "a"), nil)
+			if call := c.Classify(r); call.Service != service {
+				t.Errorf("%s was not tried", route)
+			}
+			r.Header.Set("Upgrade", "websocket")
+			if call := c.Classify(r); call.Refusal == nil && c.Effect(call.Scope) == catalog.Read {
+				t.Errorf("%s upgrades under %s", route, call.Scope)
+			}
+		}
+	}
 }
 
 const shop = `openapi: 3.0.3

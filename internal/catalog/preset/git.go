@@ -7,7 +7,7 @@ var githubGit = Preset{
 	URL: "https://github.com", Git: true, Shared: true,
 	Secret: "github-token", Asks: "a GitHub token", BasicUser: "x-access-token",
 	Names: []string{"owner", "repo"}, Optional: map[string]string{"repo": ".git"},
-	Reads: []string{"fetch"}, Coding: []string{"fetch"},
+	Reads: []string{"fetch"}, ByRepository: []string{"fetch"},
 	Routes: func() []Route {
 		const repo = " /{owner}/{repo}/"
 		return slices.Concat(

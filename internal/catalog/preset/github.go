@@ -10,10 +10,10 @@ var github = Preset{
 	Name: "github", Summary: "GitHub's REST API under its own permission names, and GraphQL",
 	URL: "https://api.github.com", Placeholders: []string{"GH_TOKEN", "GITHUB_TOKEN"},
 	Secret: "github-token", Asks: "a GitHub token",
-	Names: []string{"owner", "repo", "org", "user"},
-	Coding: []string{
-		"metadata.read", "contents.read", "issues.read", "pull_requests.read",
-		"checks.read", "statuses.read", "actions.read", "graphql.read", "downloads.read",
+	Names:  []string{"owner", "repo", "org", "user"},
+	Coding: []string{"downloads.read"}, AnyRepository: []string{"graphql.read"},
+	ByRepository: []string{
+		"metadata.read", "contents.read", "issues.read", "pull_requests.read", "checks.read", "statuses.read", "actions.read",
 	},
 	Mask: []string{
 		"temp_clone_token", "tempCloneToken", "temp_download_token", "download_url?", "tarballUrl?", "zipballUrl?",

@@ -25,8 +25,9 @@ type Preset struct {
 	Reads []string
 	// Explicit lists the scopes that no wildcard includes.
 	Explicit []string
-	// Coding lists its scopes in the profile coding.
-	Coding []string
+	// Coding lists its scopes in the profile coding. That has ByRepository too, which it can
+	// hold to one repository, and AnyRepository, which it can only leave out.
+	Coding, ByRepository, AnyRepository []string
 	// Mask names the members of its answers that hold a credential.
 	Mask []string
 	// Shared leaves the other pages under URL to the built-in scopes.
