@@ -147,8 +147,7 @@ func (c *Client) Check(ctx context.Context, r CheckRequest) (*Verdict, error) {
 	return call[Verdict](ctx, c, "POST", "/v1/check", r)
 }
 
-// An Approval is a request that a grant holds only in its ask list. Like
-// requests that arrive while it is pending wait for the same one.
+// An Approval is a question about one request that a grant holds only in its ask list.
 type Approval struct {
 	ID        string           `json:"id"`
 	State     string           `json:"state" enum:"pending,approved,used,refused,expired"`
@@ -169,6 +168,28 @@ type Approval struct {
 	ExpiresAt time.Time        `json:"expires_at" doc:"When the question or, once there is one, its answer lapses."`
 	By        string           `json:"by,omitempty" doc:"Who answered."`
 	ForGrant  []string         `json:"for_grant,omitempty" doc:"What was approved for the rest of the grant's life."`
+
+	Unlimited    []string `json:"unlimited,omitempty" doc:"The request's fields that needed leaves free."`
+	ForGrantOnly bool     `json:"for_grant_only,omitempty" doc:"The request cannot be told from others, so it cannot be approved once."`
+	Warnings     []string `json:"warnings,omitempty" doc:"What the approver cannot see."`
+	Sent         uint64   `json:"sent,omitempty" doc:"The requests that have passed under it."`
+	// Waiting is never stored, and is left out for a caller who only audits.
+	Waiting      []WaitingRequest `json:"waiting,omitempty" doc:"The first of the requests that wait on it now, at the node that answers."`
+	WaitingCount int              `json:"waiting_count,omitempty"`
+	Outcome      string           `json:"outcome,omitempty" doc:"What has come or will come of it, in words."`
+	Released     []string         `json:"released,omitempty" doc:"After an answer for the grant: the other approvals that it answered."`
+}
+
+// A WaitingRequest is one that is being held for an approval. Known secrets in it are masked.
+type WaitingRequest struct {
+	Method   string    `json:"method"`
+	Path     string    `json:"path"`
+	Query    string    `json:"query,omitempty"`
+	QueryCut bool      `json:"query_cut,omitempty" doc:"The query goes on."`
+	Body     string    `json:"body,omitempty" doc:"Decompressed. For a tool call, its params."`
+	BodyCut  bool      `json:"body_cut,omitempty" doc:"The body goes on."`
+	Other    bool      `json:"other,omitempty" doc:"It is not the request that is asked about. Only an answer for the grant applies to it."`
+	Until    time.Time `json:"until" doc:"When it will be denied as approval_pending."`
 }
 
 // An ApprovalQuery selects approvals.

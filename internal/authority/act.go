@@ -99,6 +99,14 @@ func (r *Request) Inspected(why *refusal.Error) {
 // Act is the one function that decides a request and records it. It returns a
 // Permit only once the allow is on disk. An error is a fault, never a denial.
 func (a *Authority) Act(ctx context.Context, r *Request) (Decision, error) {
+	d, err := a.act(ctx, r)
+	if d.Verdict != NeedsAnswer {
+		a.waiting.leave(&r.hold)
+	}
+	return d, err
+}
+
+func (a *Authority) act(ctx context.Context, r *Request) (Decision, error) {
 	began := time.Now()
 	if err := a.ledger.CheckClock(); err != nil {
 		a.hooks.Decided(0, err)

@@ -45,12 +45,38 @@ func (a *Authority) Answer(ctx context.Context, c identity.Caller, approvalID st
 		if approval != nil && answer.ForGrant != nil {
 			answer.Expires = w.State.Grant(approval.Asked.Grant).Expires
 		}
-		if err := w.Add(answer); err != nil {
+		if err := addAnswer(w, answer); err != nil {
 			return err
 		}
-		w.Put(view.PendingKey(id, approval), nil)
 		shown = view.New(w.State, w.Now).ShowApproval(approval)
+		shown.Released = answerOthers(w, approval)
+		a.show(c, &shown, a.waiting.on(shown.ID))
 		return nil
 	})
 	return &shown, err
+}
+
+func addAnswer(w *ledger.Writer, answer *task.Answered) error {
+	if err := w.Add(answer); err != nil {
+		return err
+	}
+	w.Put(view.PendingKey(w.State.ID, w.State.Approval(answer.Approval)), nil)
+	return nil
+}
+
+// answerOthers gives an answer for the grant to each other question whose request it admits, since
+// those will pass now, and must not seem open to a refusal. It returns their ids.
+func answerOthers(w *ledger.Writer, answered *task.Approval) (ids []string) {
+	if answered.Standing == nil {
+		return nil
+	}
+	for _, other := range w.State.Grant(answered.Asked.Grant).PendingWithin(answered.Standing, w.Now) {
+		answer := *answered.Answer
+		answer.Approval = other.Ref
+		if err := addAnswer(w, &answer); err != nil {
+			w.Fail(err) // The laws that admitted the first admit these.
+		}
+		ids = append(ids, w.State.ID.Name(task.ApprovalPrefix, other.Ref))
+	}
+	return ids
 }

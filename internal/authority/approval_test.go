@@ -199,7 +199,8 @@ func TestThePermissionOfferedForTheGrantIsNoWiderThanLikeRequests(t *testing.T) 
 		root := must.Get(w.open(w.Owner, asks(ask)))
 		first := w.want("approval_pending", w.send(root.Token, `POST /repo/api {"note":"hi"}`), "send it again, unchanged")
 		equal(t, "needed under "+ask, first.Needed, want)
-		// Approving the first once would not admit this one, so it is not told so.
-		w.want("approval_pending", w.send(root.Token, `POST /repo/api?x=1 {"note":"hi"}`), first.ApprovalID, "--for-grant")
+		// Approving the first once would not admit this one, so it is a question of its own.
+		second := w.want("approval_pending", w.send(root.Token, `POST /repo/api?x=1 {"note":"hi"}`), "send it again, unchanged")
+		equal(t, "it waits on the first", second.ApprovalID == first.ApprovalID, false)
 	}
 }

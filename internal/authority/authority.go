@@ -38,6 +38,7 @@ type Authority struct {
 	streams  streams
 	unlisted unlisted
 	answers  answers
+	waiting  waiting
 	blocks   blockCache
 	// permits counts those that are not finished.
 	permits atomic.Int64

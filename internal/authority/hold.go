@@ -16,9 +16,7 @@ import (
 const (
 	// questionLife is how long an approval can be answered.
 	questionLife = time.Hour
-	// maxPending bounds what one grant can put before its approvers.
-	maxPending = 100
-	// maxUnanswered bounds that for a whole task, in which grants come and go.
+	// maxUnanswered bounds what a whole task can put before its approvers, in which grants come and go.
 	maxUnanswered = 1000
 	// maxAsked bounds the request in an approval, all of which is shown and kept in memory.
 	maxAsked = 32 << 10
@@ -31,6 +29,9 @@ type hold struct {
 	// deadline is set, with request, once the body has been hashed.
 	deadline time.Time
 	request  task.Hash
+	// shown is what an approver sees of the request, and waiter its place in the list of those that wait.
+	shown  zanjir.WaitingRequest
+	waiter *waiter
 	// gone says that the caller has left, so that an approval is not spent on it.
 	gone bool
 
@@ -46,10 +47,7 @@ func (h *hold) attach(s *task.State, g *task.Grant, action *task.Action, now tas
 		return
 	}
 	action.Request = s.SaltRequest(h.request)
-	if waited := s.Approval(h.approval); waited != nil && waited.Answer != nil && !waited.Answer.Approve {
-		// A refusal answers all who waited for it.
-		action.Approval = waited.Ref
-	} else if a, _ := g.ApprovalFor(action, now); a != nil && (!h.gone || a.Answer == nil) {
+	if a, _ := g.ApprovalFor(action, now); a != nil && (!h.gone || a.Answer == nil) {
 		action.Approval = a.Ref
 	}
 }
@@ -65,7 +63,7 @@ func (a *Authority) holdForApproval(w *ledger.Writer, r *Request, action *task.A
 		return Decision{Verdict: NeedsFingerprint}
 	}
 	if action.Approval == 0 {
-		if why := a.ask(w, w.State.Grant(action.Grant), action, h); why != nil {
+		if why := a.ask(w, w.State.Grant(action.Grant), action, r); why != nil {
 			return denied(why)
 		}
 	}
@@ -73,15 +71,20 @@ func (a *Authority) holdForApproval(w *ledger.Writer, r *Request, action *task.A
 	if h.asked == nil && !time.Now().Before(h.deadline) {
 		return denied(pending)
 	}
+	h.shown.Method = action.Method
+	h.shown.Path = clip(action.Path, maxProse)
+	h.shown.Other = !w.State.Approval(h.approval).IsFor(action)
+	a.waiting.enter(h, w.State.ID.Name(task.ApprovalPrefix, h.approval), h.shown)
 	h.answered = a.answers.next(w.State.ID)
 	return Decision{Verdict: NeedsAnswer}
 }
 
 // ask opens an approval.
-func (a *Authority) ask(w *ledger.Writer, g *task.Grant, action *task.Action, h *hold) *refusal.Error {
+func (a *Authority) ask(w *ledger.Writer, g *task.Grant, action *task.Action, r *Request) *refusal.Error {
+	h := &r.hold
 	var why *refusal.Error
-	if _, pending := g.ApprovalFor(action, w.Now); pending >= maxPending {
-		why = refusal.New(refusal.RateLimited, "the limit is %d pending approvals for a grant: wait for answers to those", maxPending)
+	if _, pending := g.ApprovalFor(action, w.Now); pending >= task.MaxPending {
+		why = refusal.New(refusal.RateLimited, "the limit is %d pending approvals for a grant: wait for answers to those", task.MaxPending)
 	} else if unanswered(w.State, w.Now) >= maxUnanswered {
 		why = refusal.New(refusal.RateLimited, "the limit is %d unanswered approvals in a task within an hour: wait for answers to those", maxUnanswered)
 	}
@@ -92,6 +95,7 @@ func (a *Authority) ask(w *ledger.Writer, g *task.Grant, action *task.Action, h 
 	q := &task.Asked{
 		Grant: g.Ref, Step: action.Step, Target: action.Target, Scope: action.Scope, Method: action.Method, Path: action.Path,
 		Fields: action.Fields, Request: w.State.SaltRequest(h.request), Expires: min(w.Now.Add(questionLife), g.Expires),
+		Unread: r.Unread,
 	}
 	if len((&task.Entry{Body: q}).Encode()) > maxAsked {
 		return refusal.New(refusal.TooLarge, "the path and fields of a request that needs an approval are limited to %d KiB", maxAsked>>10)
@@ -160,7 +164,7 @@ func (a *Authority) Await(ctx context.Context, r *Request) {
 // Hold notes which request this is, so that an approval serves only the one that was approved. The
 // fingerprint is zero if that cannot be known. A request that may not wait gets approval_pending
 // at once, and passes when it is sent again.
-func (a *Authority) Hold(r *Request, fingerprint task.Hash, mayWait bool) {
+func (a *Authority) Hold(r *Request, fingerprint task.Hash, shown zanjir.WaitingRequest, mayWait bool) {
 	h := &r.hold
 	// An approver would take an unread field for an absent one, so only a
 	// permission that leaves it free can admit such a request.
@@ -171,6 +175,8 @@ func (a *Authority) Hold(r *Request, fingerprint task.Hash, mayWait bool) {
 	if mayWait {
 		h.deadline = h.deadline.Add(a.config().ApprovalWait)
 	}
+	h.shown = shown
+	h.shown.Until = task.At(h.deadline).Shown()
 }
 
 // answers wakes the requests that wait in a task. Tasks share a few channels, so

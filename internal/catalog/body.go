@@ -142,6 +142,15 @@ func codingOf(r *http.Request) string {
 	return coding
 }
 
+// DecodeStart returns up to limit bytes of what a request's body stands for. If the
+// body is not compressed, or cannot be decompressed, it returns all of that.
+func DecodeStart(r *http.Request, body []byte, limit int64) []byte {
+	if plain, _ := decompress(codingOf(r), body, limit); len(plain) > 0 {
+		return plain
+	}
+	return body
+}
+
 // zstdWindow is the largest window that HTTP allows (RFC 9659).
 const zstdWindow = 8 << 20
 

@@ -14,33 +14,31 @@ import (
 )
 
 func approvalsCommand() *cobra.Command {
-	var q zanjir.ApprovalQuery
+	var task string
 	cmd := &cobra.Command{
 		Use:   "approvals",
 		Short: "List the requests that wait for an approval",
 		Long: `List the requests that wait for an approval, oldest first, each with its fields
-and the chain of delegation behind it. Under a token, list its descendants'.`,
-		Example: "  zanjir approvals\n  zanjir approvals --task tsk_…",
+and the chain of delegation behind it. Under a token, list its descendants'.
+
+With --watch, show each as it comes, and answer it with one key: a approves it
+once, g approves the permission shown for the grant, r refuses and s skips.`,
+		Example: "  zanjir approvals\n  zanjir approvals --watch\n  zanjir approvals --task tsk_…",
 		Args:    takes(),
 	}
-	cmd.Flags().StringVar(&q.Task, "task", "", "list all of this `TASK`'s approvals, answered or not")
-	w := &window{things: "approvals"}
+	cmd.Flags().StringVar(&task, "task", "", "list all of this `TASK`'s approvals, answered or not")
+	watch := cmd.Flags().Bool("watch", false, "wait for requests, and answer each with one key")
 	out := jsonFlag(cmd)
+	cmd.MarkFlagsMutuallyExclusive("watch", "json")
 	cmd.RunE = withClient(existingHome, func(ctx context.Context, c *zanjir.Client, _ []string) error {
-		all := zanjir.Approvals{Approvals: []zanjir.Approval{}}
-		n, err := w.pages(func(p zanjir.Page) (int, string, error) {
-			q.Page = p
-			page, err := c.Approvals(ctx, q)
-			if err != nil {
-				return 0, "", err
-			}
-			all.Approvals = append(all.Approvals, page.Approvals...)
-			return len(page.Approvals), page.Next, nil
-		})
+		if *watch {
+			return watchApprovals(ctx, c, task)
+		}
+		all, err := listApprovals(ctx, c, task)
 		if err != nil {
 			return err
 		}
-		if n == 0 {
+		if len(all.Approvals) == 0 {
 			noticeEmpty(ctx, c, "approvals")
 		}
 		return out.print(all, func() error {
@@ -58,16 +56,62 @@ and the chain of delegation behind it. Under a token, list its descendants'.`,
 	return cmd
 }
 
+// listApprovals returns those that are pending or, given a task, all of its own.
+func listApprovals(ctx context.Context, c *zanjir.Client, task string) (zanjir.Approvals, error) {
+	all := zanjir.Approvals{Approvals: []zanjir.Approval{}}
+	w := &window{things: "approvals"}
+	_, err := w.pages(func(p zanjir.Page) (int, string, error) {
+		page, err := c.Approvals(ctx, zanjir.ApprovalQuery{Task: task, Page: p})
+		if err != nil {
+			return 0, "", err
+		}
+		all.Approvals = append(all.Approvals, page.Approvals...)
+		return len(page.Approvals), page.Next, nil
+	})
+	return all, err
+}
+
+// requestRows are the names and values that an approver judges by.
+func requestRows(a zanjir.Approval) []string {
+	rows := append([]string{"request", request(a), "scope", a.Scope}, fieldRows(a.Fields)...)
+	more := map[bool]string{true: " … and more"}
+	for _, w := range a.Waiting {
+		if w.Other {
+			rows = append(rows, "also waits", render.Request(w.Method, a.Target, w.Path))
+		}
+		rows = append(rows, "query", w.Query+more[w.QueryCut], "body", w.Body+more[w.BodyCut])
+	}
+	if n := a.WaitingCount - len(a.Waiting); n > 0 && a.Waiting != nil {
+		rows = append(rows, "also wait", fmt.Sprint(n, " more"))
+	}
+	for _, warning := range a.Warnings {
+		rows = append(rows, "warning", warning)
+	}
+	return append(rows, "outcome", a.Outcome)
+}
+
+// offer words the permission that is offered for the grant.
+func offer(a zanjir.Approval) string {
+	if len(a.Unlimited) == 0 {
+		return a.Needed
+	}
+	return a.Needed + ", with any " + strings.Join(a.Unlimited, ", ")
+}
+
 func printApproval(a zanjir.Approval) error {
 	state := a.State
 	if a.By != "" {
 		state += ", answered by " + a.By
 	}
-	fields := append([]string{a.ID, state, "request", request(a), "scope", a.Scope}, fieldRows(a.Fields)...)
+	fields := append([]string{a.ID, state}, requestRows(a)...)
 	fields = append(fields, "asked", render.Time(a.AskedAt), "for the grant", strings.Join(a.ForGrant, "  "))
 	if a.State == "pending" {
-		fields = append(fields, "lapses", render.Time(a.ExpiresAt), "approve once", "zanjir approve "+a.ID,
-			"approve all like it", "zanjir approve "+a.ID+" --for-grant "+plain.Shell(a.Needed))
+		fields = append(fields, "lapses", render.Time(a.ExpiresAt))
+		if !a.ForGrantOnly {
+			fields = append(fields, "approve once", "zanjir approve "+a.ID)
+		}
+		fields = append(fields, "approve all like it", "zanjir approve "+a.ID+" --for-grant "+plain.Shell(a.Needed),
+			"which admits any", strings.Join(a.Unlimited, ", "))
 	}
 	if err := printFields(fields...); err != nil {
 		return err
@@ -101,12 +145,26 @@ func answering(cmd *cobra.Command, answer *zanjir.ApprovalAnswer) *cobra.Command
 	return answers(cmd, existingHome, func(ctx context.Context, c *zanjir.Client, args []string) (*zanjir.Approval, error) {
 		return c.Answer(ctx, args[0], *answer)
 	}, func(a *zanjir.Approval) error {
-		switch {
-		case !answer.Approve:
-			return printf("refused %s: %s", a.ID, request(*a))
-		case len(a.ForGrant) > 0:
-			return printf("approved %s: %s for %s, until %s", a.ID, strings.Join(a.ForGrant, " "), a.Actor, render.Time(a.ExpiresAt))
+		for _, line := range answerLines(a) {
+			if err := printf("%s", line); err != nil {
+				return err
+			}
 		}
-		return printf("approved %s: %s, once, until %s", a.ID, request(*a), render.Time(a.ExpiresAt))
+		return nil
 	})
+}
+
+// answerLines say what an answer was, and what comes of it.
+func answerLines(a *zanjir.Approval) []string {
+	said := fmt.Sprintf("approved %s: %s, once, until %s", a.ID, request(*a), render.Time(a.ExpiresAt))
+	if a.State == "refused" {
+		said = fmt.Sprintf("refused %s: %s", a.ID, request(*a))
+	} else if len(a.ForGrant) > 0 {
+		said = fmt.Sprintf("approved %s: %s for %s, until %s", a.ID, strings.Join(a.ForGrant, " "), a.Actor, render.Time(a.ExpiresAt))
+	}
+	lines := []string{said, a.Outcome}
+	if len(a.Released) > 0 {
+		lines = append(lines, "It also answers "+strings.Join(a.Released, ", ")+".")
+	}
+	return lines
 }

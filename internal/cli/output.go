@@ -32,8 +32,10 @@ func notice(format string, args ...any) {
 func table(header ...string) *render.Table { return render.NewTable(os.Stdout, header...) }
 
 // printFields writes names and values, given in turn, leaving out the empty values.
-func printFields(pairs ...string) error {
-	t := table()
+func printFields(pairs ...string) error { return writeFields(os.Stdout, pairs...) }
+
+func writeFields(w io.Writer, pairs ...string) error {
+	t := render.NewTable(w)
 	for i := 0; i < len(pairs); i += 2 {
 		if pairs[i+1] != "" {
 			t.Row(pairs[i], pairs[i+1])

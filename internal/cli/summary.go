@@ -48,7 +48,11 @@ func summarize(ctx context.Context, c *zanjir.Client, g *zanjir.Issued, out *out
 		return err
 	}
 	needed, unneeded := splitOptional(denied.Actions, root.Agent != "")
-	lines := denialLines(needed, root)
+	refusers, err := refusersOf(ctx, c, task.ID, needed)
+	if err != nil {
+		return err
+	}
+	lines := denialLines(needed, root, refusers)
 	for _, line := range lines[:min(len(lines), summaryLines)] {
 		fmt.Fprintln(os.Stderr, "  "+plain.Line(line))
 	}
@@ -92,6 +96,22 @@ func splitOptional(denied []zanjir.Action, agentRan bool) (needed, optional []za
 	return needed, optional
 }
 
+// refusersOf returns who refused each approval that was refused. A request
+// may have been denied as pending before that, and then has no other record of it.
+func refusersOf(ctx context.Context, c *zanjir.Client, task string, denied []zanjir.Action) (map[string]string, error) {
+	if !slices.ContainsFunc(denied, func(a zanjir.Action) bool { return a.ApprovalID != "" }) {
+		return nil, nil
+	}
+	all, err := listApprovals(ctx, c, task)
+	refusers := map[string]string{}
+	for _, a := range all.Approvals {
+		if a.State == "refused" {
+			refusers[a.ID] = a.By
+		}
+	}
+	return refusers, err
+}
+
 func hostsOf(actions []zanjir.Action) string {
 	var hosts []string
 	for _, a := range actions {
@@ -103,7 +123,7 @@ func hostsOf(actions []zanjir.Action) string {
 
 // denialLines writes each distinct denial as the flag that would have admitted
 // it. The rest of a line is a shell comment, so a whole line is safe to paste.
-func denialLines(denied []zanjir.Action, root zanjir.Grant) []string {
+func denialLines(denied []zanjir.Action, root zanjir.Grant, refusers map[string]string) []string {
 	held, _ := permission.ParseSet(root.Allow)
 	type denial struct{ flag, what string }
 	var order []denial
@@ -112,6 +132,8 @@ func denialLines(denied []zanjir.Action, root zanjir.Grant) []string {
 		d := denial{what: fmt.Sprintf("as %s: %s %s", a.Reason, a.Method, a.Target)}
 		needed, err := permission.Parse(a.Needed)
 		switch {
+		case refusers[a.ApprovalID] != "":
+			d.what = fmt.Sprintf("- refused by %s: %s", refusers[a.ApprovalID], render.Request(a.Method, a.Target, a.Path))
 		case a.Needed == "", a.Reason == string(refusal.ApprovalRefused):
 		case root.Agent != "" && err == nil && held.Covers(needed):
 			// No flag would help: the root holds it, and the sub-agent's rule does not.

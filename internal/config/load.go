@@ -26,7 +26,8 @@ import (
 )
 
 const (
-	defaultApprovalWait = 30 * time.Second
+	// defaultApprovalWait is under the 60 s after which MCP clients give up on a call, so that an agent reads our denial.
+	defaultApprovalWait = 50 * time.Second
 	defaultBodyLimit    = 16 << 20
 	maxBodyLimit        = 1 << 30
 )

@@ -25,7 +25,7 @@ func TestDefaults(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, c := range []*Config{missing, load(t, ""), load(t, "# nothing\n"), load(t, "---\nservices:\nprofiles: {}\n")} {
-		if c.Limits != task.DefaultLimits || c.BodyLimit != 16<<20 || c.ApprovalWait != 30*time.Second || c.Version != missing.Version ||
+		if c.Limits != task.DefaultLimits || c.BodyLimit != 16<<20 || c.ApprovalWait != 50*time.Second || c.Version != missing.Version ||
 			!slices.Equal(c.ScopeNames(), []string{catalog.WebRead, catalog.WebTunnel, catalog.WebWrite}) {
 			t.Errorf("%+v", c)
 		}

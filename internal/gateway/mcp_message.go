@@ -86,13 +86,13 @@ func leakInMessage(body []byte) *refusal.Error {
 }
 
 // fingerprint tells a call from any other, for an approval. A client's second try has
-// another id and another _meta, so those are left out.
-func (t *toolRequest) fingerprint() (hash task.Hash, _ *refusal.Error) {
+// another id and another _meta, so those are left out. It also returns what it has hashed of the message.
+func (t *toolRequest) fingerprint() (hash task.Hash, _ []byte) {
 	var params bytes.Buffer
 	if json.Compact(&params, mcp.ParseObject(t.body).Object("params").With(nil, "_meta").JSON()) == nil {
 		hash = task.HashOf(t.message.Method + params.String())
 	}
-	return hash, nil
+	return hash, params.Bytes()
 }
 
 // maxMark leaves room in a step's name for what the mark is.

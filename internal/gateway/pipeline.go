@@ -154,9 +154,9 @@ func (g *Gateway) decide(ctx context.Context, in *inbound) (authority.Decision, 
 		case authority.NeedsInspection:
 			req.Inspected(in.egress.guard.inspect(ctx, in.call.Upstream))
 		case authority.NeedsFingerprint:
-			hash, why := g.fingerprint(in)
+			hash, shown, why := g.fingerprint(in)
 			req.Refusal = cmp.Or(in.doorRefusal, why)
-			g.Authority.Hold(req, hash, in.claim.Park())
+			g.Authority.Hold(req, hash, shown, in.claim.Park())
 		case authority.NeedsAnswer:
 			g.Authority.Await(ctx, req)
 		}

@@ -21,18 +21,9 @@ func (r *Reader) Approvals(ctx context.Context, c identity.Caller, q zanjir.Appr
 	if err != nil {
 		return nil, err
 	}
-	ids, err := r.asking(ctx, c, q.Task)
+	all, err := r.findApprovals(ctx, c, q.Task, p)
 	if err != nil {
 		return nil, err
-	}
-	var all []foundApproval
-	for _, id := range ids {
-		found, err := r.approvalsIn(ctx, c, id, p, q.Task != "")
-		// In a list of all that are pending, a task that is gone or another's has none.
-		if err != nil && (c.Holder != nil || q.Task != "" || refusal.In(err) == nil) {
-			return nil, err
-		}
-		all = append(all, found...)
 	}
 	slices.SortFunc(all, foundApproval.byPosition)
 	answer := &zanjir.Approvals{Approvals: []zanjir.Approval{}}
@@ -44,6 +35,29 @@ func (r *Reader) Approvals(ctx context.Context, c identity.Caller, q zanjir.Appr
 		answer.Approvals = append(answer.Approvals, f.view.ShowApproval(f.approval))
 	}
 	return answer, nil
+}
+
+// CountPending counts the pending approvals that the caller may see, up to most.
+func (r *Reader) CountPending(ctx context.Context, c identity.Caller, most int) (int, error) {
+	all, err := r.findApprovals(ctx, c, "", page{until: task.Forever, limit: most})
+	return min(len(all), most), err
+}
+
+func (r *Reader) findApprovals(ctx context.Context, c identity.Caller, only string, p page) ([]foundApproval, error) {
+	ids, err := r.asking(ctx, c, only)
+	if err != nil {
+		return nil, err
+	}
+	var all []foundApproval
+	for _, id := range ids {
+		found, err := r.approvalsIn(ctx, c, id, p, only != "")
+		// In a list of all that are pending, a task that is gone or another's has none.
+		if err != nil && (c.Holder != nil || only != "" || refusal.In(err) == nil) {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return all, nil
 }
 
 type foundApproval struct {

@@ -35,7 +35,7 @@ type Timeline struct {
 	Older task.Ref
 }
 
-// A Moment is an action, a spawn, a revocation, or refusals that came too fast to list.
+// A Moment is an action, a spawn, a question or its answer, a revocation, or refusals that came too fast to list.
 type Moment struct {
 	Time time.Time
 	// Kind is the entry's.
@@ -46,6 +46,8 @@ type Moment struct {
 	Grant    zanjir.Grant
 	Refused  *task.SpawnRefused
 	Unlisted uint64
+	// Approval is the one that was asked for or answered, as it stands now.
+	Approval zanjir.Approval
 }
 
 // A rewind reads a task backward, in windows that double.
@@ -143,6 +145,11 @@ func (w *rewind) span() (first, last task.Time) {
 			widen(g.End.Time, g.End.Time)
 		}
 	}
+	for _, a := range w.Approvals {
+		if w.showsApproval(a.Ref) {
+			widen(a.Time, max(a.Time, a.AnsweredAt))
+		}
+	}
 	if end := w.Grant(w.under.Grant).End; end != nil && end.Status == task.StatusRevoked {
 		widen(end.Time, end.Time)
 	}
@@ -159,11 +166,19 @@ func (w *rewind) matches(e *task.Entry) bool {
 		return w.filter.Decision != "allow" && w.below(b.Grant) // Any of them may have matched.
 	case *task.Opened, *task.Granted:
 		return w.filter.Filter == Filter{} && w.below(e.Seq)
+	case *task.Asked:
+		return w.showsApproval(e.Seq)
+	case *task.Answered:
+		return w.showsApproval(b.Approval)
 	case *task.Revoked:
 		end := w.Grant(w.under.Grant).End
 		return w.below(b.Grant) || end != nil && end.Entry == e.Seq
 	}
 	return false
+}
+
+func (w *rewind) showsApproval(ref task.Ref) bool {
+	return w.filter.Filter == Filter{} && w.below(w.Approval(ref).Asked.Step)
 }
 
 // read returns the matches in (from, to], and notes the outcomes there and a little ahead.
@@ -204,6 +219,10 @@ func (w *rewind) moment(e *task.Entry) Moment {
 	case *task.Unlisted:
 		m.Grant = w.ShowGrant(w.Grant(b.Grant))
 		m.Unlisted = b.Count
+	case *task.Asked:
+		m.Approval = w.ShowApproval(w.Approval(e.Seq))
+	case *task.Answered:
+		m.Approval = w.ShowApproval(w.Approval(b.Approval))
 	case *task.Revoked:
 		m.Grant = w.ShowGrant(w.Grant(b.Grant))
 	default:

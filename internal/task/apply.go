@@ -104,7 +104,7 @@ func (s *State) reduce(e *Entry) error {
 	case *Asked:
 		return s.reduceAsked(e, b)
 	case *Answered:
-		return s.reduceAnswered(b)
+		return s.reduceAnswered(e, b)
 	case *Unlisted:
 		g := s.Grant(b.Grant)
 		if g == nil {
@@ -128,8 +128,8 @@ func (s *State) reduceAction(e *Entry, a *Action) error {
 	g := s.Grant(a.Grant)
 	if a.Allowed() {
 		s.charge(a, e.Time)
-		if approval := s.approvals[a.Approval]; approval != nil && approval.Standing == nil {
-			approval.Used = true
+		if approval := s.approvals[a.Approval]; approval != nil {
+			approval.Sent++
 		}
 	} else {
 		g.countRefusal(e.Time)

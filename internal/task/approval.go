@@ -66,7 +66,9 @@ type Approval struct {
 	Answer *Answered
 	// Standing is the answer's ForGrant, read.
 	Standing permission.Set
-	Used     bool
+	// AnsweredAt is set with Answer. Sent counts the actions that it has served.
+	AnsweredAt Time
+	Sent       uint64
 }
 
 // Expires returns when the question lapses or, once there is one, the answer.
@@ -80,20 +82,29 @@ func (a *Approval) Expires() Time {
 // Pending reports whether a can still be answered, if its grant is live.
 func (a *Approval) Pending(now Time) bool { return a.Answer == nil && now < a.Asked.Expires }
 
-func (a *Approval) spent(now Time) bool { return a.Used || now >= a.Expires() }
+// Used reports whether an approval for one request has served it.
+func (a *Approval) Used() bool { return a.Standing == nil && a.Sent > 0 }
 
-// isFor reports whether an action is the very request that was asked about.
-func (a *Approval) isFor(action *Action) bool {
+func (a *Approval) spent(now Time) bool { return a.Used() || now >= a.Expires() }
+
+// IsFor reports whether an action is the very request that was asked about.
+func (a *Approval) IsFor(action *Action) bool {
+	return a.Asked.Request == action.Request && a.recordedAs(action)
+}
+
+// recordedAs is IsFor without the query and the body.
+func (a *Approval) recordedAs(action *Action) bool {
 	q := &a.Asked
-	return q.Request == action.Request && q.Method == action.Method && q.Path == action.Path &&
+	return q.Method == action.Method && q.Path == action.Path &&
 		q.Scope == action.Scope && q.Target == action.Target && sameFields(q.Fields, action.Fields)
 }
 
-// resembles reports whether one question stands for this action too: on the web,
-// for anything of its scope on its host, and in a service, for the same fields.
+// resembles reports whether the permission that is offered for the grant would admit this action too: on
+// the web, anything of its scope on its host, and in a service, the same fields.
 func (a *Approval) resembles(action *Action) bool {
 	q := &a.Asked
-	return q.Scope == action.Scope && q.Target == action.Target && (strings.HasPrefix(q.Scope, "web.") || sameFields(q.Fields, action.Fields))
+	return q.Scope == action.Scope && q.Target == action.Target &&
+		(strings.HasPrefix(q.Scope, "web.") || sameFields(q.Fields, action.Fields))
 }
 
 func sameFields(a, b permission.Fields) bool {
@@ -108,31 +119,67 @@ func (a *Approval) serves(g *Grant, action *Action, now Time) bool {
 	case a.Standing != nil:
 		return slices.Concat(g.allow, a.Standing).Matches(action.Scope, action.Fields)
 	default:
-		return action.Request != Hash{} && a.isFor(action)
+		return action.Request != Hash{} && a.IsFor(action)
 	}
 }
 
 // Approval returns an approval, or nil.
 func (s *State) Approval(ref Ref) *Approval { return s.approvals[ref] }
 
-// ApprovalFor returns the approval that bears on an action, or nil: one that
-// serves it, or else one that refused it, or else one that it can wait for. It
-// also counts the grant's pending approvals.
+// MaxPending bounds what one grant can put before its approvers. It is a limit, and no law.
+const MaxPending = 100
+
+// ApprovalFor returns the approval that bears on an action, or nil: one that serves it, or else one that
+// refused it, or else one that it can wait for. It also counts the grant's pending approvals.
+//
+// Each request is a question of its own. One waits on another's only if they are pages of one
+// host, or if the grant may ask no more; an answer for the grant then releases them together.
 func (g *Grant) ApprovalFor(action *Action, now Time) (found *Approval, pending int) {
+	if a := g.serving(action, now); a != nil {
+		return a, 0
+	}
+	var refused, own, like *Approval
 	for _, a := range g.approvals {
 		switch {
-		case a.serves(g, action, now):
-			return a, 0
-		case a.Pending(now):
+		case a.Pending(now) && a.IsFor(action):
+			own = a
+		case a.Pending(now) && a.resembles(action):
+			like = cmp.Or(like, a)
+		case a.Answer != nil && !a.Answer.Approve && !a.spent(now) && a.IsFor(action):
+			refused = a
+		}
+		if a.Pending(now) {
 			pending++
-			if found == nil && a.resembles(action) {
-				found = a
-			}
-		case a.Answer != nil && !a.Answer.Approve && !a.spent(now) && a.isFor(action):
-			found = a
 		}
 	}
-	return found, pending
+	if action.Scope != "web.read" && pending < MaxPending {
+		like = nil
+	}
+	return cmp.Or(refused, own, like), pending
+}
+
+// serving returns an approval that lets an action pass: if it can, the one that asked about it.
+func (g *Grant) serving(action *Action, now Time) *Approval {
+	for _, fits := range []func(*Approval) bool{
+		func(a *Approval) bool { return a.IsFor(action) },
+		func(a *Approval) bool { return a.Sent == 0 && a.recordedAs(action) },
+		func(a *Approval) bool { return a.Standing != nil },
+	} {
+		for _, a := range g.approvals {
+			if fits(a) && a.serves(g, action, now) {
+				return a
+			}
+		}
+	}
+	return nil
+}
+
+// PendingWithin returns the pending approvals whose requests g could make if it held more outright.
+func (g *Grant) PendingWithin(more permission.Set, now Time) []*Approval {
+	held := slices.Concat(g.allow, more)
+	return slices.DeleteFunc(slices.Clone(g.approvals), func(a *Approval) bool {
+		return !a.Pending(now) || !held.Matches(a.Asked.Scope, a.Asked.Fields)
+	})
 }
 
 func (s *State) reduceAsked(e *Entry, q *Asked) error {
@@ -155,13 +202,14 @@ func (s *State) linkApproval(a *Approval) {
 	}
 }
 
-func (s *State) reduceAnswered(answer *Answered) error {
+func (s *State) reduceAnswered(e *Entry, answer *Answered) error {
 	standing, err := permission.ParseSet(answer.ForGrant)
 	a := s.approvals[answer.Approval]
 	if a == nil || err != nil {
 		return cmp.Or(err, errors.New("it answers no approval"))
 	}
 	a.Answer = answer
+	a.AnsweredAt = e.Time
 	a.Standing = standing
 	return nil
 }

@@ -21,7 +21,7 @@ func (s *State) checkApproved(g *Grant, action *Action, now Time) *refusal.Error
 		r.Code = refusal.ApprovalRefused
 		r.ApprovalID = s.ID.Name(ApprovalPrefix, a.Ref)
 		r.Detail = a.Answer.By + " refused this request: do not repeat it"
-	case !a.isFor(action) || action.Request == Hash{}:
+	case !a.IsFor(action) || action.Request == Hash{}:
 		r.ApprovalID = s.ID.Name(ApprovalPrefix, a.Ref)
 		r.Detail += ": send it again once someone has answered " + r.ApprovalID + ", which admits it only with `zanjir approve --for-grant`"
 	default:

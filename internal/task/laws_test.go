@@ -133,7 +133,8 @@ func TestAnActionFindsTheApprovalThatBearsOnIt(t *testing.T) {
 	}
 	x := ask(action("x", "1"))
 	y := ask(action("y", "1"))
-	finds("a like request", action("x", "2"), x, 2)
+	finds("the same request", action("x", "1"), x, 2)
+	finds("a like one", action("x", "2"), 0, 2)
 	finds("an unlike one", action("z", "1"), 0, 2)
 	b.add("", &Answered{Approval: x, Approve: true, Expires: b.now.Add(time.Minute)})
 	b.add("", &Answered{Approval: y, Expires: b.now.Add(time.Minute)})

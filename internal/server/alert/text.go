@@ -42,8 +42,9 @@ func chainText(principal string, steps []zanjir.Step) string {
 }
 
 func approvalText(a zanjir.Approval, console string) string {
-	return fmt.Sprintf("*Approval needed:* %s asks for %s\n%s, in the task %s\n<%s/approvals/%s|Review it>",
-		quote(a.Actor), quote(a.Needed), chainText(a.Principal, a.Steps), quote(a.Purpose), console, a.ID)
+	return fmt.Sprintf("*Approval needed:* %s asks for %s\n%s\n%s, in the task %s\n<%s/approvals/%s|Review it>",
+		quote(a.Actor), quote(a.Needed), quote(a.Method+" "+a.Target+" "+a.Path),
+		chainText(a.Principal, a.Steps), quote(a.Purpose), console, a.ID)
 }
 
 func (f *Fired) text() string {

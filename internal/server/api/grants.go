@@ -45,7 +45,19 @@ func (a *API) grantRoutes() {
 }
 
 func (a *API) approvalRoutes() {
-	Handle(a, Route{"GET /v1/approvals", "listApprovals", "List pending approvals", ByEither, 0}, Ask(a.Query.Approvals))
+	Handle(a, Route{"GET /v1/approvals", "listApprovals", "List pending approvals", ByEither, 0},
+		func(ctx context.Context, c identity.Caller, in *zanjir.ApprovalQuery) (*zanjir.Approvals, error) {
+			page, err := a.Query.Approvals(ctx, c, *in)
+			if err != nil {
+				return nil, err
+			}
+			for i := range page.Approvals {
+				if err := a.Authority.ShowWaiting(ctx, c, &page.Approvals[i]); err != nil {
+					return nil, err
+				}
+			}
+			return page, nil
+		})
 	Handle(a, Route{"POST /v1/approvals/{id}", "answerApproval", "Approve or refuse a request", ByEither, 0},
 		func(ctx context.Context, c identity.Caller, in *struct {
 			ID   string `path:"id"`

@@ -6,7 +6,17 @@ import (
 	"github.com/zanjir/zanjir/internal/refusal/problem"
 )
 
-// approvals has no buttons, since a live list can move under the pointer.
+// countPending leaves the count out if it cannot be had, since the page may still be of use.
+func (c *Console) countPending(v *visit) {
+	const most = 99
+	n, _ := c.Query.CountPending(v.r.Context(), v.Caller, most+1)
+	if n > most {
+		v.Pending = number(most) + "+"
+	} else if n > 0 {
+		v.Pending = number(n)
+	}
+}
+
 func (c *Console) approvals(v *visit) (err error) {
 	v.Title = "Approvals"
 	v.Section = "approvals"
@@ -19,6 +29,11 @@ func (c *Console) approvals(v *visit) (err error) {
 		zanjir.ApprovalQuery{Page: zanjir.Page{Cursor: v.Param("cursor")}}); err != nil {
 		return err
 	}
+	for i := range p.Approvals.Approvals {
+		if err := c.Authority.ShowWaiting(v.r.Context(), v.Caller, &p.Approvals.Approvals[i]); err != nil {
+			return err
+		}
+	}
 	return v.show("approvals", p)
 }
 
@@ -26,6 +41,9 @@ func (c *Console) approval(v *visit) error { return c.showApproval(v, nil) }
 
 func (c *Console) showApproval(v *visit, failed *zanjir.Error) error {
 	a, err := c.Query.InspectApproval(v.r.Context(), v.Caller, v.r.PathValue("id"))
+	if err == nil {
+		err = c.Authority.ShowWaiting(v.r.Context(), v.Caller, a)
+	}
 	if err != nil {
 		return err
 	}

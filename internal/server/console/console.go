@@ -111,6 +111,7 @@ func New(ctx context.Context, o Options) (*Console, error) {
 			}
 			defer call.Release()
 			v.r = v.r.WithContext(call.Context)
+			c.countPending(v)
 			return h(c, v)
 		})
 	}
@@ -133,6 +134,8 @@ type visit struct {
 	Now    time.Time
 	// Section is the tab that is lit, and Search the text in the search box.
 	Title, Section, Search string
+	// Pending counts the approvals that wait, or is "" for none.
+	Pending string
 	// Live pages keep themselves up to date.
 	Live bool
 	// Blocks are those in force that concern the page.

@@ -130,3 +130,14 @@ func Needed(scope string, fields Fields, limit func(field string) bool) string {
 	}
 	return scope + ":" + strings.Join(patterns, ",")
 }
+
+// Unlimited returns the names of those fields on which a permission, as Needed spells it, has no pattern.
+func Unlimited(text string, fields Fields) (names []string) {
+	s, _ := parseShorthand(text)
+	for _, f := range fields {
+		if !slices.ContainsFunc(s.fields, func(a alternatives) bool { return a.field == f.Name }) {
+			names = append(names, f.Name)
+		}
+	}
+	return names
+}

@@ -11,21 +11,25 @@ const frozen = document.getElementById("frozen");
 const base = document.body.dataset.base ?? "";
 if (base) localStorage.setItem("base", base);
 
-/** Fetches a page as a document, in which nothing runs. @returns {Promise<XMLHttpRequest>} */
-function load(/** @type {string} */ url) {
+/** Fetches a page as a document, in which nothing runs, or posts a form to it. @returns {Promise<XMLHttpRequest>} */
+function load(/** @type {string} */ url, /** @type {URLSearchParams | undefined} */ form) {
   return new Promise((resolve) => {
     const request = new XMLHttpRequest();
-    request.open("GET", url);
+    request.open(form ? "POST" : "GET", url);
     request.responseType = "document";
     request.timeout = 30000;
     request.onloadend = () => resolve(request);
-    request.send();
+    request.send(form);
   });
 }
 
 /** Makes a node like another, touching only what differs, so that focus, scrolling and typing survive. */
 function morph(/** @type {Node} */ node, /** @type {Node} */ model) {
   if (node.isEqualNode(model)) return;
+  if (node instanceof HTMLElement && "ownUpdates" in node.dataset) {
+    node.dispatchEvent(new CustomEvent("update", { detail: model }));
+    return;
+  }
   if (!(node instanceof Element && model instanceof Element)) {
     node.nodeValue = model.nodeValue;
     return;
@@ -85,6 +89,8 @@ async function refresh(/** @type {boolean} */ moved) {
     if (!fresh && (moved || answer.status === 401)) return location.reload();
     if (fresh && (moved || !held())) {
       morph(main, fresh);
+      morph(document.getElementById("pending"), answer.response.getElementById("pending"));
+      document.title = answer.response.title;
       heard = new Date();
       shown = address();
     }
