@@ -60,7 +60,7 @@ func TestEveryRouteStatesAndEnforcesWhoMayCallIt(t *testing.T) {
 		t.Fatalf("%v: %.200s", err, text)
 	}
 	// Only these change nothing beyond the caller's own tasks.
-	forMembers := regexp.MustCompile(`^/v1/(tasks|grants|revocations|blocks|check|approvals|suggest|console|fsck)`)
+	forMembers := regexp.MustCompile(`^/v1/(tasks|grants|revocations|blocks|check|approvals|suggest|simulate|console|fsck)`)
 	for path, operations := range description.Paths {
 		for method, operation := range operations {
 			method = strings.ToUpper(method)
