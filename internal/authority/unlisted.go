@@ -35,6 +35,7 @@ func (a *Authority) recordRefusal(w *ledger.Writer, g *task.Grant, entry task.Bo
 		if overdrawn {
 			action.Path = clip(action.Path, maxName)
 			action.Fields = nil
+			action.AlsoFields = nil
 			action.Needed = ""
 		}
 	}
