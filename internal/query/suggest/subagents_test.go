@@ -13,7 +13,11 @@ import (
 
 // The sub-agents are appended as the gateway would, since only a real agent can start one.
 func TestEachTypeOfSubagentGetsAProfile(t *testing.T) {
-	f := start(t, services+"profiles: {pinger: {allow: [app.ping]}}\n")
+	f := start(t, services)
+	// Its own document, since the suggestion has the key profiles too.
+	f.config += "profiles: {pinger: {allow: [app.ping]}}\n---\n"
+	f.WriteConfig(f.config)
+	must.Do(t, f.Node.Reload())
 	root := must.Get(f.grant(nil, zanjir.Terms{Allow: []string{"app.*"}, Subagents: map[string]string{"unseen": "pinger"}}, ""))
 	must.Do(t, f.Node.Ledger().Append(t.Context(), task.ID(root.TaskID), func(w *ledger.Writer) error {
 		subagent := func(id, agentType string) task.Ref {
