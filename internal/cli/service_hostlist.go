@@ -25,7 +25,9 @@ type listImport struct {
 	Entries  string                 `json:"entries"`
 }
 
-func (f *toolServerFlags) importHostList(cmd *cobra.Command, s *newService, file string, data []byte, out *output) error {
+func (f *toolServerFlags) importHostList(
+	cmd *cobra.Command, s *newService, file string, data []byte, out *output,
+) error {
 	list, err := readHostList(file, data, s.Name)
 	if err != nil {
 		return err
@@ -93,7 +95,9 @@ func readHostList(file string, data []byte, name string) (*importer.HostList, er
 	if err != nil || name == "" {
 		return list, err
 	}
-	list.Servers = slices.DeleteFunc(list.Servers, func(s *importer.HostServer) bool { return s.Name != name && s.Key != name })
+	list.Servers = slices.DeleteFunc(list.Servers, func(s *importer.HostServer) bool {
+		return s.Name != name && s.Key != name
+	})
 	if len(list.Servers) == 0 {
 		return nil, usagef("%s has no server %s: leave out --name to import them all", file, name)
 	}
@@ -148,7 +152,8 @@ func findService(ctx context.Context, c *zanjir.Client, name string) (*zanjir.Se
 	return nil, nil
 }
 
-// storeSecrets returns the names that it has added, even with an error. It overwrites none, since the import may yet fail.
+// storeSecrets returns the names that it has added, even with an error.
+// It overwrites none, since the import may yet fail.
 func storeSecrets(ctx context.Context, c *zanjir.Client, s *importer.HostServer) (added []string, _ error) {
 	list, err := c.Secrets(ctx)
 	if err != nil {

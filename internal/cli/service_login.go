@@ -32,8 +32,10 @@ The gateway renews the token from then on. With --mcp, a service that does not e
 	flow := signin.SignIn{Open: openBrowser}
 	var s newService
 	cmd.Flags().StringVar(&flow.URL, "mcp", "", "the server's `URL`, for a service that does not exist yet")
-	cmd.Flags().StringSliceVar(&s.Fields, "field", nil, "for such a service, make a field of each argument with this `NAME`")
-	cmd.Flags().StringSliceVar(&flow.Scopes, "scope", nil, "ask for this OAuth `SCOPE`, and not for those that the server names")
+	cmd.Flags().StringSliceVar(&s.Fields, "field", nil,
+		"for such a service, make a field of each argument with this `NAME`")
+	cmd.Flags().StringSliceVar(&flow.Scopes, "scope", nil,
+		"ask for this OAuth `SCOPE`, and not for those that the server names")
 	cmd.Flags().StringVar(&flow.ClientID, "client-id", "", "the `ID` of a client that you have registered by hand")
 	asksSecret := cmd.Flags().Bool("client-secret", false, "read that client's secret from standard input")
 	cmd.Flags().IntVar(&flow.Port, "port", 0, "have the browser come back to http://127.0.0.1:`PORT`/callback")
@@ -62,7 +64,8 @@ The gateway renews the token from then on. With --mcp, a service that does not e
 		}
 		result, err := (&toolServerFlags{url: flow.URL}).importTools(ctx, c, &s, nil)
 		if err != nil {
-			return fmt.Errorf("the sign-in is stored, but `zanjir service import --name %s --mcp URL` is still to do: %w", s.Name, err)
+			return fmt.Errorf("the sign-in is stored, but `zanjir service import --name %s --mcp URL` is still to do: %w",
+				s.Name, err)
 		}
 		return s.addImported(ctx, c, result, out)
 	})
@@ -90,7 +93,8 @@ func serviceToSignInTo(ctx context.Context, c *zanjir.Client, name, address stri
 	case s.MCP == "":
 		return nil, fmt.Errorf("%s is no MCP server at a URL: give it a credential in its file", name)
 	case s.Credential != "" && s.Credential != own:
-		return nil, fmt.Errorf("%s has the credential %s, which a login does not replace: remove it from the service's file", name, s.Credential)
+		return nil, fmt.Errorf("%s has the credential %s, which a login does not replace: remove it from the service's file",
+			name, s.Credential)
 	case address != "" && address != s.MCP:
 		return nil, fmt.Errorf("%s is at %s: leave out --mcp, or give another name", name, s.MCP)
 	default:

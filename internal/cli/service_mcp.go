@@ -88,7 +88,8 @@ func (f *toolServerFlags) anchor(command []string) error {
 			command[i] = filepath.Join(here, word)
 		} else if _, err := os.Stat(word); err == nil && filepath.IsLocal(word) {
 			// It may as well be the name of a package or a program.
-			notice("the command does not start in this folder: if %s means the one here, write ./%[1]s, or give --dir", plain.Shell(word))
+			notice("the command does not start in this folder: if %s means the one here, write ./%[1]s, or give --dir",
+				plain.Shell(word))
 		}
 	}
 	return err
@@ -112,7 +113,8 @@ func (f *toolServerFlags) list(ctx context.Context, c *zanjir.Client, server imp
 		}
 	}
 	list, err := c.Tools(ctx, server.Name, zanjir.ServiceFile{Config: string(server.Draft())})
-	if refused, ok := errors.AsType[*zanjir.Error](err); ok && server.Dir == "" && strings.Contains(refused.Detail, "process ended") {
+	refused, ok := errors.AsType[*zanjir.Error](err)
+	if ok && server.Dir == "" && strings.Contains(refused.Detail, "process ended") {
 		refused.Detail += "; it starts in /, so if it needs its own folder, give --dir"
 	}
 	if err != nil {

@@ -58,9 +58,11 @@ func checkVariables(stale *zanjir.Stale) error {
 	if len(stale.Variables) == 0 {
 		return nil
 	}
-	differs := "the server reads env: sources at its start, and has another " + strings.Join(stale.Variables, ", ") + " than this shell"
+	differs := "the server reads env: sources at its start, and has another " +
+		strings.Join(stale.Variables, ", ") + " than this shell"
 	if stale.OnDemand {
-		return fmt.Errorf("%s: `zanjir stop` lets the next command start it with this one's, or unset that to keep the server's", differs)
+		return fmt.Errorf("%s: `zanjir stop` lets the next command start it with this one's, "+
+			"or unset that to keep the server's", differs)
 	}
 	notice("%s: restart it to change that", differs)
 	return nil

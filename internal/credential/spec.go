@@ -94,7 +94,8 @@ func Header(name string, value Source) (*Spec, error) {
 
 // SettableHeader reports whether a service may set the header of a canonical name.
 func SettableHeader(name string) bool {
-	return httpguts.ValidHeaderFieldName(name) && !strings.HasPrefix(name, "Zanjir-") && !slices.Contains(framingHeaders, name)
+	return httpguts.ValidHeaderFieldName(name) && !strings.HasPrefix(name, "Zanjir-") &&
+		!slices.Contains(framingHeaders, name)
 }
 
 var framingHeaders = []string{"Connection", "Content-Length", "Host", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}

@@ -39,7 +39,8 @@ func (x *toolExchange) adapt(resp *http.Response) error {
 	switch status := resp.StatusCode; {
 	case status == http.StatusUnauthorized && x.credential != nil:
 		// The client would take this for a verdict on its own token, and begin a login.
-		return fmt.Errorf("it does not accept the credential %s: store a current one, or sign in again with `zanjir service login`", x.credential)
+		return fmt.Errorf("it does not accept the credential %s: store a current one, "+
+			"or sign in again with `zanjir service login`", x.credential)
 	case status/100 == 3:
 		return fmt.Errorf("it redirects to %.200q: give the final address as mcp.url", h.Get("Location"))
 	case mcp.MediaType(h) == mcp.EventStream:
@@ -116,7 +117,8 @@ func (x *toolExchange) inspect(text []byte) []byte {
 	result := m.Object.Object("result")
 	// A list is known by its shape. A resumed stream does not say what was asked, and
 	// a server may put a list on the stream of an action that has the same id.
-	mayList := x.permit == nil || result.Get("content") == nil && result.Get("contents") == nil && result.Get("messages") == nil
+	mayList := x.permit == nil ||
+		result.Get("content") == nil && result.Get("contents") == nil && result.Get("messages") == nil
 	key := cmp.Or(m.Ambiguous("id", "method", "result", "error"), result.Ambiguous("_meta"))
 	if mayList {
 		key = cmp.Or(key, result.Ambiguous("tools", "prompts", "resources", "resourceTemplates", "cacheScope"))

@@ -61,7 +61,8 @@ func (t *toolRequest) checkParams() *refusal.Error {
 	if name == "" {
 		return nil
 	}
-	return refusal.New(refusal.AmbiguousRequest, "the header %.100s must be sent once, and repeat an argument of the call", name)
+	return refusal.New(refusal.AmbiguousRequest,
+		"the header %.100s must be sent once, and repeat an argument of the call", name)
 }
 
 // ownKey reports whether a key of _meta is for the gateway, or one that only it may send.

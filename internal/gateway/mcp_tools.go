@@ -111,13 +111,17 @@ func (l *lister) diagnose(ctx context.Context) string {
 	moved, unmoved := server.Endpoint.Parse(l.first.Header.Get("Location"))
 	switch status := l.first.StatusCode; {
 	case status/100 == 3 && unmoved == nil:
-		return fmt.Sprintf("it redirects to %.300s, and no credential follows a redirect: give that address", moved.Redacted())
+		return fmt.Sprintf("it redirects to %.300s, and no credential follows a redirect: give that address",
+			moved.Redacted())
 	case status == http.StatusUnauthorized && l.credential != nil:
-		return fmt.Sprintf("it answered %s to the credential %s: store a current one, or sign in with %s", l.first.Status, l.credential, login)
+		return fmt.Sprintf("it answered %s to the credential %s: store a current one, or sign in with %s",
+			l.first.Status, l.credential, login)
 	case status == http.StatusUnauthorized:
-		return fmt.Sprintf("it answered %s: if it wants OAuth, sign in with %s, or else give its token with --secret", l.first.Status, login)
+		return fmt.Sprintf("it answered %s: if it wants OAuth, sign in with %s, or else give its token with --secret",
+			l.first.Status, login)
 	case status/100 == 4 && l.speaksOldSSE(ctx):
-		return "it speaks the old HTTP+SSE transport, which zanjir does not: give its streamable HTTP address, which often ends in /mcp"
+		return "it speaks the old HTTP+SSE transport, which zanjir does not: " +
+			"give its streamable HTTP address, which often ends in /mcp"
 	}
 	return ""
 }

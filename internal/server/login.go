@@ -13,7 +13,9 @@ import (
 )
 
 // SetLogin implements api.Node.
-func (s *Server) SetLogin(ctx context.Context, c identity.Caller, name string, l zanjir.ServiceLogin) (*zanjir.Secret, error) {
+func (s *Server) SetLogin(
+	ctx context.Context, c identity.Caller, name string, l zanjir.ServiceLogin,
+) (*zanjir.Secret, error) {
 	kind, _, _ := strings.Cut(l.ClientID, ":")
 	switch {
 	case !catalog.ValidServiceName(name):

@@ -77,7 +77,8 @@ func (s *Server) Status(ctx context.Context) (*zanjir.Status, error) {
 		status.Warnings = append(status.Warnings, warning)
 	}
 	if s.edited() {
-		status.Warnings = append(status.Warnings, "the configuration has been edited, and is not in force: run `zanjir reload`")
+		status.Warnings = append(status.Warnings,
+			"the configuration has been edited, and is not in force: run `zanjir reload`")
 	}
 	if err := s.describeWitnesses(ctx, status); err != nil {
 		return nil, err

@@ -19,7 +19,9 @@ var errServiceName = refusal.New(refusal.InvalidRequest,
 	"a service's name has up to 64 letters, digits, _ and -, and is not web")
 
 // AddService implements api.Node.
-func (s *Server) AddService(ctx context.Context, c identity.Caller, name string, f zanjir.ServiceFile) (*zanjir.AddedService, error) {
+func (s *Server) AddService(
+	ctx context.Context, c identity.Caller, name string, f zanjir.ServiceFile,
+) (*zanjir.AddedService, error) {
 	s.adding.Lock()
 	defer s.adding.Unlock()
 	_, path, err := s.tryService(ctx, c, name, f.Config)
@@ -85,7 +87,9 @@ func (s *Server) placeOf(ctx context.Context, name string, stored config.Stored)
 }
 
 // tryService returns the service that a file would define, and the file's path, if the caller may add it.
-func (s *Server) tryService(ctx context.Context, c identity.Caller, name, text string) (*catalog.Service, string, error) {
+func (s *Server) tryService(
+	ctx context.Context, c identity.Caller, name, text string,
+) (*catalog.Service, string, error) {
 	if !catalog.ValidServiceName(name) {
 		return nil, "", errServiceName
 	}

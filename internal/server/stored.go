@@ -112,5 +112,6 @@ func (s *Server) awaitNodes(ctx context.Context, revision uint64) error {
 func (s *Server) otherNodes(ctx context.Context) ([]zanjir.Node, error) {
 	var status zanjir.Status
 	err := s.describeNodes(ctx, &status)
-	return slices.DeleteFunc(status.Nodes, func(n zanjir.Node) bool { return n.Name == s.name() || n.State != "serving" }), err
+	uncounted := func(n zanjir.Node) bool { return n.Name == s.name() || n.State != "serving" }
+	return slices.DeleteFunc(status.Nodes, uncounted), err
 }

@@ -86,7 +86,8 @@ func ReadHostList(file string, data []byte, h Host) (*HostList, error) {
 		}
 	}
 	if doc.err == nil && list.Servers == nil {
-		return nil, errors.New(file + ": it lists no MCP server under mcpServers, servers or mcp_servers: give the file that does")
+		return nil, errors.New(file + ": it lists no MCP server under mcpServers, servers or mcp_servers: " +
+			"give the file that does")
 	}
 	return list, doc.err
 }
@@ -129,7 +130,8 @@ func (d *document) readTOML(text []byte) error {
 	d.root = root
 	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, column := syntax.Position()
-		return fmt.Errorf("%s:%d:%d: this is not valid TOML: %.200s", d.file, line, column, strings.TrimPrefix(err.Error(), "toml: "))
+		return fmt.Errorf("%s:%d:%d: this is not valid TOML: %.200s", d.file, line, column,
+			strings.TrimPrefix(err.Error(), "toml: "))
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", d.file, err)
 	}
@@ -163,7 +165,7 @@ func (l *HostList) entry(s *HostServer) string {
 			key = s.Name
 		}
 		return fmt.Sprintf("[mcp_servers.%s]\ncommand = \"zanjir\"\nargs = [\"mcp\", %q]\n"+
-			"env_vars = [\"ZANJIR_URL\", \"ZANJIR_TOKEN\"]\n", key, s.Name)
+			"env_vars = [\"ZANJIR_URL\", \"ZANJIR_TOKEN\", \"ZANJIR_STEP\"]\n", key, s.Name)
 	case l.SharesTask():
 		return fmt.Sprintf(`  %s: {"command": "zanjir", "args": ["mcp", %q],`+"\n"+
 			`    "env": {"ZANJIR_URL": "${ZANJIR_URL}", "ZANJIR_TOKEN": "${ZANJIR_TOKEN}"}}`, key, s.Name)

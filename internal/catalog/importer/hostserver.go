@@ -58,7 +58,8 @@ func (h Host) readServer(key string, v value, project string) *HostServer {
 			s.only = append([]string{}, v.get(list).texts()...)
 		}
 	}
-	s.except = slices.Concat(v.get("disabled_tools").texts(), v.get("disabledTools").texts(), v.get("excludeTools").texts())
+	s.except = slices.Concat(v.get("disabled_tools").texts(), v.get("disabledTools").texts(),
+		v.get("excludeTools").texts())
 	if v.get("disabled").text() == "true" || v.get("enabled").text() == "false" {
 		s.leaveOut("it is turned off")
 	}
@@ -220,6 +221,7 @@ func (s *HostServer) readURL(address string) {
 	base, query, _ := strings.Cut(address, "?")
 	e := s.expand(base)
 	u, err := url.Parse(e.text)
+	secret := func(segment string) bool { return s.isSecret("", expansion{text: segment}) }
 	switch {
 	case e.unset != "":
 		s.leaveOut("its url needs %s, which has no value here: set it, or write the value", e.unset)
@@ -227,8 +229,7 @@ func (s *HostServer) readURL(address string) {
 	case err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http":
 		s.leaveOut("its url is no http or https address: give its streamable HTTP one")
 		return
-	case slices.ContainsFunc(strings.Split(u.Path, "/"), func(part string) bool { return s.isSecret("", expansion{text: part}) }),
-		e.secret && u.User == nil:
+	case slices.ContainsFunc(strings.Split(u.Path, "/"), secret), e.secret && u.User == nil:
 		s.leaveOut("its url holds a secret, which only a header or a query can take from the store: " +
 			"move it there or, to keep it in the service's file, import it with --mcp URL")
 	}

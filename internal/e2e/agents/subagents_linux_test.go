@@ -3,13 +3,17 @@ package agents_test
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/catalog/importer"
 	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/launch"
 )
 
 func curl(url string) string { return "curl -sS " + url }
@@ -223,12 +227,13 @@ func TestRevokingOneSubagentLeavesTheRest(t *testing.T) {
 // Codex starts a tool server for each sub-agent, here while the root has a command open.
 func TestAToolServerOnStandardStreamsActsAsItsCaller(t *testing.T) {
 	eachAgent(t, func(w *world, d driver) {
-		w.write(".claude.json", `{"mcpServers": {"notes": {"command": "zanjir", "args": ["mcp", "notes"]}}}`)
-		w.write(".codex/config.toml", `[mcp_servers.notes]
-			command = "zanjir"
-			args = ["mcp", "notes"]
-			env_vars = ["ZANJIR_URL", "ZANJIR_TOKEN", "ZANJIR_STEP"]
-			required = true`)
+		// These are the entries that `service import` prints.
+		for file, more := range map[string]string{".claude.json": "", ".codex/config.toml": "required = true"} {
+			if old, err := os.ReadFile(filepath.Join(w.home, file)); err == nil {
+				list := must.Get(importer.ReadHostList(file, old, importer.Host{LooksSecret: launch.LooksLikeCredential}))
+				w.write(file, list.Entries(list.Servers)+more)
+			}
+		}
 		w.hosts.HandleFunc("open.example/hold", func(http.ResponseWriter, *http.Request) {
 			w.await(func() bool { return w.model.finished("narrow", "wide") })
 		})

@@ -68,7 +68,9 @@ func (s SignIn) Run(ctx context.Context) (*zanjir.ServiceLogin, error) {
 	login := &zanjir.ServiceLogin{URL: s.URL}
 	config := s.config("http://" + listener.Addr().String() + "/callback")
 	config.Client = client
-	config.AuthorizationCodeFetcher = func(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
+	config.AuthorizationCodeFetcher = func(
+		ctx context.Context, args *auth.AuthorizationArgs,
+	) (*auth.AuthorizationResult, error) {
 		asked, err := url.Parse(args.URL)
 		if err != nil || asked.Scheme != "https" && asked.Scheme != "http" {
 			return nil, errors.New("the page to sign in at is no http or https address")
@@ -86,7 +88,8 @@ func (s SignIn) Run(ctx context.Context) (*zanjir.ServiceLogin, error) {
 	}
 	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		// Its text has the answer's body, which may repeat a secret.
-		return nil, fmt.Errorf("the token endpoint refused the sign-in with %s %.40s: start again", refused.Response.Status, refused.ErrorCode)
+		return nil, fmt.Errorf("the token endpoint refused the sign-in with %s %.40s: start again",
+			refused.Response.Status, refused.ErrorCode)
 	} else if err != nil && login.Resource == "" && s.ClientID == "" {
 		return nil, fmt.Errorf("%w: if its provider registers clients by hand, give --client-id and --port", err)
 	}
@@ -118,15 +121,18 @@ func (s SignIn) challenge(ctx context.Context, client *http.Client) (*http.Reque
 }
 
 func (s SignIn) config(callback string) *auth.AuthorizationCodeHandlerConfig {
-	config := &auth.AuthorizationCodeHandlerConfig{RedirectURL: callback, RequestRefreshToken: true, AcceptUnadvertisedIss: true}
+	config := &auth.AuthorizationCodeHandlerConfig{
+		RedirectURL: callback, RequestRefreshToken: true, AcceptUnadvertisedIss: true,
+	}
 	if s.Scopes != nil {
 		config.ScopeFilter = func([]string) []string { return s.Scopes }
 	}
 	if s.ClientID == "" {
-		config.DynamicClientRegistrationConfig = &auth.DynamicClientRegistrationConfig{Metadata: &oauthex.ClientRegistrationMetadata{
+		client := &oauthex.ClientRegistrationMetadata{
 			ClientName: "zanjir", RedirectURIs: []string{callback}, TokenEndpointAuthMethod: "none",
 			GrantTypes: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"},
-		}}
+		}
+		config.DynamicClientRegistrationConfig = &auth.DynamicClientRegistrationConfig{Metadata: client}
 		return config
 	}
 	config.PreregisteredClient = &oauthex.ClientCredentials{ClientID: s.ClientID}
@@ -137,9 +143,12 @@ func (s SignIn) config(callback string) *auth.AuthorizationCodeHandlerConfig {
 }
 
 // awaitBrowser returns what the browser brings back. Any page can call loopback, so only the right state counts.
-func (s SignIn) awaitBrowser(ctx context.Context, listener net.Listener, asked *url.URL) (*auth.AuthorizationResult, error) {
+func (s SignIn) awaitBrowser(
+	ctx context.Context, listener net.Listener, asked *url.URL,
+) (*auth.AuthorizationResult, error) {
 	back := make(chan url.Values, 1)
-	server := &http.Server{ReadHeaderTimeout: 10 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := &http.Server{ReadHeaderTimeout: 10 * time.Second}
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Get("state") != asked.Query().Get("state") {
 			http.Error(w, "This is not the sign-in that zanjir is waiting for.", http.StatusBadRequest)
 			return
@@ -152,7 +161,7 @@ func (s SignIn) awaitBrowser(ctx context.Context, listener net.Listener, asked *
 		case back <- r.URL.Query():
 		default:
 		}
-	})}
+	})
 	defer server.Close()
 	go func() { _ = server.Serve(listener) }()
 	s.Open(asked.String())

@@ -40,8 +40,9 @@ func describeServer(w http.ResponseWriter, r *http.Request) {
 // refuseSignIn answers a browser that a client has sent here all the same.
 func refuseSignIn(w http.ResponseWriter, _ *http.Request) {
 	write(w, http.StatusBadRequest, map[string]string{
-		"error":             "unsupported_response_type",
-		"error_description": "zanjir has no sign-in for agents: start this one with `zanjir run`, and have it send ZANJIR_TOKEN",
+		"error": "unsupported_response_type",
+		"error_description": "zanjir has no sign-in for agents: " +
+			"start this one with `zanjir run`, and have it send ZANJIR_TOKEN",
 	})
 }
 

@@ -24,7 +24,8 @@ func Pooled(t testing.TB, settings string) string {
 	dir := must.Get(os.MkdirTemp("", "zanjir-pgbouncer-"))
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	must.Do(t, handOver(dir))
-	text := fmt.Sprintf("[databases]\n* = host=127.0.0.1 port=%s\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %d\n"+
+	text := fmt.Sprintf("[databases]\n* = host=127.0.0.1 port=%s\n[pgbouncer]\n"+
+		"listen_addr = 127.0.0.1\nlisten_port = %d\n"+
 		"unix_socket_dir =\nauth_type = plain\nauth_file = users\n%s\n", u.Port(), spare.Addr().(*net.TCPAddr).Port, settings)
 	must.Do(t, os.WriteFile(filepath.Join(dir, "pgbouncer.ini"), []byte(text), 0o644))
 	must.Do(t, os.WriteFile(filepath.Join(dir, "users"), fmt.Appendf(nil, "\"zanjir\" %q\n", password), 0o644))
