@@ -16,6 +16,7 @@ import (
 	"encoding/hex"
 	"net/http"
 	"strings"
+	"time"
 
 	"golang.org/x/mod/semver"
 )
@@ -32,6 +33,8 @@ type Agent interface {
 	SpawnKeys(id Identity, body []byte) []string
 	// Intent says what a tool call will do.
 	Intent(call ToolCall) Intent
+	// Patience is how long a request of a tool may be held, if it gives up sooner than most. It is otherwise 0.
+	Patience(tool string) time.Duration
 	// ProcessMark reads what the agent has put on a process that it started.
 	ProcessMark(args, environ []string) Mark
 	// MessageMark reads what it has put into an MCP message. meta returns the text at a path in _meta.

@@ -164,17 +164,14 @@ func (a *Authority) Await(ctx context.Context, r *Request) {
 // Hold notes which request this is, so that an approval serves only the one that was approved. The
 // fingerprint is zero if that cannot be known. A request that may not wait gets approval_pending
 // at once, and passes when it is sent again.
-func (a *Authority) Hold(r *Request, fingerprint task.Hash, shown zanjir.WaitingRequest, mayWait bool) {
+func (a *Authority) Hold(r *Request, fingerprint task.Hash, shown zanjir.WaitingRequest, wait time.Duration) {
 	h := &r.hold
 	// An approver would take an unread field for an absent one, so only a
 	// permission that leaves it free can admit such a request.
 	if len(r.Unread) == 0 {
 		h.request = fingerprint
 	}
-	h.deadline = time.Now()
-	if mayWait {
-		h.deadline = h.deadline.Add(a.config().ApprovalWait)
-	}
+	h.deadline = time.Now().Add(wait)
 	h.shown = shown
 	h.shown.Until = task.At(h.deadline).Shown()
 }

@@ -7,8 +7,10 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/agent/known"
 	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/credential"
 	"github.com/zanjir/zanjir/internal/refusal"
@@ -41,6 +43,18 @@ func (g *Gateway) fingerprint(in *inbound) (hash task.Hash, shown zanjir.Waiting
 	shown.Body, shown.BodyCut = preview(redactor, body)
 	shown.BodyCut = shown.BodyCut || hash == task.Hash{}
 	return hash, shown, why
+}
+
+// waitForApproval returns how long the request may be held: not at all, if there is no room for its body.
+func (in *inbound) waitForApproval() time.Duration {
+	if !in.claim.Park() {
+		return 0
+	}
+	wait := in.egress.config.ApprovalWait
+	if call := in.holder.Placement.Call; call != nil {
+		wait = known.Wait(call.Tool, wait)
+	}
+	return wait
 }
 
 // preview returns the start of a text, without any secret.

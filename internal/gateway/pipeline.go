@@ -156,7 +156,7 @@ func (g *Gateway) decide(ctx context.Context, in *inbound) (authority.Decision, 
 		case authority.NeedsFingerprint:
 			hash, shown, why := g.fingerprint(in)
 			req.Refusal = cmp.Or(in.doorRefusal, why)
-			g.Authority.Hold(req, hash, shown, in.claim.Park())
+			g.Authority.Hold(req, hash, shown, in.waitForApproval())
 		case authority.NeedsAnswer:
 			g.Authority.Await(ctx, req)
 		}

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/zanjir/zanjir/internal/agent"
@@ -192,4 +193,12 @@ func approve(settings []byte, key string) ([]byte, error) {
 	responses.Rejected = slices.DeleteFunc(append([]string{}, responses.Rejected...), func(other string) bool { return other == key })
 	all[member], _ = json.Marshal(responses)
 	return json.MarshalIndent(all, "", "  ")
+}
+
+// Patience implements agent.Agent. WebFetch gives up after 30 s without data.
+func (Agent) Patience(tool string) time.Duration {
+	if tool == "WebFetch" {
+		return 27 * time.Second
+	}
+	return 0
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/zanjir/zanjir/internal/agent"
 	"github.com/zanjir/zanjir/internal/text/jsonwalk"
@@ -150,3 +151,6 @@ func (Agent) Key(value string, getenv func(string) string) agent.Key {
 	content, _ := json.Marshal(map[string]string{"auth_mode": "apikey", "OPENAI_API_KEY": value})
 	return agent.Key{Variable: "CODEX_API_KEY", Login: filepath.Join(folder, "auth.json"), Content: content}
 }
+
+// Patience implements agent.Agent.
+func (Agent) Patience(string) time.Duration { return 0 }

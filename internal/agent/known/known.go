@@ -2,8 +2,10 @@
 package known
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/zanjir/zanjir/internal/agent"
 	"github.com/zanjir/zanjir/internal/agent/answer"
@@ -60,6 +62,14 @@ func IsAgent(program string) bool {
 // Optional reports whether a request is one that an agent makes for its own sake, and works without.
 func Optional(method, host, path string) bool {
 	return slices.ContainsFunc(agents, func(a agent.Agent) bool { return a.Errand(method, host, path) == agent.Optional })
+}
+
+// Wait shortens the wait for an approval, if a tool would give up sooner and its model never hear why.
+func Wait(tool string, wait time.Duration) time.Duration {
+	for _, a := range agents {
+		wait = min(wait, cmp.Or(a.Patience(tool), wait))
+	}
+	return wait
 }
 
 // Keys returns how each agent takes a key with the given value.

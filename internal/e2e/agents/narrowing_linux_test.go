@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/e2e/must"
@@ -123,5 +124,32 @@ func TestAProfileFromAWideRunFitsALikeJob(t *testing.T) {
 	r.expect("/about/is-odd", reader, "read_web", d.shellBasis, "curl")
 	if len(reader.Ask) > 0 || slices.Contains(reader.Allow, "web.read:host=registry.example") {
 		t.Errorf("the sub-agent holds %v, and may ask for %v", reader.Allow, reader.Ask)
+	}
+}
+
+func TestAFetchIsHeldForLessThanItsOwnTimeout(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	w := start(t, claude)
+	w.model.script("root", calls(claude.fetch("fetch", "https://asked.example/page")))
+	waits := make(chan time.Duration, 1)
+	go func() {
+		defer close(waits)
+		w.await(func() bool {
+			page, err := w.Owner.Approvals(t.Context(), zanjir.ApprovalQuery{})
+			if err != nil || len(page.Approvals) == 0 {
+				return false
+			}
+			a := page.Approvals[0]
+			waits <- a.Waiting[0].Until.Sub(a.AskedAt)
+			must.Get(w.Owner.Answer(t.Context(), a.ID, zanjir.ApprovalAnswer{Approve: true}))
+			return true
+		})
+	}()
+	args := []string{"run", "--profile", "coding", "--ask", "web.read", "--"}
+	w.succeed("", "zanjir", slices.Concat(args, claude.headless, []string{prompt("root")})...)
+	if wait := <-waits; wait <= 0 || wait >= 30*time.Second || !w.got("GET asked.example/page") {
+		t.Errorf("it could wait for %s\n%s", wait, w.record())
 	}
 }
