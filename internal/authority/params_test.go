@@ -18,6 +18,7 @@ const withParams = `  fixer:
     ask: ["repo.write:repo=api,note=hi"]
   own: {params: [repo], allow: ["repo.read:repo={repo}"], full_authority: "it does all the work"}
   mailer: {params: [to], allow: ["mail.send:to={to}"]}
+  home: {params: [user], allow: ["web.read:host=127.0.0.1,path=/users/{user}/*"]}
   braces: {allow: ["repo.read:repo={repo}"]}
 `
 
@@ -54,6 +55,15 @@ func TestAProfileIsBoundToItsParameters(t *testing.T) {
 	w.want("invalid_request", errOf(open("own", params{"repo": {root.Token}})), "token")
 	w.want("invalid_request", errOf(open("", params{"a=b": {"c"}})), "a=b")
 	w.want("too_large", errOf(open("own", params{"repo": {strings.Repeat("long", 10_000)}})), "32 KiB")
+}
+
+func TestAValueInAPathIsNotDecoded(t *testing.T) {
+	w := newWorld(t, withParams)
+	root := must.Get(w.open(w.Owner, zanjir.Terms{Profile: "home", Params: params{"user": {"%61na"}}}))
+	for user, want := range map[string]string{"ana": "deny", "%2561na": "allow"} {
+		r := zanjir.CheckRequest{Method: "GET", URL: "http://127.0.0.1/users/" + user + "/file"}
+		equal(t, user, must.Get(w.Owner.As(root.Token).Check(t.Context(), r)).Decision, want)
+	}
 }
 
 func TestChildrenInheritParametersAndGainNothingByThem(t *testing.T) {

@@ -43,7 +43,8 @@ func (r *run) namesOf(scope, field, value string) []string {
 		r.names[key] = map[string][]string{}
 		for _, name := range sortedKeys(r.params) {
 			for _, text := range r.params[name] {
-				if p, err := r.vocabulary.Normalize(scope, permission.Pattern{Field: field, Text: text}); err == nil {
+				pattern := permission.Pattern{Field: field, Text: permission.Literal(scope, field, text)}
+				if p, err := r.vocabulary.Normalize(scope, pattern); err == nil {
 					r.names[key][p.Text] = append(r.names[key][p.Text], name)
 				}
 			}

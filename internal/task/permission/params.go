@@ -133,7 +133,7 @@ func (params Params) fillPermission(text string) (string, error) {
 		var choices []string
 		size := 0
 		for _, pattern := range splitUnescaped(patterns, '|') {
-			more, err := params.fillPattern(pattern)
+			more, err := params.fillPattern(scope, field, pattern)
 			if err != nil {
 				return "", err
 			}
@@ -153,7 +153,7 @@ func (params Params) fillPermission(text string) (string, error) {
 
 // fillPattern returns a pattern for each way to pick a value for each placeholder. It
 // reads the pattern once, so a brace in a value begins no placeholder.
-func (params Params) fillPattern(pattern string) ([]string, error) {
+func (params Params) fillPattern(scope, field, pattern string) ([]string, error) {
 	starts := []string{""}
 	done := 0
 	for _, match := range placeholder.FindAllStringSubmatchIndex(pattern, -1) {
@@ -171,7 +171,7 @@ func (params Params) fillPattern(pattern string) ([]string, error) {
 		var longer []string
 		for _, start := range starts {
 			for _, value := range values {
-				longer = append(longer, start+pattern[done:match[0]]+Escape(value))
+				longer = append(longer, start+pattern[done:match[0]]+Escape(Literal(scope, field, value)))
 			}
 		}
 		starts = longer
@@ -181,6 +181,16 @@ func (params Params) fillPattern(pattern string) ([]string, error) {
 		starts[i] += pattern[done:]
 	}
 	return starts, nil
+}
+
+// Literal returns a parameter's value as a pattern on a field must hold it. A pattern on
+// a web path is percent-decoded, which would make %61na stand for ana.
+func Literal(scope, field, value string) string {
+	scope = strings.TrimSpace(scope)
+	if strings.TrimSpace(field) == "path" && (strings.HasPrefix(scope, "web.") || scopeCovers(scope, "web.")) {
+		return strings.ReplaceAll(value, "%", "%25")
+	}
+	return value
 }
 
 // SingleLimits returns a permission once for each of its limits, with only that one.
