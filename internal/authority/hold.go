@@ -84,7 +84,8 @@ func (a *Authority) ask(w *ledger.Writer, g *task.Grant, action *task.Action, r 
 	h := &r.hold
 	var why *refusal.Error
 	if _, pending := g.ApprovalFor(action, w.Now); pending >= task.MaxPending {
-		why = refusal.New(refusal.RateLimited, "the limit is %d pending approvals for a grant: wait for answers to those", task.MaxPending)
+		why = refusal.New(refusal.RateLimited,
+			"the limit is %d pending approvals for a grant: wait for answers to those", task.MaxPending)
 	} else if unanswered(w.State, w.Now) >= maxUnanswered {
 		why = refusal.New(refusal.RateLimited, "the limit is %d unanswered approvals in a task within an hour: wait for answers to those", maxUnanswered)
 	}

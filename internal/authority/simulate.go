@@ -59,7 +59,8 @@ func (a *Authority) Simulate(
 		}
 	}
 	if len(result.Findings) == maxFindings {
-		result.Notes = append(result.Notes, fmt.Sprintf("only the first %d findings are listed, but all are counted", maxFindings))
+		result.Notes = append(result.Notes,
+			fmt.Sprintf("only the first %d findings are listed, but all are counted", maxFindings))
 	}
 	return result, nil
 }
@@ -128,7 +129,8 @@ func (m *simulation) replay(e *task.Entry) error {
 func (m *simulation) open(e *task.Entry, o *task.Opened) error {
 	r := m.request
 	recorded := permission.ReadParams(o.Params)
-	d, err := expand(m.authority.config(), zanjir.Terms{Profile: r.Profile, Subagents: r.Subagents, Params: r.Params}, recorded)
+	terms := zanjir.Terms{Profile: r.Profile, Subagents: r.Subagents, Params: r.Params}
+	d, err := expand(m.authority.config(), terms, recorded)
 	if err == nil {
 		o.Allow = d.Allow
 		o.Ask = d.Ask

@@ -52,9 +52,10 @@ func (w *waiting) leave(h *hold) {
 	h.waiter = nil
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.holds[leaving.approval] = slices.DeleteFunc(w.holds[leaving.approval], func(other *waiter) bool { return other == leaving })
-	if len(w.holds[leaving.approval]) == 0 {
-		delete(w.holds, leaving.approval)
+	id := leaving.approval
+	w.holds[id] = slices.DeleteFunc(w.holds[id], func(other *waiter) bool { return other == leaving })
+	if len(w.holds[id]) == 0 {
+		delete(w.holds, id)
 	}
 }
 

@@ -160,7 +160,8 @@ func answerLines(a *zanjir.Approval) []string {
 	if a.State == "refused" {
 		said = fmt.Sprintf("refused %s: %s", a.ID, request(*a))
 	} else if len(a.ForGrant) > 0 {
-		said = fmt.Sprintf("approved %s: %s for %s, until %s", a.ID, strings.Join(a.ForGrant, " "), a.Actor, render.Time(a.ExpiresAt))
+		said = fmt.Sprintf("approved %s: %s for %s, until %s",
+			a.ID, strings.Join(a.ForGrant, " "), a.Actor, render.Time(a.ExpiresAt))
 	}
 	lines := []string{said, a.Outcome}
 	if len(a.Released) > 0 {

@@ -45,7 +45,10 @@ func watchApprovals(ctx context.Context, c *zanjir.Client, task string) error {
 		return usagef("--watch reads keys from a terminal: in a script, use `zanjir approve` and `zanjir refuse`")
 	}
 	defer func() { _ = term.Restore(input, before) }()
-	w := &watcher{client: c, task: task, out: rawTerminal{os.Stdout}, keys: keyPresses(os.Stdin, stop), skipped: map[string]bool{}}
+	w := &watcher{
+		client: c, task: task, out: rawTerminal{os.Stdout}, keys: keyPresses(os.Stdin, stop),
+		skipped: map[string]bool{},
+	}
 	if err := w.run(ctx); ctx.Err() == nil {
 		return err
 	}
@@ -111,8 +114,12 @@ func (w *watcher) pending(ctx context.Context) ([]zanjir.Approval, error) {
 	if err != nil {
 		return nil, err
 	}
-	pending := slices.DeleteFunc(all.Approvals, func(a zanjir.Approval) bool { return a.State != "pending" || w.skipped[a.ID] })
-	slices.SortStableFunc(pending, func(a, b zanjir.Approval) int { return min(b.WaitingCount, 1) - min(a.WaitingCount, 1) })
+	pending := slices.DeleteFunc(all.Approvals, func(a zanjir.Approval) bool {
+		return a.State != "pending" || w.skipped[a.ID]
+	})
+	slices.SortStableFunc(pending, func(a, b zanjir.Approval) int {
+		return min(b.WaitingCount, 1) - min(a.WaitingCount, 1)
+	})
 	return pending, nil
 }
 

@@ -31,13 +31,15 @@ unless --spawn names a profile for its actor.`,
 	f := cmd.Flags()
 	textFlag(cmd, &r.Profile, "profile", "the `NAME` of the profile to try")
 	cmd.MarkFlagRequired("profile")
-	f.Var((*subagentFlag)(&r.Subagents), "subagent", "`TYPE=PROFILE`: what the agent's own sub-agents of a type hold (repeatable)")
+	f.Var((*subagentFlag)(&r.Subagents), "subagent",
+		"`TYPE=PROFILE`: what the agent's own sub-agents of a type hold (repeatable)")
 	f.Var((*subagentFlag)(&r.Spawns), "spawn", "`ACTOR=PROFILE`: the profile under which to spawn an actor (repeatable)")
 	paramsFlag(cmd, &r.Params)
-	return answers(cmd, existingHome, func(ctx context.Context, c *zanjir.Client, args []string) (*zanjir.Simulation, error) {
+	simulate := func(ctx context.Context, c *zanjir.Client, args []string) (*zanjir.Simulation, error) {
 		r.Tasks = args
 		return c.Simulate(ctx, r)
-	}, printSimulation)
+	}
+	return answers(cmd, existingHome, simulate, printSimulation)
 }
 
 // A findingRow stands for the findings that are alike.

@@ -25,7 +25,8 @@ Read the profiles before you use them: they admit whatever the tasks were allowe
 		Args:    takesTasks,
 	}
 	f := cmd.Flags()
-	f.BoolVar(&r.KeepReads, "keep-reads", false, "leave reads as they were held, but cut web.read to the hosts that were used")
+	f.BoolVar(&r.KeepReads, "keep-reads", false,
+		"leave reads as they were held, but cut web.read to the hosts that were used")
 	f.BoolVar(&r.AskRest, "ask-rest", false, "put the rest of what was held under ask")
 	textFlag(cmd, &r.Name, "name", "the profile's `NAME`, which also begins those of its children")
 	save := f.Bool("save", false, "install the profiles on the server, and reload")
@@ -36,13 +37,14 @@ Read the profiles before you use them: they admit whatever the tasks were allowe
 		}
 		return nil
 	}
-	return answers(cmd, existingHome, func(ctx context.Context, c *zanjir.Client, args []string) (*zanjir.Suggestion, error) {
+	suggest := func(ctx context.Context, c *zanjir.Client, args []string) (*zanjir.Suggestion, error) {
 		r.Tasks = args
 		if *save {
 			return c.SaveSuggestion(ctx, r)
 		}
 		return c.SuggestWith(ctx, r.SuggestQuery)
-	}, printSuggestion)
+	}
+	return answers(cmd, existingHome, suggest, printSuggestion)
 }
 
 func takesTasks(cmd *cobra.Command, args []string) error {

@@ -38,7 +38,8 @@ func (c *Config) FillProfile(name string, given, inherited permission.Params) (P
 		return set || !slices.Contains(used, param)
 	})
 	if len(missing) > 0 {
-		return p, refusal.New(refusal.InvalidRequest, "the profile %.100s needs a value for %s: give --set %s=VALUE, or params",
+		return p, refusal.New(refusal.InvalidRequest,
+			"the profile %.100s needs a value for %s: give --set %s=VALUE, or params",
 			name, strings.Join(missing, " and "), missing[0])
 	}
 	if p.Allow, err = params.Fill(p.Allow); err != nil {

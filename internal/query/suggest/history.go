@@ -70,8 +70,12 @@ type denial struct {
 }
 
 // NewHistory returns an empty History. drawsOn says whether an action used a permission.
-func NewHistory(c *config.Config, q zanjir.SuggestQuery, drawsOn func(*task.Action, permission.Permission) bool) *History {
-	return &History{config: c, options: q, drawsOn: drawsOn, forbidden: map[string][]request{}, gated: map[string][]request{}}
+func NewHistory(
+	c *config.Config, q zanjir.SuggestQuery, drawsOn func(*task.Action, permission.Permission) bool,
+) *History {
+	return &History{
+		config: c, options: q, drawsOn: drawsOn, forbidden: map[string][]request{}, gated: map[string][]request{},
+	}
 }
 
 // turnedDown reports whether a test holds for any request of a scope that was denied. Unless

@@ -100,7 +100,9 @@ func (q request) admittedBy(p permission.Permission) bool {
 
 // limited returns p with a pattern in the place of the one that it has on that field, if any.
 func limited(p permission.Permission, pattern permission.Pattern) permission.Permission {
-	others := slices.DeleteFunc(slices.Clone(p.Patterns), func(p permission.Pattern) bool { return p.Field == pattern.Field })
+	others := slices.DeleteFunc(slices.Clone(p.Patterns), func(p permission.Pattern) bool {
+		return p.Field == pattern.Field
+	})
 	p.Patterns = append(others, pattern)
 	slices.SortFunc(p.Patterns, func(a, b permission.Pattern) int { return strings.Compare(a.Field, b.Field) })
 	return p

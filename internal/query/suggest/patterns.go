@@ -90,7 +90,8 @@ func (f family) within(pattern permission.Pattern, limits bool) []permission.Pat
 	if i := slices.IndexFunc(f.under.Patterns, func(p permission.Pattern) bool { return p.Field == pattern.Field }); i >= 0 {
 		held.Patterns = f.under.Patterns[i : i+1]
 	}
-	if p := (permission.Permission{Scope: held.Scope, Patterns: []permission.Pattern{pattern}}); limits && held.Covers(p) && f.loads(p) {
+	p := permission.Permission{Scope: held.Scope, Patterns: []permission.Pattern{pattern}}
+	if limits && held.Covers(p) && f.loads(p) {
 		return p.Patterns
 	} else if limits && pattern.Op == permission.Exact {
 		f.notes[fmt.Sprintf("%s keeps the limit that it had on %s, if any: a profile cannot name a value that was seen", held.Scope, pattern.Field)] = true

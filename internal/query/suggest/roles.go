@@ -266,7 +266,8 @@ func (r *role) heldPart(l lists) lists {
 // overreaches reports whether a role's profile would give more than it held, or than a grant can hold.
 func (r *role) overreaches() bool {
 	// A profile with a reason and no lists stands for all that the parent has.
-	if r.size() == 0 && r.fullAuthority() != "" && slices.ContainsFunc(r.parents, func(p *role) bool { return p.size() > 0 }) {
+	holdsAny := func(parent *role) bool { return parent.size() > 0 }
+	if r.size() == 0 && r.fullAuthority() != "" && slices.ContainsFunc(r.parents, holdsAny) {
 		return true
 	}
 	tooMany := func(in *run) bool { return r.in(in).size() > permission.MaxPermissions }

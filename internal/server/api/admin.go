@@ -67,7 +67,7 @@ func (a *API) adminRoutes() {
 		func(ctx context.Context, c identity.Caller, in *namedBody[zanjir.ServiceLogin]) (*zanjir.Secret, error) {
 			return a.Node.SetLogin(ctx, c, in.Name, in.Body)
 		})
-	Handle(a, Route{"POST /v1/profiles", "saveSuggestion", "Write the suggested profiles to a file, and reload", ByAdmin, 0},
+	Handle(a, Route{"POST /v1/profiles", "saveSuggestion", "Write suggested profiles, and reload", ByAdmin, 0},
 		func(ctx context.Context, c identity.Caller, in *Body[zanjir.SaveRequest]) (*zanjir.Suggestion, error) {
 			s, err := a.Query.Suggest(ctx, c, in.Body.SuggestQuery)
 			if err != nil {

@@ -149,7 +149,8 @@ func parsePattern(field, text string) (Pattern, error) {
 		if text[i] == '\\' {
 			i++
 			if i == len(text) || !strings.ContainsRune(`,|*\{`, rune(text[i])) {
-				return p, fmt.Errorf(`a backslash in the pattern on %s escapes only , | * { and \: write \\ for the character itself`, field)
+				return p, fmt.Errorf(
+					`a backslash in the pattern on %s escapes only , | * { and \: write \\ for the character itself`, field)
 			}
 		}
 		b.WriteByte(text[i])
