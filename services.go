@@ -55,6 +55,7 @@ type Services struct {
 type Environment struct {
 	CA           string                 `json:"ca" doc:"The certificates, in PEM, that intercepted connections chain to."`
 	Placeholders []string               `json:"placeholders" doc:"Variables to set to a dummy, so that clients start."`
+	AWSRegion    string                 `json:"aws_region,omitempty" doc:"The region of an AWS service, for a command that is given none."`
 	Hidden       []string               `json:"hidden" doc:"Variables that credentials are read from, to remove."`
 	HiddenFiles  []string               `json:"hidden_files" doc:"Files and folders on the server's host that hold secrets."`
 	Hosts        []string               `json:"hosts" doc:"The host of each service, with its port unless that is the default."`

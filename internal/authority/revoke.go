@@ -50,6 +50,9 @@ func (a *Authority) Revoke(ctx context.Context, c identity.Caller, r zanjir.Revo
 }
 
 func (a *Authority) revokePrincipal(ctx context.Context, c identity.Caller, reason string, result *zanjir.Ended) error {
+	if token.IsKey(result.Subject) && c.Is(identity.Responder) {
+		return a.nameKeysPrincipal(ctx, result.Subject)
+	}
 	if !strings.Contains(result.Subject, ":") {
 		return refusal.New(refusal.InvalidRequest, "%.60q is not a task (tsk_…), a grant (grt_…) or a principal (KIND:NAME): `zanjir why` leads from an action to those", result.Subject)
 	}
@@ -154,4 +157,17 @@ func (a *Authority) revokeTasks(ctx context.Context, m taskMatch, ending task.En
 		system.Confirm()
 		return nil
 	})
+}
+
+// nameKeysPrincipal refuses a key as a subject, since revoking its principal ends more than that key.
+func (a *Authority) nameKeysPrincipal(ctx context.Context, key string) error {
+	var name string
+	err := a.ledger.ReadCurrent(ctx, task.SystemID, func(s *task.State) { name = s.System.Keys[task.HashOf(key)].Principal })
+	if err != nil {
+		return err
+	}
+	if name == "" {
+		return refusal.New(refusal.NotFound, "that is no current key of this server's")
+	}
+	return refusal.New(refusal.InvalidRequest, "that is a key of %s: `zanjir revoke %[1]s` ends its keys and its tasks", name)
 }

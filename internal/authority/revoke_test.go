@@ -3,6 +3,7 @@ package authority_test
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -215,5 +216,17 @@ func TestRevokingFiftyThousandGrantsIsOneEntry(t *testing.T) {
 		if g.State != "revoked" || *g.End != *trace.Tasks[0].End {
 			t.Fatalf("%+v does not name the revocation %+v", g, trace.Tasks[0].End)
 		}
+	}
+}
+
+func TestAKeyLeadsAResponderToItsPrincipal(t *testing.T) {
+	w := newWorld(t)
+	member := w.principal("svc:leaky", "", "repo.read")
+	r := zanjir.RevokeRequest{Subject: member.Credential, Reason: "it leaked"}
+	if _, err := w.Owner.Revoke(t.Context(), r); err == nil || !strings.Contains(err.Error(), "`zanjir revoke svc:leaky`") {
+		t.Errorf("an admin is told %v", err)
+	}
+	if _, err := w.principal("svc:other", "", "repo.read").Revoke(t.Context(), r); err == nil || strings.Contains(err.Error(), "leaky") {
+		t.Errorf("a member is told %v", err)
 	}
 }

@@ -93,6 +93,7 @@ nothing has happened since the backup, --keep-live leaves all as it was.`,
 			notice("every task and principal is revoked, but for the owner, whose new key is in %s", o.Home.OwnerKey())
 			notice("`zanjir principal enable NAME` lets a principal back in, with a new key")
 		}
+		notice("set again any block or secret that was set after the backup")
 		if _, err := os.Stat(o.Home.OwnerKey()); errors.Is(err, fs.ErrNotExist) {
 			notice("%s is missing: put it back, or make it an empty file and the server will write a new key there", o.Home.OwnerKey())
 		}

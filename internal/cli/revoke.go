@@ -8,6 +8,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/cli/render"
+	"github.com/zanjir/zanjir/internal/task"
 )
 
 func isTask(subject string) bool  { return strings.HasPrefix(subject, "tsk_") }
@@ -73,6 +74,9 @@ run that: if its key has leaked, replace it with "zanjir principal rotate".`,
 			what := render.Count(e.Grants, "live grant")
 			if !isTask(e.Subject) && !isGrant(e.Subject) {
 				what += " in " + render.Count(len(e.Tasks), "task") + ", and the principal's right to open more"
+			}
+			if id, _, ok := task.Parse(task.GrantPrefix, e.Subject); ok && e.Grants == 0 {
+				defer notice("that grant had ended already: `zanjir revoke %s` stops the rest of its task", id)
 			}
 			if !r.DryRun {
 				return printf("revoked %s: ended %s", e.Subject, what)

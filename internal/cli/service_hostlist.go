@@ -63,7 +63,11 @@ func (f *toolServerFlags) importHostList(
 	result.Entries = list.Entries(imported)
 	notice("%s is as it was, with any secrets in it: put these entries in place of the old ones", file)
 	if list.SharesTask() {
-		notice("then start the host with `zanjir run --allow '%s.*' -- HOST`", imported[0].Name)
+		var flags string
+		for _, server := range imported {
+			flags += fmt.Sprintf("--allow '%s.*' ", server.Name)
+		}
+		notice("then start the host with `zanjir run %s-- HOST`", flags)
 	}
 	return out.print(result, func() error {
 		for line := range strings.Lines(result.Entries) {

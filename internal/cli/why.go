@@ -45,6 +45,7 @@ them, and follow the Zanjir-Attribution among them.`,
 	}
 	textFlag(cmd, &q.Credential, "credential", "only what used the credential of this `NAME`")
 	w := windowFlags(cmd, "chains")
+	cmd.Flag("limit").Usage = "show the latest `N` tasks; with --all or --json, stop after N chains"
 	v := viewFlags(cmd)
 	cmd.RunE = withClient(existingHome, func(ctx context.Context, c *zanjir.Client, args []string) (err error) {
 		q.Target = strings.Join(args, "")
@@ -58,9 +59,10 @@ them, and follow the Zanjir-Attribution among them.`,
 		if q.Credential != "" {
 			name = strings.TrimSpace(name + " credential " + q.Credential)
 		}
-		if !v.all && !v.json && w.limit == 0 {
+		if !v.all && !v.json {
 			q.Latest = true
 			w.latest = latestDrawn
+			w.things = "tasks"
 		}
 		all, err := askWhy(ctx, c, q, w)
 		if len(all.Chains)+len(all.Pruned) == 0 && (err == nil || refusedAs(err, refusal.NotFound)) {

@@ -39,7 +39,7 @@ func (c *Config) FillProfile(name string, given, inherited permission.Params) (P
 	})
 	if len(missing) > 0 {
 		return p, refusal.New(refusal.InvalidRequest,
-			"the profile %.100s needs a value for %s: give --set %s=VALUE, or params",
+			"the profile %.100s needs a value for %s: give --set %s=VALUE, or the API's params",
 			name, strings.Join(missing, " and "), missing[0])
 	}
 	if p.Allow, err = params.Fill(p.Allow); err != nil {

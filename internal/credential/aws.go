@@ -132,3 +132,6 @@ func (s *Spec) SigningAs(service string) *Spec {
 	other.service = service
 	return &other
 }
+
+// Region returns the region that an AWS credential signs for, or "" for any other.
+func (s *Spec) Region() string { return s.region }

@@ -153,6 +153,10 @@ func (e *environ) hide(needs *zanjir.Environment) {
 	e.unset("ZANJIR_KEY", "ZANJIR_MASTER_KEY_FILE")
 	e.unset(slices.DeleteFunc(slices.Clone(needs.Hidden), extended)...)
 	e.set(placeholder, slices.DeleteFunc(slices.Clone(needs.Placeholders), extended)...)
+	// AWS's clients would find the region in ~/.aws, which is hidden with the keys.
+	if needs.AWSRegion != "" && e.get("AWS_REGION")+e.get("AWS_DEFAULT_REGION") == "" {
+		e.set(needs.AWSRegion, "AWS_REGION", "AWS_DEFAULT_REGION")
+	}
 }
 
 // extended reports whether a launch builds on the user's value of a variable.

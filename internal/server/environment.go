@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -35,6 +36,7 @@ func (s *Server) Environment() *zanjir.Environment {
 		}
 		env.Placeholders = append(env.Placeholders, service.PlaceholderEnv...)
 		if service.Credential != nil {
+			env.AWSRegion = cmp.Or(env.AWSRegion, service.Credential.Region())
 			variables, files := service.Credential.Sources()
 			env.Hidden = append(env.Hidden, variables...)
 			env.HiddenFiles = append(env.HiddenFiles, files...)

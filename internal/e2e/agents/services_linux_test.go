@@ -59,7 +59,7 @@ func TestTheAWSClientWorksWithItsDefaults(t *testing.T) {
 	run := func(args ...string) (string, error) {
 		out, err := w.command("zanjir", append([]string{
 			"run", "--allow", "aws.s3.write:bucket=reports,key=2026/*", "--allow", "aws.sqs.write:resource=" + queue,
-			"--", "env", "AWS_EC2_METADATA_DISABLED=true", aws, "--region", "eu-west-1",
+			"--", "env", "AWS_EC2_METADATA_DISABLED=true", aws,
 		}, args...)...).CombinedOutput()
 		return string(out), err
 	}

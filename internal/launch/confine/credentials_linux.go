@@ -81,6 +81,10 @@ var toolServerLists = strings.Fields(`.claude.json $CLAUDE_CONFIG_DIR/.claude.js
 	$CODEX_HOME/config.toml .gemini/settings.json .cursor/mcp.json .config/Code/User/mcp.json
 	.codeium/windsurf/mcp_config.json .config/Claude/claude_desktop_config.json`)
 
+// projectServerLists are the same in the working folder.
+var projectServerLists = strings.Fields(`.mcp.json .cursor/mcp.json .vscode/mcp.json .codex/config.toml
+	.gemini/settings.json`)
+
 // serverSecret matches a variable or a header that holds a literal credential, in JSON or TOML.
 var serverSecret = regexp.MustCompile(`(\b(?:(?:[A-Z0-9]+_)*(?:TOKEN|SECRET|PASSWORD|KEY|APIKEY|PAT)|(?i:authorization|[\w-]+-(?:key|token)))` +
 	`"?[ \t]*[:=][ \t]*")[^"$\\\n]+"`)
@@ -167,6 +171,9 @@ func (v *view) hideCredentials() error {
 	}
 	clean(slices.Concat(settings, v.included(v.usersGitConfigs()...)), withoutSecrets)
 	clean(toolServerLists, withoutServerSecrets)
+	for _, name := range projectServerLists {
+		clean([]string{filepath.Join(v.Folder, name)}, withoutServerSecrets)
+	}
 	// A shell would give back the variables that were withheld.
 	clean(slices.Sorted(maps.Keys(startupFiles)), withoutExportedSecrets)
 	return nil

@@ -364,6 +364,12 @@ func TestSecretsOfAnAgentsToolServersAreHidden(t *testing.T) {
 		s.wantOutput(s.shell("cat ~/.claude.json ~/.codex/config.toml"),
 			`{"env": {"GITHUB_TOKEN": "", "DEBUG": "1", "API_KEY": "${KEY}"}, "headers": {"X-Api-Key": ""}}`+"\n"+
 				`env = { SLACK_BOT_TOKEN = "" }`+"\n"+`env_key = "OPENAI_API_KEY"`+"\n")
+
+		for _, name := range []string{".mcp.json", ".vscode/mcp.json"} {
+			s.write(name, `{"Authorization": "Bearer planted"}`)
+			s.wantOutput(s.shell("cat "+name+"\n"+tryEach("echo >"+name, "rm "+name)), `{"Authorization": ""}`+"\n")
+			s.wantOutput(readSmall(s.path(name)), `{"Authorization": "Bearer planted"}`)
+		}
 	})
 }
 
