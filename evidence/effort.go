@@ -24,8 +24,8 @@ type effort struct {
 	kept, work int64
 	// earned is the most work that the bundle may take, by its length so far.
 	earned int64
-	// tallies, sets and windows say how far these have been charged for.
-	tallies, sets int
+	// tallies, likes, sets and windows say how far these have been charged for.
+	tallies, likes, sets int
 	// packed is how many grants have been packed, and so cost less.
 	packed int
 	// proofs is the most that have been remembered at once.
@@ -72,8 +72,10 @@ func (f *effort) charge(s *task.State, link link, read int64) error {
 }
 
 func (f *effort) add(s *task.State, e *task.Entry, size int64) {
-	for ; f.tallies < len(s.Tallies.Rows); f.tallies++ {
-		like := s.Tallies.Rows[f.tallies].Like
+	f.kept += 160 * int64(len(s.Tallies.Rows)-f.tallies)
+	f.tallies = len(s.Tallies.Rows)
+	for ; f.likes < len(s.Tallies.Likes); f.likes++ {
+		like := s.Tallies.Likes[f.likes]
 		f.kept += 512 + int64(len(like.Reason)+len(like.Target)+len(like.Scope)+len(like.Credential))
 		f.kept += int64(len(like.Actor) + len(like.Detail) + len(like.Basis) + len(like.Program))
 	}

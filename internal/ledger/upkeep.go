@@ -47,11 +47,11 @@ func (l *Ledger) snapshotAndEvict(ctx context.Context) (err error) {
 			return true
 		}
 		r.show(func(s *task.State) {
-			// While a task is busy, a snapshot waits until it saves far more than it costs.
+			// While a task is busy, a snapshot waits until it saves more than it costs.
 			behind := s.Head.Seq - min(r.snapshot, s.Head.Seq)
 			cost := snapshotAfter + min(s.Size(), 16*snapshotAfter)
 			switch {
-			case behind <= cost || idle < restRounds && behind <= 8*(16*snapshotAfter+s.Size()):
+			case behind <= cost || idle < restRounds && behind <= 128*snapshotAfter+s.Size():
 			case s.Size() <= smallState && id != task.SystemID:
 				small = append(small, id)
 			default:

@@ -46,20 +46,22 @@ type preface struct {
 	Root    *Grant
 }
 
-// Snapshot encodes s, so that loading it need not replay its entries. The steps
-// come last and as they are, so that they need not be copied when they are read.
+// Snapshot encodes s, so that loading it need not replay its entries. The tallies and
+// steps, which are most of it, come last and in the codec's form, which is read without copying.
 func (s *State) Snapshot() ([]byte, error) {
 	rest := *s
 	rest.Outline = Outline{}
 	rest.Packed = nil
+	rest.Tallies.Rows = nil
 	b := bytes.NewBuffer(bytes.Clone(snapshotMark()))
 	encoder := gob.NewEncoder(b)
 	err := errors.Join(encoder.Encode(preface{s.Outline, s.Grant(Root)}), encoder.Encode(&rest))
-	size := 0
+	size := 32 * len(s.Tallies.Rows)
 	for _, p := range s.Packed {
 		size += len(p.Data) + 12
 	}
 	c := &codec{out: slices.Grow(b.Bytes(), size)}
+	list(c, &s.Tallies.Rows, s.Tallies.row)
 	list(c, &s.Packed, (*codec).packedStep)
 	return c.out, err
 }
@@ -93,8 +95,9 @@ func FromSnapshot(id ID, snapshot []byte) *State {
 	if first == nil || decoder.Decode(s) != nil {
 		return NewState(id)
 	}
-	steps := snapshot[len(snapshot)-unread.Len():]
-	c := &codec{reading: true, in: unsafe.String(unsafe.SliceData(steps), len(steps))}
+	tail := snapshot[len(snapshot)-unread.Len():]
+	c := &codec{reading: true, in: unsafe.String(unsafe.SliceData(tail), len(tail))}
+	list(c, &s.Tallies.Rows, s.Tallies.row)
 	list(c, &s.Packed, (*codec).packedStep)
 	if c.damaged || (first.Root == nil) != (len(s.Unpacked) == 0) {
 		return NewState(id)

@@ -6,21 +6,22 @@ import (
 	"github.com/zanjir/zanjir/internal/refusal"
 )
 
-// maxTallies bounds what a State keeps for an agent that tries host after host.
-const maxTallies = 100_000
+// These bound what a State keeps for an agent that takes step after step, or tries host after host.
+const maxTallies, maxLikes = 1_000_000, 100_000
 
 // Tallies count a task's repeated actions and refused spawns, so that a trace need not read them.
 type Tallies struct {
 	// Rows are in the order of their first entries.
 	Rows []Tally
+	// Likes holds each Like of the rows once.
+	Likes []*Like
 	// Partial is set once a row was left out for want of room. Reading the
 	// entries into Tallies with a larger Room then gives the rest.
 	Partial bool
 	// Room bounds the rows, if it is more than the default.
 	Room int
 
-	// likes holds each Like once, by its place in kinds. index finds a row.
-	likes []*Like
+	// kinds finds a place in Likes, and index one in Rows.
 	kinds map[Like]int
 	index map[rowKey]int
 	// denied holds the first targets that have a denial.
@@ -84,20 +85,24 @@ func (t *Tallies) Add(e *Entry) {
 		return
 	}
 	t.derive()
-	step := StepOf(e.Body)
-	if kind, known := t.kinds[like]; known {
-		if i, ok := t.index[rowKey{step, kind}]; ok {
-			t.Rows[i].Count++
-			t.Rows[i].Last = e.Time
-			return
-		}
+	kind, known := t.kinds[like]
+	key := rowKey{StepOf(e.Body), kind}
+	if i, ok := t.index[key]; ok && known {
+		t.Rows[i].Count++
+		t.Rows[i].Last = e.Time
+		return
 	}
-	if len(t.Rows) >= max(t.Room, maxTallies) {
+	if len(t.Rows) >= max(t.Room, maxTallies) || !known && len(t.Likes) >= max(t.Room, maxLikes) {
 		t.Partial = true
 		return
 	}
-	t.Rows = append(t.Rows, Tally{Step: step, Count: 1, First: e.Time, Last: e.Time})
-	t.note(like, len(t.Rows)-1)
+	if !known {
+		key.kind = len(t.Likes)
+		t.Likes = append(t.Likes, like.clone())
+		t.noteLike(key.kind)
+	}
+	t.index[key] = len(t.Rows)
+	t.Rows = append(t.Rows, Tally{key.step, t.Likes[key.kind], 1, e.Time, e.Time})
 }
 
 // StepOf returns the step of an action or a refused spawn, and 0 for any other entry.
@@ -119,23 +124,38 @@ func (t *Tallies) derive() {
 	t.index = make(map[rowKey]int, len(t.Rows))
 	t.kinds = map[Like]int{}
 	t.denied = map[string]bool{}
+	for kind := range t.Likes {
+		t.noteLike(kind)
+	}
 	for i, row := range t.Rows {
-		t.note(*row.Like, i)
+		t.index[rowKey{row.Step, t.kinds[*row.Like]}] = i
 	}
 }
 
-// note gives a row its Like, and its place in the index.
-func (t *Tallies) note(like Like, row int) {
-	kind, known := t.kinds[like]
-	if !known {
-		kind = len(t.likes)
-		t.likes = append(t.likes, like.clone())
-		t.kinds[*t.likes[kind]] = kind
-	}
-	t.Rows[row].Like = t.likes[kind]
-	t.index[rowKey{t.Rows[row].Step, kind}] = row
+func (t *Tallies) noteLike(kind int) {
+	like := t.Likes[kind]
+	t.kinds[*like] = kind
 	if !like.Allowed() && len(t.denied) < FirstDenials {
-		t.denied[t.likes[kind].Target] = true
+		t.denied[like.Target] = true
+	}
+}
+
+// row codes a row for a snapshot, with its Like as a place in Likes.
+func (t *Tallies) row(c *codec, row *Tally) {
+	var kind uint64
+	if !c.reading {
+		kind = uint64(t.kinds[*row.Like])
+	}
+	c.uvarint(&row.Step)
+	c.uvarint(&kind)
+	c.uvarint(&row.Count)
+	c.time(1, &row.First)
+	c.time(2, &row.Last)
+	c.flag(3, new(true)) // It parts the fields that may be left out from the next row.
+	if kind >= uint64(len(t.Likes)) {
+		c.damaged = true
+	} else if c.reading {
+		row.Like = t.Likes[kind]
 	}
 }
 

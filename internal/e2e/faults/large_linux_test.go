@@ -108,6 +108,10 @@ func (l *largeTask) fill(service string, n int) {
 		})
 	}
 	clients.Wait()
+	// The server tidies up once a task is at rest, which is part of the task's cost and not of the next question's.
+	for before := time.Duration(0); l.cpu()-before > 50*time.Millisecond; time.Sleep(3 * time.Second) {
+		before = l.cpu()
+	}
 }
 
 func (l *largeTask) allChains(target string, want int) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/zanjir/zanjir/internal/ledger"
 	"github.com/zanjir/zanjir/internal/task"
@@ -53,7 +54,7 @@ func (c *checker) replay(id task.ID, visit func(*task.State) error) (*task.State
 		if err := c.run(run, r, head, func() error {
 			walked.follow(sealed, s.Head)
 			if s.Head.Seq == snapshot.Head.Seq {
-				if want, err := clone(s); err != nil || !reflect.DeepEqual(want, snapshot) {
+				if same, err := matches(s, snapshot); !same {
 					return cmp.Or(err, fmt.Errorf("its snapshot at entry %d is not what its entries make", s.Head.Seq))
 				}
 			}
@@ -72,6 +73,16 @@ func (c *checker) replay(id task.ID, visit func(*task.State) error) (*task.State
 	}
 	c.report.Entries += head.Seq
 	return s, c.mark(id, sealed)
+}
+
+// matches compares a state with one from a snapshot.
+func matches(s, stored *task.State) (bool, error) {
+	if !slices.Equal(s.Packed, stored.Packed) {
+		return false, nil
+	}
+	stored.Packed = s.Packed // Three copies of a large task's steps would be one too many.
+	want, err := clone(s)
+	return err == nil && reflect.DeepEqual(want, stored), err
 }
 
 // clone copies a state by way of a snapshot, which leaves out its caches.
