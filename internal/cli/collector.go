@@ -28,7 +28,7 @@ func spareTheCollector() {
 var restraining sync.Once
 
 // restrainGarbage keeps the process within usualMemory or, if more is in use, lets garbage
-// add a third to that. The limit follows each collection, so the collector never runs without pause.
+// add a quarter to that. The limit follows each collection, so the collector never runs without pause.
 func restrainGarbage() {
 	if tuned() {
 		return
@@ -42,6 +42,6 @@ func restrainGarbage() {
 	for _, s := range samples {
 		inUse += s.Value.Uint64()
 	}
-	debug.SetMemoryLimit(max(usualMemory, int64(inUse+inUse/3)))
+	debug.SetMemoryLimit(max(usualMemory, int64(inUse+inUse/4)))
 	runtime.AddCleanup(new([32]byte), func(struct{}) { restrainGarbage() }, struct{}{})
 }

@@ -50,17 +50,20 @@ func (g *Gateway) pace(in *inbound, cut <-chan struct{}) (done func()) {
 	if r.ContentLength > 0 {
 		need = min(r.ContentLength, limit)
 	}
-	b := &pacedBody{ReadCloser: r.Body, free: quota.SmallBody + 1}
+	b := &pacedBody{free: quota.SmallBody + 1}
 	if r.Header["Content-Encoding"] != nil {
 		b.free = 0 // However small it is, it may expand to the limit.
 		need += limit
 	}
+	costly := &quota.CostlyBody{ReadCloser: r.Body, Claim: in.claim, Cut: cut, Free: b.free}
+	b.ReadCloser = costly
 	b.reserve = func() *refusal.Error { return g.reserve(in, need, cut) }
 	if in.claim == nil {
 		b.refused = in.doorRefusal
 	}
 	r.Body = b
 	return func() {
+		costly.Done()
 		b.reserve = nil
 		in.buffered = max(in.buffered, b.read)
 		in.claim.Shrink(in.buffered + in.extracted())
@@ -70,7 +73,7 @@ func (g *Gateway) pace(in *inbound, cut <-chan struct{}) (done func()) {
 		}
 		// net/http knows its own kinds of body, as one that waits for 100 Continue.
 		if r.Body == io.ReadCloser(b) {
-			r.Body = b.ReadCloser
+			r.Body = costly.ReadCloser
 		}
 	}
 }

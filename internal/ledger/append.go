@@ -41,7 +41,13 @@ func (l *Ledger) AppendEach(ctx context.Context, ids []task.ID, apply func(*Writ
 		errs := make([]error, len(some))
 		var appending sync.WaitGroup
 		for i, id := range some {
-			appending.Go(func() { errs[i] = l.AppendUrgent(ctx, id, apply) })
+			appending.Go(func() {
+				_, inUse := l.cache.Load(id)
+				errs[i] = l.AppendUrgent(ctx, id, apply)
+				if !inUse {
+					l.evictSoon(id)
+				}
+			})
 		}
 		appending.Wait()
 		failed := 0

@@ -39,6 +39,9 @@ func (l *Ledger) forget(id task.ID) {
 	r.state = nil
 }
 
+// evictSoon lets the next round of upkeep drop a sequence, unless it is used meanwhile.
+func (l *Ledger) evictSoon(id task.ID) { l.slot(id).idle.Store(leaveRounds) }
+
 // ReadCached shows look a sequence as this node last knew it, which may be behind
 // the store or a commit ahead of it. It is for preparing an append. Writers wait
 // meanwhile, so look must be quick, and must keep nothing that can change.

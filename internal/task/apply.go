@@ -204,7 +204,7 @@ func (s *State) issue(e *Entry, t *Terms, g *Grant) (err error) {
 
 func (s *State) intern(texts []string) (int, error) {
 	key := setKey(texts)
-	if i, ok := s.sets[key]; ok && len(s.Sets[i]) == len(texts) {
+	if i, ok := s.sets[HashOf(key)]; ok && len(s.Sets[i]) == len(texts) {
 		return i, nil
 	}
 	set, err := permission.ParseSet(texts)

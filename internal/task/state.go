@@ -31,7 +31,7 @@ type State struct {
 
 	index     index
 	approvals map[Ref]*Approval
-	sets      map[string]int
+	sets      map[Hash]int
 	subagents map[subagentKey]*Grant
 	// setBytes is about the size of Sets, and of the grants' parameters.
 	setBytes int
@@ -60,7 +60,7 @@ func NewState(id ID) *State {
 // derive builds the unexported fields from the exported ones.
 func (s *State) derive() {
 	s.index = make(index, len(s.Packed))
-	s.sets = map[string]int{}
+	s.sets = map[Hash]int{}
 	s.subagents = map[subagentKey]*Grant{}
 	if s.Unpacked == nil {
 		s.Unpacked = map[Ref]*Grant{}
@@ -94,7 +94,7 @@ func (s *State) derive() {
 
 func (s *State) linkSet(key string, i int) {
 	const perPermission = 32
-	s.sets[key] = i
+	s.sets[HashOf(key)] = i
 	s.setBytes += len(key) + perPermission*len(s.Sets[i])
 }
 

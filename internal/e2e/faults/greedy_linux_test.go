@@ -216,7 +216,8 @@ func TestAnOrdinaryTaskBesideEveryGreedyLoad(t *testing.T) {
 	}
 	f.running.Wait()
 	slices.Sort(took)
-	p99, peak := took[len(took)*99/100], s.peakMB()
+	p99 := took[len(took)*99/100]
+	peak := s.peakMB()
 	t.Logf("%d ordinary requests with a p99 of %s and at most %s, a revocation in %s, and a peak of %d MB",
 		len(took), p99, took[len(took)-1], revoking, peak)
 	if p99 > 250*time.Millisecond || revoking == 0 || revoking > time.Second || peak > 500 {

@@ -1,4 +1,4 @@
-// Package quota shares a node's connections and memory among tasks, so that none can crowd out another.
+// Package quota shares a node's connections, memory and cores among tasks, so that none can crowd out another.
 //
 // One rule holds for every resource: an owner may take more only while it stays within its own
 // limit and holds no more than is left. So the first greedy task gets at most half of the node,
@@ -42,6 +42,7 @@ type Options struct {
 type Node struct {
 	options Options
 	sockets sockets
+	work    *work
 
 	mu                              sync.Mutex
 	connections, reserve, strangers pool
@@ -58,7 +59,7 @@ type Node struct {
 // New returns a Node on which nothing is held.
 func New(o Options) *Node {
 	// Each client's socket may need another upstream, and a fifth is left for idle ones and for files.
-	return &Node{options: o, sockets: sockets{limit: min(o.Descriptors*2/5, maxSockets)}}
+	return &Node{options: o, work: newWork(), sockets: sockets{limit: min(o.Descriptors*2/5, maxSockets)}}
 }
 
 // IdleUpstreams is how many idle connections one of the gateway's four pools may keep.

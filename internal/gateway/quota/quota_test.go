@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"log/slog"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/zanjir/zanjir/internal/refusal"
@@ -106,4 +109,32 @@ func TestLargeCopiesTakeTurnsAndLeaveBodiesTheirMemory(t *testing.T) {
 	if why := second.Copy(200, nil); why != nil {
 		t.Errorf("in its turn: %v", why)
 	}
+}
+
+func TestOwnersThatWorkMuchTakeTurnsAndOthersGoAhead(t *testing.T) {
+	n := newNode(&bytes.Buffer{}, 0)
+	synctest.Test(t, func(t *testing.T) {
+		n.work.turns = make(chan struct{}, 1)
+		var working atomic.Int32
+		work := func(owner string) {
+			c, _ := n.Admit(t.Context(), owner)
+			defer c.Work(nil)()
+			working.Add(1)
+			time.Sleep(200 * time.Millisecond)
+			working.Add(-1)
+		}
+		var all sync.WaitGroup
+		for range 10 {
+			all.Go(func() { work("first") })
+			all.Go(func() { work("second") })
+		}
+		time.Sleep(700 * time.Millisecond)
+		all.Go(func() { work("ordinary") })
+		synctest.Wait()
+		if got := working.Load(); got != 2 {
+			t.Errorf("%d work at once, and want one of the greedy beside the ordinary", got)
+		}
+		all.Wait()
+		time.Sleep(longestTurn)
+	})
 }

@@ -35,6 +35,11 @@ func (a *API) account(route string) func(huma.Context, func(huma.Context)) {
 			problem.Write(w, problem.From(err, a.Log))
 			return
 		}
+		if size > quota.SmallBody && (c.Holder != nil || !ending) {
+			body := &quota.CostlyBody{ReadCloser: r.Body, Claim: call.Claim, Cut: r.Context().Done(), Free: quota.SmallBody}
+			defer body.Done()
+			r.Body = body
+		}
 		next(huma.WithContext(ctx, call.Context))
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/internal/gateway/quota"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/server/account"
 )
@@ -61,6 +62,9 @@ func (s *Server) exchange(r *http.Request, form url.Values) (any, error) {
 		return nil, err
 	}
 	defer call.Release()
+	if len(form.Get("scope"))+len(form.Get("ask")) > quota.SmallBody {
+		defer call.Work(ctx.Done())()
+	}
 	if parent.Key != "" || len(r.Header[identity.ProofHeader]) > 0 {
 		// At a token endpoint, RFC 9449 has a proof name no token.
 		parent.Proof = identity.ReadProof(r, identity.Addressed(r), parent.Key, "")
