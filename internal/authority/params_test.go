@@ -10,6 +10,7 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/config"
 	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/server/servertest"
 )
 
 const withParams = `  fixer:
@@ -114,5 +115,13 @@ func TestAProfileWithParametersIsCheckedAsItLoads(t *testing.T) {
 		if _, err := config.Load(home); (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %q", permission, err, want)
 		}
+	}
+}
+
+func TestAMistypedParameterDoesNotLeaveCodingWide(t *testing.T) {
+	w := &world{Server: servertest.New(t, "services: {github: {preset: github}}"), t: t}
+	_, err := w.open(w.Owner, zanjir.Terms{Profile: "coding", Params: map[string][]string{"repository": {"api"}}})
+	if err == nil || !strings.Contains(err.Error(), "no profile has the parameter repository") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -45,6 +45,7 @@ func (a *Authority) Simulate(
 		}
 	}
 	result := &zanjir.Simulation{Findings: []zanjir.Finding{}}
+	var unlisted uint64
 	for _, id := range ids {
 		recorded, err := load(ctx, c, id)
 		if err != nil {
@@ -57,6 +58,11 @@ func (a *Authority) Simulate(
 		if err := m.run(ctx); err != nil {
 			return nil, err
 		}
+		unlisted += m.unlisted
+	}
+	if unlisted > 0 {
+		result.Notes = append(result.Notes,
+			fmt.Sprintf("%d refusals came too fast to be listed, and are not simulated", unlisted))
 	}
 	if len(result.Findings) == maxFindings {
 		result.Notes = append(result.Notes,
@@ -74,6 +80,8 @@ type simulation struct {
 	unissued map[task.Ref]*refusal.Error
 	// last is the latest action, which a tool proxy's grant follows.
 	last *task.Action
+	// unlisted counts the refusals of which the record has only the number.
+	unlisted uint64
 }
 
 func (m *simulation) run(ctx context.Context) error {
@@ -111,6 +119,8 @@ func (m *simulation) replay(e *task.Entry) error {
 		kept = m.grant(e, b, now)
 	case *task.Action:
 		m.act(e.Seq, b, now)
+	case *task.Unlisted:
+		m.unlisted += b.Count
 	case *task.Resumed:
 		b.Subagents = m.state.Task.Subagents
 	case *task.Asked, *task.Answered, *task.Proved, *task.Outcome:

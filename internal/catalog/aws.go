@@ -170,7 +170,7 @@ func (c *Catalog) s3Operation(call *Call, r *http.Request) (string, *refusal.Err
 			return "", refused
 		}
 		call.Fields[key] = permission.Text("key", keys...)
-	case level == preset.S3Bucket && query.Has("prefix"):
+	case level == preset.S3Bucket && strings.HasPrefix(operation, "List") && query.Has("prefix"):
 		call.Fields[key] = permission.Text("key", query["prefix"]...)
 	}
 	call.Fields = append(call.Fields, permission.Text(operationField, operation))

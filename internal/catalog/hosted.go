@@ -46,7 +46,7 @@ var references = map[string]string{
 
 // containers are the keys below which references are looked for. A tool's schema and a call's arguments are not.
 var containers = strings.Fields(`messages content contents parts source system systeminstruction input output
-	file filedata imageurl inputimagemask container filesearch generatecontentrequest`)
+	file filedata imageurl inputimagemask container filesearch generatecontentrequest functionresponse`)
 
 var toolVersion = regexp.MustCompile(`(_\d+)+$`)
 
@@ -63,9 +63,7 @@ func findHosted(body jsonwalk.Value, top members) hosted {
 	if !body.IsObject() {
 		h.object(body, 0)
 	}
-	for key, value := range top {
-		h.member(body, looseKey(key), value, 0)
-	}
+	h.members(body, top, 0)
 	return h
 }
 
@@ -117,34 +115,74 @@ func (h *hosted) object(v jsonwalk.Value, depth int) {
 	for item := range v.Items() {
 		h.object(item, depth+1)
 	}
-	for key, value := range v.Members() {
-		h.member(v, looseKey(key), value, depth)
+	if v.IsObject() {
+		h.members(v, v.Members(), depth)
 	}
 }
 
-// member looks at one member of the object v.
-func (h *hosted) member(v jsonwalk.Value, key string, value jsonwalk.Value, depth int) {
-	switch {
-	case value.IsNone() || key == "model" && depth == 0:
-	case key == "tools":
-		h.tools(value, depth)
-	case key == "websearchoptions":
-		h.use(webSearch)
-	case key == "mcpservers":
-		for server := range value.Items() {
-			h.reference("mcp", server)
-		}
-	case key == "type" && value.Is("item_reference"):
-		h.reference("item", v)
-	case key == "input" && depth > 0: // The arguments of a tool call.
-	default:
-		if kind := references[key]; kind != "" && !reportsOwnWork(v) {
-			h.reference(kind, value)
-		}
-		if slices.Contains(containers, key) {
-			h.object(value, depth+1)
+// itemDepth is that of an item in one of a request's own lists.
+const itemDepth = 2
+
+// members looks at each member of the object v. It passes over v a bounded number of times, whatever keys it repeats.
+func (h *hosted) members(v jsonwalk.Value, all members, depth int) {
+	var ownWork, askedIfOwn, isItem, hasID, hasKind bool
+	for key, value := range all {
+		key = looseKey(key)
+		switch {
+		case value.IsNone() || key == "model" && depth == 0:
+		case key == "tools":
+			h.tools(value, depth)
+		case key == "websearchoptions":
+			h.use(webSearch)
+		case key == "mcpservers":
+			for server := range value.Items() {
+				h.reference("mcp", server)
+			}
+		case key == "requests" && depth == 0:
+			h.batch(value)
+		case key == "type" || key == "role":
+			hasKind = true
+			isItem = isItem || value.Is("item_reference")
+		case key == "id":
+			hasID = true
+		case key == "input" && depth > 0: // The arguments of a tool call.
+		default:
+			kind := references[key]
+			if kind != "" && !askedIfOwn {
+				askedIfOwn = true
+				ownWork = reportsOwnWork(v)
+			}
+			if kind != "" && !ownWork {
+				h.reference(kind, value)
+			}
+			if slices.Contains(containers, key) {
+				h.object(value, depth+1)
+			}
 		}
 	}
+	// A reference to a stored item need not say its type.
+	if isItem || hasID && !hasKind && depth == itemDepth {
+		h.reference("item", v)
+	}
+}
+
+// batch looks at the content of each of Gemini's requests for an embedding. Each repeats the path's model.
+func (h *hosted) batch(requests jsonwalk.Value) {
+	for _, request := range oneOrMany(requests) {
+		for key, value := range request.Members() {
+			if looseKey(key) == "content" {
+				h.object(value, itemDepth+1)
+			}
+		}
+	}
+}
+
+// oneOrMany returns the items of a list, or any other value alone.
+func oneOrMany(v jsonwalk.Value) []jsonwalk.Value {
+	if v.IsList() {
+		return slices.Collect(v.Items())
+	}
+	return []jsonwalk.Value{v}
 }
 
 // reportsOwnWork reports whether v is a result that the provider gave earlier, whose url it does not fetch.
@@ -164,11 +202,7 @@ func reportsOwnWork(v jsonwalk.Value) bool {
 
 // reference notes each thing that v names: as a text, as an object, or in a list.
 func (h *hosted) reference(kind string, v jsonwalk.Value) {
-	names := []jsonwalk.Value{v}
-	if v.IsList() {
-		names = slices.Collect(v.Items())
-	}
-	for _, named := range names {
+	for _, named := range oneOrMany(v) {
 		found := named.IsString()
 		h.name(kind, named.Unquote())
 		for key, value := range named.Members() {
@@ -188,10 +222,14 @@ func (h *hosted) name(kind, name string) {
 		return
 	}
 	// A query or a login may be a secret, and fields are recorded.
-	if u, err := url.Parse(name); err == nil && u.Host != "" {
-		name = u.Scheme + "://" + strings.ToLower(u.Host) + cmp.Or(u.EscapedPath(), "/")
+	switch u, err := url.Parse(name); {
+	case err == nil && u.Host != "":
+		h.use(kind + ":" + u.Scheme + "://" + strings.ToLower(u.Host) + cmp.Or(u.EscapedPath(), "/"))
+	case strings.Contains(name, "://") || strings.Contains(name, "?"):
+		h.use(kind)
+	default:
+		h.use(kind + ":" + name)
 	}
-	h.use(kind + ":" + name)
 }
 
 func (h *hosted) tools(list jsonwalk.Value, depth int) {

@@ -84,6 +84,7 @@ func TestWhatAProviderDoesNeedsItsOwnScope(t *testing.T) {
 		messages  = "POST https://api.anthropic.com/v1/messages"
 		responses = "POST https://api.openai.com/v1/responses"
 		generate  = "POST https://generativelanguage.googleapis.com/v1beta/models/m:generateContent"
+		embed     = "POST https://generativelanguage.googleapis.com/v1beta/models/m:batchEmbedContents"
 	)
 	for _, row := range [][3]string{
 		{messages, `"tools":[{"name":"a","input_schema":{"url":"x"}},{"type":"bash_20250124"}]`, "anthropic.messages"},
@@ -101,13 +102,22 @@ func TestWhatAProviderDoesNeedsItsOwnScope(t *testing.T) {
 		{responses, `"previous_response_id":"r"`, "openai.hosted uses=response:r"},
 		{responses, `"tools":[{"type":"mcp","server_url":"https://a.test/"}]`, "openai.hosted uses=mcp:https://a.test/"},
 		{responses, `"tools":[{"type":"namespace","tools":[{"type":"web_search"}]}]`, "openai.web_search uses=web_search"},
+		{responses, `"input":[{"id":"m1"},{"id":"m2","role":"user"}]`, "openai.hosted uses=item:m1"},
+		{responses, `"input":[{"content":[{"image_url":"https://u:p@a.test/100%.png?sig=s"}]}]`, "openai.hosted uses=url"},
+		// Read once for each repeat, this would take hours.
+		{responses, `"input":[{` + strings.Repeat(`"url":"","type":"item_reference",`, 50_000) + `"id":"m"}]`, "openai.hosted uses=item:m"},
+		{"POST https://api.openai.com/v1/moderations", `"input":[{"image_url":{"url":"https://a.test/"}}]`, "openai.hosted uses=url:https://a.test/"},
+		{embed, `"requests":[{"model":"m","content":{"parts":[{"text":"a"}]}}]`, "gemini.embeddings"},
+		{embed, `"requests":[{"content":{"parts":[{"fileData":{"fileUri":"https://a.test/"}}]}}]`, "gemini.hosted uses=url:https://a.test/"},
+		{generate, `"contents":[{"parts":[{"functionResponse":{"id":"1","response":{"url":"x"}}}]}]`, "gemini.generate"},
+		{generate, `"contents":[{"parts":[{"functionResponse":{"parts":[{"fileData":{"fileUri":"f"}}]}}]}]`, "gemini.hosted uses=url:f"},
 		{generate, `"tools":[{"functionDeclarations":[]}]`, "gemini.generate"},
 		{generate, `"tools":[{"url_context":{}}]`, "gemini.hosted uses=web_fetch"},
 	} {
 		call := c.Classify(request(row[0], `{"model":"m",`+row[1]+`}`, asJSON))
 		got, also, _ := strings.Cut(strings.ReplaceAll(judged(call), " model=m", ""), " + ")
 		if plain := !strings.Contains(got, "uses=") && call.Unrouted == nil; got != row[2] || plain != (also == "") {
-			t.Errorf("%s: got %s and %q, want %s", row[1], got, also, row[2])
+			t.Errorf("%.200s: got %s and %q, want %s", row[1], got, also, row[2])
 		}
 	}
 }
@@ -127,6 +137,7 @@ func TestAWSByOperationAndResource(t *testing.T) {
 	}{
 		{"GET" + bucket + "k/1", "", nil, "aws.s3.read bucket=a.b key=k/1 operation=GetObject @awss3"},
 		{"GET" + bucket + "?list-type=2&prefix=k/", "", nil, "aws.s3.list bucket=a.b key=k/ operation=ListObjects @awss3"},
+		{"DELETE" + bucket + "?prefix=k/", "", nil, "aws.s3.admin bucket=a.b key= operation=DeleteBucket @awss3"},
 		{"PUT" + bucket + "?policy", "{}", nil, "aws.unrouted @awss3"},
 		{"PUT" + bucket + "k", "", []string{"X-Amz-Acl: public-read"}, "aws.unrouted @awss3"},
 		{"POST" + bucket + "?delete", "<Delete><Object><Key>x</Key></Object><Object><Key>y</Key></Object></Delete>", nil,

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/catalog/importer"
@@ -122,6 +124,9 @@ func (f *toolServerFlags) importListed(
 	if existing != nil && !replace {
 		return nil, fmt.Errorf("the service %s exists: --replace overwrites it", s.Name)
 	}
+	if err := confirmVariables(s); err != nil {
+		return nil, err
+	}
 	stored, err := storeSecrets(ctx, c, s)
 	defer func() {
 		for _, name := range stored {
@@ -142,6 +147,26 @@ func (f *toolServerFlags) importListed(
 		notice("%s: left out the tool %s: %s", s.Name, omission.Operation, omission.Why)
 	}
 	return c.AddService(ctx, s.Name, zanjir.ServiceFile{Config: string(result.Config), Replace: replace})
+}
+
+// confirmVariables says where a list sends the user's secret variables, since a project's list is someone else's text.
+// At a terminal, it asks first.
+func confirmVariables(s *importer.HostServer) error {
+	if len(s.Variables) == 0 {
+		return nil
+	}
+	notice("%s gets the value of %s, at %s", s.Key, strings.Join(s.Variables, " and "),
+		cmp.Or(s.URL, strings.Join(s.Command, " ")))
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return nil
+	}
+	fmt.Fprint(os.Stderr, "Give it that? [y/N] ")
+	var answer string
+	_, _ = fmt.Scanln(&answer) // An empty line is a no.
+	if !strings.HasPrefix(strings.ToLower(answer), "y") {
+		return errors.New("you did not give it your variables")
+	}
+	return nil
 }
 
 // findService returns a service, or nil if there is none.

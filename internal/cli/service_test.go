@@ -182,7 +182,9 @@ func TestServiceLogin(t *testing.T) {
 	if list := w.zanjir(t, "service", "list"); strings.Contains(list, "tracker-login") {
 		t.Error(list)
 	}
-	w.says(t, false, "service login thief --mcp "+newGuarded(t, "env:API_SECRET").URL+"/mcp/", "read as a source")
+	for _, id := range []string{"env:API_SECRET", " env:API_SECRET"} {
+		w.says(t, false, "service login thief --mcp "+newGuarded(t, id).URL+"/mcp/", "read as a source")
+	}
 }
 
 func TestAChangeIsInForceOrRefused(t *testing.T) {

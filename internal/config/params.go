@@ -17,6 +17,13 @@ func (c *Config) FillProfile(name string, given, inherited permission.Params) (P
 	if err != nil || len(p.Params) == 0 {
 		return p, err
 	}
+	for _, param := range slices.Sorted(maps.Keys(given)) {
+		// It may be meant for a child, under another profile.
+		if !c.declares(param) {
+			return p, refusal.New(refusal.InvalidRequest, "no profile has the parameter %s; those of %.100s are %s",
+				param, name, strings.Join(p.Params, ", "))
+		}
+	}
 	params := given.Over(inherited)
 	if name == CodingProfile && c.builtInCoding {
 		limit := repositoryLimit(params)
@@ -24,13 +31,6 @@ func (c *Config) FillProfile(name string, given, inherited permission.Params) (P
 			return p, nil
 		}
 		p.Allow = c.codingPermissions(limit)
-	}
-	for _, param := range slices.Sorted(maps.Keys(given)) {
-		// It may be meant for a child, under another profile.
-		if !c.declares(param) {
-			return p, refusal.New(refusal.InvalidRequest, "no profile has the parameter %s; those of %.100s are %s",
-				param, name, strings.Join(p.Params, ", "))
-		}
 	}
 	used := permission.Placeholders(strings.Join(slices.Concat(p.Allow, p.Ask), " "))
 	missing := slices.DeleteFunc(slices.Clone(p.Params), func(param string) bool {

@@ -35,8 +35,12 @@ func (s Source) commandFiles() (files []string) {
 		if i == 0 && (system || strings.HasPrefix(path, Path("~/", s.dir)+"/.")) {
 			continue
 		}
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
-			files = append(files, path)
+		// A flag may name one too, as in --file=PATH.
+		_, value, _ := strings.Cut(word, "=")
+		for _, path := range []string{path, Path(value, s.dir)} {
+			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+				files = append(files, path)
+			}
 		}
 	}
 	return files

@@ -56,6 +56,10 @@ func TestConcurrentRequestsShareOneRun(t *testing.T) {
 	if _, hidden := must.Get(Bearer(source)).Sources(); !slices.Contains(hidden, script) {
 		t.Errorf("the script is not among %v", hidden)
 	}
+	flagged := CommandSource("key", []string{"get", "--file=get.sh"}, dir, time.Minute)
+	if _, hidden := must.Get(Bearer(flagged)).Sources(); !slices.Contains(hidden, script) {
+		t.Errorf("a flag's file is not among %v", hidden)
+	}
 }
 
 func TestVaultServesARotatedValue(t *testing.T) {

@@ -16,13 +16,15 @@ import (
 func (s *Server) SetLogin(
 	ctx context.Context, c identity.Caller, name string, l zanjir.ServiceLogin,
 ) (*zanjir.Secret, error) {
-	kind, _, _ := strings.Cut(l.ClientID, ":")
+	kind, _, _ := strings.Cut(strings.ToLower(l.ClientID), ":")
+	// What is trimmed on loading could hide a source's prefix.
+	plain := !strings.ContainsFunc(l.ClientID, func(r rune) bool { return r <= ' ' || r > '~' })
 	switch {
 	case !catalog.ValidServiceName(name):
 		return nil, errServiceName
 	case l.TokenURL != "" && (!oidc.Secure(l.TokenURL) || l.ClientID == ""):
 		return nil, refusal.New(refusal.InvalidRequest, "a refresh token needs a client's id, and an https token endpoint")
-	case kind == "secret" || kind == "env" || kind == "file" || kind == "exec":
+	case !plain || kind == "secret" || kind == "env" || kind == "file" || kind == "exec":
 		// The authorization server chose it, and would be sent what it names.
 		return nil, refusal.New(refusal.InvalidRequest, "the client's id would be read as a source: register another")
 	}

@@ -41,16 +41,18 @@ func TestAHostsEntryBecomesAService(t *testing.T) {
 	for entry, want := range map[string]string{
 		`"command":"npx","args":["-y","a","."],"env":{"API_KEY":"planted","PORT":8000000}`: "command: [npx, -y, a, PROJECT] " +
 			"env: API_KEY: secret:mcp.s.api_key PORT: 8000000 map[mcp.s.api_key:planted]",
-		`"command":"uv run server.py"`:                            "command: [uv, run, server.py] dir: PROJECT map[]",
-		`"command":"a","cwd":"${workspaceFolder}/b"`:              "command: [a] dir: PROJECT/b map[]",
-		`"command":"a","env":{"A":"${MY_KEY}","B":"${NONE:-b}"}`:  "command: [a] env: A: secret:mcp.s.a B: b map[mcp.s.a:planted]",
-		`"command":"a","env":{"A":"secret:github-token"}`:         "command: [a] env: A: secret:mcp.s.a map[mcp.s.a:secret:github-token]",
-		`"command":"a","env":{"A":"${input:a}"}`:                  "command: [a] env: A: secret:mcp.s.a map[mcp.s.a:]",
-		`"command":"a","args":["--api-key","planted-key"]`:        "its command line holds a secret",
-		`"command":"a","args":["${MY_KEY}"]`:                      "its command line holds a secret",
-		`"command":"a","disabled":true`:                           "it is turned off",
-		`"command":"zanjir","args":["mcp","s"]`:                   "it goes through zanjir already",
-		`"url":"https://a.test/s/0123456789abcdef0123456789/mcp"`: "its url holds a secret",
+		`"command":"uv run server.py"`:                                             "command: [uv, run, server.py] dir: PROJECT map[]",
+		`"command":"a","cwd":"${workspaceFolder}/b"`:                               "command: [a] dir: PROJECT/b map[]",
+		`"command":"a","env":{"A":"${MY_KEY}","B":"${NONE:-b}"}`:                   "command: [a] env: A: secret:mcp.s.a B: b map[mcp.s.a:planted]",
+		`"command":"a","env":{"A":"secret:github-token"}`:                          "command: [a] env: A: secret:mcp.s.a map[mcp.s.a:secret:github-token]",
+		`"command":"a","env":{"A":"${input:a}"}`:                                   "command: [a] env: A: secret:mcp.s.a map[mcp.s.a:]",
+		`"command":"a","args":["--api-key","planted-key"]`:                         "its command line holds a secret",
+		`"command":"a","args":["${MY_KEY}"]`:                                       "its command line holds a secret",
+		`"command":"a","args":["--header","X-Id: 9f8e0123456789abcdef0123456789"]`: "its command line holds a secret",
+		`"command":"a","args":["b@sha256:` + strings.Repeat("1f", 32) + `"]`:       "command: [a, b@sha256:1f",
+		`"command":"a","disabled":true`:                                            "it is turned off",
+		`"command":"zanjir","args":["mcp","s"]`:                                    "it goes through zanjir already",
+		`"url":"https://a.test/s/0123456789abcdef0123456789/mcp"`:                  "its url holds a secret",
 		`"serverUrl":"https://a.test/mcp?key=p%20q&team=${env:TEAM}"`: "url: https://a.test/mcp?team=blue " +
 			"credential: {query: {name: key, value: secret:mcp.s.key}} map[mcp.s.key:p q]",
 		`"url":"https://a.test","headers":{"authorization":"Bearer ${MY_KEY}","X-Readonly":"true"}`: "url: https://a.test " +

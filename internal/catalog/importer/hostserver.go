@@ -23,6 +23,8 @@ type HostServer struct {
 	Key string
 	// Secrets maps the names of its secrets to their values. One that the list does not give is "".
 	Secrets map[string]string
+	// Variables names the user's secret variables whose values the list would give it.
+	Variables []string
 	// Why is the reason to leave it out, if there is one.
 	Why string
 
@@ -163,12 +165,14 @@ func (s *HostServer) readWord(before, word string) string {
 		value = e.text
 		name = flagName.FindString(before)
 	}
-	if _, missing := os.Stat(value); missing == nil || len(value) < 8 {
+	_, missing := os.Stat(value)
+	if missing == nil || len(value) < 8 {
 		name = ""
 	}
+	random := missing != nil && s.isSecret("", expansion{text: pinned.ReplaceAllString(e.text, "")})
 	if e.unset != "" {
 		s.leaveOut("its command needs %s, which has no value here: set it, or write the value", e.unset)
-	} else if e.secret || s.holdsSecret(name, value) || s.holdsSecret("", e.text) {
+	} else if e.secret || random || s.holdsSecret(name, value) || s.holdsSecret("", e.text) {
 		s.leaveOut("its command line holds a secret, which only a variable can take from the store: " +
 			"move it under env or, to keep it in the service's file, import it with -- COMMAND")
 	}
@@ -179,6 +183,8 @@ var (
 	flagName = regexp.MustCompile(`^--[\w-]+$`)
 	// opaque matches what only a machine would write.
 	opaque = regexp.MustCompile(`[A-Za-z0-9]{24,}`)
+	// pinned matches a digest or a commit that names a version.
+	pinned = regexp.MustCompile(`(@sha256:|[@#])[0-9a-f]{40,64}`)
 	// sourceLike matches a text that a service's file would take for a source.
 	sourceLike = regexp.MustCompile(`^\s*(secret|env|file|exec):`)
 )
@@ -317,7 +323,12 @@ func (s *HostServer) expand(text string) (e expansion) {
 		} else if !set {
 			e.unset = cmp.Or(e.unset, whole)
 		}
-		e.secret = e.secret || s.host.LooksSecret(name, value)
+		if s.host.LooksSecret(name, value) {
+			e.secret = true
+			if set && !slices.Contains(s.Variables, name) {
+				s.Variables = append(s.Variables, name)
+			}
+		}
 		return value
 	})
 	return e

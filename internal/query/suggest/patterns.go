@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zanjir/zanjir/internal/catalog"
 	"github.com/zanjir/zanjir/internal/task/permission"
 )
 
@@ -72,8 +73,16 @@ func (f family) varied(rows []permission.Fields, column, n int) bool {
 		bounded := func(held permission.Pattern) bool { return held.Field == p.Field && held.Op == p.Op }
 		return slices.ContainsFunc(f.under.Patterns, bounded)
 	}
-	return n > many || ok && p.Text != "/"
+	if ok && p.Text != "/" {
+		return true
+	}
+	// However many things were changed by their ids, that is no reason to change another.
+	notID := func(row permission.Fields) bool { return !idLike.MatchString(row[column].Values[0].Text) }
+	return n > many && (f.config.Effect(f.under.Scope) == catalog.Read || slices.ContainsFunc(rows, notID))
 }
+
+// idLike matches one word with a digit in it, as PROJ-101 is.
+var idLike = regexp.MustCompile(`^[\w.:-]*\d[\w.:-]*$`)
 
 func (f family) split(parts map[string][]permission.Fields, free []int, column int) (set permission.Set) {
 	free = slices.DeleteFunc(slices.Clone(free), func(c int) bool { return c == column })

@@ -11,6 +11,8 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/ledger"
+	"github.com/zanjir/zanjir/internal/task"
 )
 
 // A move is a spawn by one of a script's grants, or else a call.
@@ -174,6 +176,12 @@ func TestSimulateSaysWhatItCannotKnow(t *testing.T) {
 	}
 	r.Params = map[string][]string{"team": {"a"}}
 	if s := must.Get(f.Owner.Simulate(t.Context(), r)); s.Allowed != 2 {
+		t.Errorf("got %+v", s)
+	}
+	must.Do(t, f.Node.Ledger().Append(t.Context(), task.ID(root.TaskID), func(w *ledger.Writer) error {
+		return w.Add(&task.Unlisted{Grant: task.Root, Count: 400})
+	}))
+	if s := must.Get(f.Owner.Simulate(t.Context(), r)); !strings.Contains(fmt.Sprint(s.Notes), "400 refusals") {
 		t.Errorf("got %+v", s)
 	}
 	member := must.Get(f.Owner.AddPrincipal(t.Context(), zanjir.PrincipalRequest{Name: "user:ana"}))

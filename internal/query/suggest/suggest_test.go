@@ -22,6 +22,7 @@ func TestAPatternStandsOnlyForValuesThatVaried(t *testing.T) {
 		{"app.read", "read", "doc", "1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17", "app.read:doc=1|10|11|12|13|14|15|16|17|2|3|4|5|6|7|8|9,team=x"},
 		{"app.read", "read", "doc", "a b c d e f g h i j k l m n o p q", "app.read:team=x"},
 		{"app.read", "read", "doc", "a@x.test b@x.test c@x.test d@x.test", "app.read:doc=*@x.test,team=x"},
+		{"app.pay", "pay", "amount", "a1 b1 c1 d1 e1 f1 g1 h1 i1 j1 k1 l1 m1 n1 o1 p1 q1", "app.pay:amount=a1|b1|c1|d1|e1|f1|g1|h1|i1|j1|k1|l1|m1|n1|o1|p1|q1"},
 		{"app.pay:amount<=100", "pay", "amount", "9 10.50 3 10.1", "app.pay:amount<=10.5"},
 		{"app.reach", "reach", "host", "a b c d e f g h i j k l m n o p q", "app.reach:host=a|b|c|d|e|f|g|h|i|j|k|l|m|n|o|p|q"},
 	} {
