@@ -87,12 +87,12 @@ func TestAProfileFromAWideRunFitsALikeJob(t *testing.T) {
 	}
 
 	w.job(d, "api", "left-pad")
-	run("sonnet", "--profile", "coding", "--allow", "web.read", "--allow", "github-git.push", "--set", "repo=api")
+	run("sonnet", "--profile", "coding", "--allow", "web.read", "--allow", "github-git.push", "--set", "owner=acme", "--set", "repo=api")
 	wide := w.lastTask()
 	learned := w.succeed("", "zanjir", "suggest", wide, "--keep-reads", "--save")
 	t.Log(learned)
 	for _, want := range []string{
-		`"github-git.push:owner=acme,repo={repo}"`, `"web.read:host=docs.example|registry.example"`,
+		`"github-git.push:owner={owner},repo={repo}"`, `"web.read:host=docs.example|registry.example"`,
 		`"general-purpose": "coding-learned/general-purpose"`,
 	} {
 		if !strings.Contains(learned, want) {
@@ -111,7 +111,7 @@ func TestAProfileFromAWideRunFitsALikeJob(t *testing.T) {
 	}
 
 	w.job(d, "web", "is-odd", calls(d.shell("stray", "git push https://github.com/acme/api.git HEAD:refs/heads/stray")))
-	out := run("opus", "--profile", "coding-learned", "--set", "repo=web")
+	out := run("opus", "--profile", "coding-learned", "--set", "owner=acme", "--set", "repo=web")
 	t.Log(out)
 	r := w.record()
 	if strings.Count(out, "# denied") != 1 || !strings.Contains(out, "--allow github-git.push:owner=acme,repo=api") {
