@@ -38,7 +38,11 @@ var manual = []page{
 	{path: "docs/api.md", needs: []string{"jq"}},
 	{path: "docs/oauth.md"},
 	{path: "docs/events.md"},
-	{path: "docs/evidence.md", needs: []string{"litewitness", "witnessctl", "ssh-keygen", "ssh-agent", "ssh-add"}},
+	{
+		path: "docs/evidence.md", needs: []string{"litewitness", "witnessctl", "ssh-keygen", "ssh-agent", "ssh-add"},
+		// The witness is on loopback, and not behind the proxy that stands for the internet.
+		given: "rm ~/.config/zanjir/services/internet.yaml",
+	},
 	{path: "docs/upkeep.md"},
 }
 
