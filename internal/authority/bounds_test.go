@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/zanjir/zanjir"
+	"github.com/zanjir/zanjir/evidence"
 	"github.com/zanjir/zanjir/internal/e2e/must"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/view"
@@ -72,10 +73,22 @@ func TestATasksPermissionListsAreBoundedInBytes(t *testing.T) {
 		if _, err := w.spawn(root, allow(list...)); err != nil {
 			w.want("too_large", err, "20 MB")
 			equal(t, "more than 80 fit", i > 80, true)
+			w.verifyAndPrune(root.TaskID)
 			return
 		}
 	}
 	t.Error("none was refused")
+}
+
+func (w *world) verifyAndPrune(id string) {
+	ctx := w.t.Context()
+	must.Get(w.Owner.CloseTask(ctx, id))
+	keys := must.Get(evidence.ParseKeys(must.Get(w.Owner.SigningKeys(ctx)).Keys[0].Note))
+	bundle := must.Get(w.Owner.Evidence(ctx, zanjir.EvidenceQuery{Task: id}))
+	defer bundle.Close()
+	verdict := must.Get(evidence.Verify(bundle, evidence.Options{Keys: keys}))
+	archived := zanjir.PruneRequest{Tasks: []zanjir.Archived{{ID: id, Entries: verdict.Entries}}}
+	equal(w.t, "tasks pruned", len(must.Get(w.Owner.Prune(ctx, archived)).Pruned), 1)
 }
 
 func TestTheRowOfAnUnansweredApprovalIsDeleted(t *testing.T) {

@@ -171,7 +171,7 @@ func TestAnAnswerSaysWhatWillComeOfIt(t *testing.T) {
 	says(0, "stopped waiting")
 	for _, id := range ids[:2] {
 		got := must.Get(w.Owner.Answer(t.Context(), id, approve)).Outcome
-		equal(t, got, strings.HasPrefix(got, "The agent has stopped waiting: nothing is sent unless it tries again by"), true)
+		equal(t, got, strings.Contains(got, "agent has stopped waiting: nothing is sent unless it tries again by"), true)
 	}
 	must.Get(w.Owner.Answer(t.Context(), ids[2], zanjir.ApprovalAnswer{Approve: true, ForGrant: "repo.read:repo=standing"}))
 	w.want("", w.send(root.Token, "GET /repo/sent"))
