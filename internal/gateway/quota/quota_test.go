@@ -118,7 +118,8 @@ func TestOwnersThatWorkMuchTakeTurnsAndOthersGoAhead(t *testing.T) {
 		var working atomic.Int32
 		work := func(owner string) {
 			c, _ := n.Admit(t.Context(), owner)
-			defer c.Work(nil)()
+			done, _ := c.Work(nil)
+			defer done()
 			working.Add(1)
 			time.Sleep(200 * time.Millisecond)
 			working.Add(-1)

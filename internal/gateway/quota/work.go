@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"sync"
 	"time"
+
+	"github.com/zanjir/zanjir/internal/refusal"
 )
 
 // To decompress and parse a large body takes a core for a while. An owner that has done little of that
@@ -67,29 +69,33 @@ func (all *work) leave(w *worker, took time.Duration) {
 	w.paidUntil = time.Now().Add(min(owed, workPrice*workCredit))
 }
 
-// Work waits for the claim's turn at costly work, or until cut is closed. The caller must call done.
-func (c *Claim) Work(cut <-chan struct{}) (done func()) {
+// Work waits for the claim's turn at costly work, and the caller must then call done. It refuses if
+// cut is closed first. The work must then be left undone, or hanging up would be a way past the queue.
+func (c *Claim) Work(cut <-chan struct{}) (done func(), _ *refusal.Error) {
 	if c == nil {
-		return func() {}
+		return func() {}, nil
 	}
 	all := c.node.work
 	w, waits := all.enter(c.owner)
 	var held []chan struct{}
+	giveBack := func() {
+		for _, turns := range held {
+			<-turns
+		}
+	}
 	if waits {
 		for _, turns := range []chan struct{}{w.turns, all.turns} {
 			select {
 			case turns <- struct{}{}:
 				held = append(held, turns)
 			case <-cut:
+				all.leave(w, 0)
+				giveBack()
+				return nil, refusal.New(refusal.InvalidRequest, "the request ended while it waited for its turn")
 			}
 		}
 	}
 	began := time.Now()
-	giveBack := func() {
-		for _, turns := range held {
-			<-turns
-		}
-	}
 	end := sync.OnceFunc(func() {
 		took := time.Since(began)
 		all.leave(w, took)
@@ -103,7 +109,7 @@ func (c *Claim) Work(cut <-chan struct{}) (done func()) {
 	return func() {
 		overdue.Stop()
 		end()
-	}
+	}, nil
 }
 
 // A CostlyBody begins its claim's Work once it has been read to its end, unless it is small.
@@ -122,7 +128,11 @@ func (b *CostlyBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	b.read += int64(n)
 	if err == io.EOF && b.read > b.Free && b.done == nil {
-		b.done = b.Claim.Work(b.Cut)
+		done, why := b.Claim.Work(b.Cut)
+		if why != nil {
+			return n, why
+		}
+		b.done = done
 	}
 	return n, err
 }

@@ -63,7 +63,11 @@ func (s *Server) exchange(r *http.Request, form url.Values) (any, error) {
 	}
 	defer call.Release()
 	if len(form.Get("scope"))+len(form.Get("ask")) > quota.SmallBody {
-		defer call.Work(ctx.Done())()
+		done, why := call.Work(ctx.Done())
+		if why != nil {
+			return nil, why
+		}
+		defer done()
 	}
 	if parent.Key != "" || len(r.Header[identity.ProofHeader]) > 0 {
 		// At a token endpoint, RFC 9449 has a proof name no token.
