@@ -129,7 +129,7 @@ func TestOwnersThatWorkMuchTakeTurnsAndOthersGoAhead(t *testing.T) {
 			all.Go(func() { work("first") })
 			all.Go(func() { work("second") })
 		}
-		time.Sleep(700 * time.Millisecond)
+		time.Sleep(900 * time.Millisecond)
 		all.Go(func() { work("ordinary") })
 		synctest.Wait()
 		if got := working.Load(); got != 2 {

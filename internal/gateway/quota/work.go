@@ -11,7 +11,7 @@ import (
 )
 
 // To decompress and parse a large body takes a core for a while. An owner that has done little of that
-// lately goes ahead at once. The others take turns on all cores but one, which is left for everything else.
+// lately waits only for itself. The others take turns on all cores but one, which is left for everything else.
 
 const (
 	// An owner goes ahead while such work has taken no more than a tenth of its last second.
@@ -31,7 +31,7 @@ type work struct {
 }
 
 type worker struct {
-	// turns keeps one owner from filling the node's queue.
+	// turns keeps one owner from filling the node's cores, or its queue.
 	turns chan struct{}
 
 	// The lock of work guards these. busy counts what works or waits.
@@ -43,8 +43,7 @@ func newWork() *work {
 	return &work{turns: make(chan struct{}, max(runtime.GOMAXPROCS(0)-1, 1)), byOwner: map[string]*worker{}}
 }
 
-// enter reports whether the owner must wait for a turn.
-func (all *work) enter(owner string) (_ *worker, waits bool) {
+func (all *work) enter(owner string) *worker {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	now := time.Now()
@@ -58,7 +57,14 @@ func (all *work) enter(owner string) (_ *worker, waits bool) {
 		all.byOwner[owner] = w
 	}
 	w.busy++
-	return w, w.busy > 1 || w.paidUntil.Sub(now) > workCredit
+	return w
+}
+
+// overdrawn reports whether an owner must wait for one of the node's turns.
+func (all *work) overdrawn(w *worker) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return time.Until(w.paidUntil) > workCredit
 }
 
 func (all *work) leave(w *worker, took time.Duration) {
@@ -76,30 +82,38 @@ func (c *Claim) Work(cut <-chan struct{}) (done func(), _ *refusal.Error) {
 		return func() {}, nil
 	}
 	all := c.node.work
-	w, waits := all.enter(c.owner)
+	w := all.enter(c.owner)
 	var held []chan struct{}
+	take := func(turns chan struct{}) bool {
+		select {
+		case turns <- struct{}{}:
+			held = append(held, turns)
+			return true
+		case <-cut:
+			return false
+		}
+	}
 	giveBack := func() {
 		for _, turns := range held {
 			<-turns
 		}
 	}
-	if waits {
-		for _, turns := range []chan struct{}{w.turns, all.turns} {
-			select {
-			case turns <- struct{}{}:
-				held = append(held, turns)
-			case <-cut:
-				all.leave(w, 0)
-				giveBack()
-				return nil, refusal.New(refusal.InvalidRequest, "the request ended while it waited for its turn")
-			}
-		}
+	// The owner's own turn comes first, so that the work before it has been charged by then.
+	admitted := take(w.turns)
+	queued := admitted && all.overdrawn(w)
+	if queued {
+		admitted = take(all.turns)
+	}
+	if !admitted {
+		all.leave(w, 0)
+		giveBack()
+		return nil, refusal.New(refusal.InvalidRequest, "the request ended while it waited for its turn")
 	}
 	began := time.Now()
 	end := sync.OnceFunc(func() {
 		took := time.Since(began)
 		all.leave(w, took)
-		if took > longTurn {
+		if queued && took > longTurn {
 			time.AfterFunc(min(restPrice*took, longestTurn), giveBack)
 		} else {
 			giveBack()

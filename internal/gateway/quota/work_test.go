@@ -54,3 +54,18 @@ func TestABodyThatIsCutWhileItWaitsIsNotParsedOutOfTurn(t *testing.T) {
 		}
 	})
 }
+
+// An agent's sub-agents call their model at the same moment.
+func TestLightWorkThatOverlapsDoesNotQueueBehindOtherOwners(t *testing.T) {
+	besideGreedyOwners(t, func(t *testing.T, n *Node) {
+		began := time.Now()
+		var ordinary sync.WaitGroup
+		for range 8 {
+			ordinary.Go(func() { _ = workOn(n, "ordinary", nil, time.Millisecond) })
+		}
+		ordinary.Wait()
+		if took := time.Since(began); took > 8*time.Millisecond {
+			t.Errorf("8 ms of work takes %s by the test's clock", took)
+		}
+	})
+}
