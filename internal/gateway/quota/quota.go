@@ -113,9 +113,15 @@ func (n *Node) Admit(ctx context.Context, owner string) (*Claim, *refusal.Error)
 	return n.admit(ctx, owner, &n.connections, n.options.Limits().Connections, n.sockets.limit*3/4)
 }
 
-// AdmitEnding is Admit for a revocation or a close.
+// AdmitEnding is Admit for a principal's revocation or close.
 func (n *Node) AdmitEnding(ctx context.Context, owner string) (*Claim, *refusal.Error) {
 	return n.admit(ctx, owner, &n.reserve, reservePerOwner, n.sockets.limit/8)
+}
+
+// AdmitTaskEnding is AdmitEnding for a token's. It cannot take the last quarter
+// of the reserve, so that no number of tasks can keep a principal from revoking them.
+func (n *Node) AdmitTaskEnding(ctx context.Context, owner string) (*Claim, *refusal.Error) {
+	return n.admit(ctx, owner, &n.reserve, reservePerOwner, n.sockets.limit/8*3/4)
 }
 
 // AdmitStranger is for a request whose sender is not known yet. The claim is only for memory.

@@ -24,11 +24,13 @@ type Call struct {
 // ends authority draws on the node's reserve, and its questions wait for nothing.
 func Open(ctx context.Context, node *quota.Node, c identity.Caller, ending bool) (Call, error) {
 	owner := c.Principal
+	admitEnding := node.AdmitEnding
 	if c.Holder != nil {
 		owner = string(c.Holder.Task)
+		admitEnding = node.AdmitTaskEnding
 	}
 	if ending {
-		claim, crowded := node.AdmitEnding(ctx, owner)
+		claim, crowded := admitEnding(ctx, owner)
 		return Call{claim, ctx}, crowded.OrNil()
 	}
 	claim, crowded := node.Admit(ctx, owner)
