@@ -112,3 +112,11 @@ func TestAnOutlineAgreesWithTheWholeState(t *testing.T) {
 	}
 	same(t, "the steps that it holds", len(outline.Packed), 1)
 }
+
+func TestTheParametersOfFinishedGrantsStillCountAfterASnapshot(t *testing.T) {
+	b := newOpenTask(t, Terms{Allow: []string{"a.call", "a.read"}})
+	child := b.spawn(Root, func(g *Granted) { g.Params = []string{"repo=api"} })
+	b.add("", &Closed{Ending{Grant: child.Ref}})
+	snapshot, _ := b.Snapshot()
+	same(t, "the bytes that the limit counts", FromSnapshot(b.ID, snapshot).setBytes, b.setBytes)
+}

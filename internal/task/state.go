@@ -76,7 +76,9 @@ func (s *State) derive() {
 		case p.Ref != p.Grant:
 			s.index.add(s.stepOf(p).key(), p.Ref)
 		case p.Data != "":
-			s.index.add(s.grantOf(p).Token, p.Ref)
+			g := s.grantOf(p)
+			s.index.add(g.Token, p.Ref)
+			s.setBytes += len(setKey(g.Params))
 		default:
 			s.linkGrant(s.Unpacked[p.Ref])
 		}
