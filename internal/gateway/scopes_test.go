@@ -152,7 +152,7 @@ func TestTheCodingProfileCanBeHeldToARepository(t *testing.T) {
 		return f.Owner.OpenTask(t.Context(), zanjir.TaskRequest{Purpose: "fix", Terms: zanjir.Terms{Profile: "coding", Params: params}})
 	}
 	for want, params := range map[string]map[string][]string{
-		"200 200 200 200 200": {"ticket": {"7"}},
+		"200 200 200 200 200": nil,
 		"200 200 403 403 403": {"owner": {"Acme"}},
 		"200 403 403 403 403": {"owner": {"acme"}, "repo": {"api"}},
 	} {
