@@ -104,13 +104,11 @@ func (a *Authority) CloseSubject(ctx context.Context, c identity.Caller, prefix 
 			return nil
 		}
 		expired := g.Status(w.Now) == task.StatusExpired
-		if expired && suspend {
-			return nil
-		}
 		if err := stillHolds(w, c); err != nil && (!expired || refusal.CodeOf(err) != refusal.Expired) {
 			return err
 		}
-		if suspend {
+		// An expired task cannot be suspended. It is closed, so that its token stays dead if the clock was wrong.
+		if suspend && !expired {
 			return a.end(w, g, &task.Suspended{By: c.Name()}, result)
 		}
 		return a.end(w, g, &task.Closed{Ending: task.Ending{Grant: ref, By: c.Name()}}, result)

@@ -44,6 +44,16 @@ func TestAnEndingHoldsWhateverTheClockSaid(t *testing.T) {
 	}
 }
 
+func TestASuspensionHoldsWhateverTheClockSaid(t *testing.T) {
+	w := newWorld(t)
+	request := zanjir.TaskRequest{Purpose: "nightly", Resume: "nightly", Terms: allow("repo.read")}
+	root := must.Get(w.Owner.OpenTask(t.Context(), request))
+	w.Misset(2 * time.Hour)
+	must.Get(w.Owner.CloseGrant(t.Context(), root.GrantID))
+	w.Misset(0)
+	w.want("closed", w.send(root.Token, "GET /repo/api"))
+}
+
 func TestATaskThatHadExpiredIsStillShownSoAfterARevocation(t *testing.T) {
 	w := newWorld(t)
 	root := w.Open("repo.read")
