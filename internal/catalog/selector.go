@@ -81,6 +81,9 @@ func (r *Route) declare(field, source string) error {
 // looseKey gives one form to the keys that some server takes for the same:
 // sendUpdates, SendUpdates and send_updates, or a key and that key cut at a NUL.
 func looseKey(key string) string {
+	if !strings.ContainsFunc(key, func(r rune) bool { return r < 'a' || r > 'z' }) {
+		return key // as most are
+	}
 	key, _, _ = strings.Cut(key, "\x00")
 	inner := strings.TrimLeft(strings.TrimSpace(key), "_")
 	loose := strings.Map(func(r rune) rune {

@@ -17,6 +17,7 @@ import (
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/authority"
 	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 	"github.com/zanjir/zanjir/internal/identity"
 	"github.com/zanjir/zanjir/internal/ledger/ledgertest"
 	"github.com/zanjir/zanjir/internal/refusal"
@@ -43,6 +44,7 @@ const (
 var items = []string{"a", "b", "c", "d"}
 
 func TestHistoriesObeyTheLaws(t *testing.T) {
+	testenv.Slow(t)
 	for name, store := range map[string]func(testing.TB) func(*server.Options){
 		"sqlite":   func(testing.TB) func(*server.Options) { return func(*server.Options) {} },
 		"postgres": servertest.OnPostgres,
