@@ -1,6 +1,6 @@
 // Command bench measures zanjir, beside its peers, on loopback. It needs Linux.
 //
-//	go run ./bench [flags] [SUITE…]
+//	go run -pgo cmd/zanjir/default.pgo ./bench [flags] [SUITE…]
 //
 // With no suite it runs them all. docs/performance.md says what each one measures.
 package main
@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -61,11 +62,20 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	fmt.Printf("%s, %d cores, %s\n", valueIn("/proc/cpuinfo", "model name"), runtime.NumCPU(), runtime.Version())
+	fmt.Printf("%s, %d cores, %s, %s\n", valueIn("/proc/cpuinfo", "model name"), runtime.NumCPU(), runtime.Version(), build())
 	for _, name := range names {
 		if err := withRig(ctx, suites[name]); err != nil {
 			fmt.Fprintf(os.Stderr, "%s: %v\n", name, cmp.Or(context.Cause(ctx), err))
 			os.Exit(1)
 		}
 	}
+}
+
+// build says whether this program was optimised as zanjir is.
+func build() string {
+	info, _ := debug.ReadBuildInfo()
+	if slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool { return s.Key == "-pgo" }) {
+		return "built with a profile"
+	}
+	return "built without -pgo, and so slower than zanjir"
 }
