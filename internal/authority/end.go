@@ -27,7 +27,7 @@ func (a *Authority) end(w *ledger.Writer, g *task.Grant, entry task.Body, result
 	g.EachLive(w.Now, func(*task.Grant) { live++ })
 	if entry.Kind() == task.KindRevoked {
 		// A sub-agent that has finished may be given more work, or have left a process behind.
-		g.EachUnbarred(func(*task.Grant) { finished++ })
+		w.State.EachUnbarred(g, func(*task.Grant) { finished++ })
 	}
 	result.Grants += live
 	if live+finished > 0 {

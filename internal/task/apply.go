@@ -228,7 +228,7 @@ func (s *State) end(end *End) error {
 	}
 	s.endBelow(g, end)
 	if end.Status == StatusRevoked {
-		g.EachUnbarred(func(sub *Grant) { sub.Barred = true })
+		s.EachUnbarred(g, func(sub *Grant) { sub.Barred = true })
 	}
 	if g.Ref == Root {
 		s.Proofs = Proofs{}
@@ -247,7 +247,7 @@ func (s *State) endBelow(g *Grant, end *End) {
 	} else {
 		g.Overdue = end
 	}
-	for _, child := range g.children {
+	for _, child := range slices.Backward(g.children) {
 		s.endBelow(child, end)
 	}
 	if g.ForAction != 0 {
@@ -259,7 +259,7 @@ func (s *State) endBelow(g *Grant, end *End) {
 }
 
 func (s *State) closeChildren(e *Entry, by, reason string) {
-	for _, child := range s.Grant(Root).children {
+	for _, child := range slices.Backward(s.Grant(Root).children) {
 		s.endBelow(child, &End{Ending{child.Ref, by, reason}, e.Seq, e.Time, StatusClosed})
 	}
 }

@@ -58,8 +58,8 @@ type Grant struct {
 
 	allow, ask permission.Set
 	parent     *Grant
-	// children leaves out those that are packed.
-	children map[Ref]*Grant
+	// children is in order of Ref, and leaves out those that are packed.
+	children []*Grant
 	charged  *charges
 	// hosted lists the sub-agents that this grant's token can reach.
 	hosted []*Grant

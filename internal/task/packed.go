@@ -194,9 +194,19 @@ func (s *State) retire(g *Grant) {
 	}
 	s.packedStep(g.Ref).Data = data
 	delete(s.Unpacked, g.Ref)
-	delete(g.parent.children, g.Ref)
+	g.parent.dropChild(g.Ref)
 	delete(s.Tokens, g.Token)
 	s.index.add(g.Token, g.Ref)
+}
+
+// dropChild leaves the earlier children in their places, so that a loop from the last one back may call it.
+func (g *Grant) dropChild(ref Ref) {
+	i, found := slices.BinarySearchFunc(g.children, ref, func(child *Grant, ref Ref) int {
+		return cmp.Compare(child.Ref, ref)
+	})
+	if found {
+		g.children = slices.Delete(g.children, i, i+1)
+	}
 }
 
 // keep makes a change to a grant last, if the grant is a copy of a packed one.

@@ -170,10 +170,7 @@ func (s *State) linkGrant(g *Grant) {
 	if g.parent == nil {
 		return
 	}
-	if g.parent.children == nil {
-		g.parent.children = map[Ref]*Grant{}
-	}
-	g.parent.children[g.Ref] = g
+	g.parent.children = append(g.parent.children, g)
 	if g.AgentID != "" {
 		s.linkSubagent(g)
 	}

@@ -179,12 +179,15 @@ func (g *Grant) SubagentRules() map[string]string {
 }
 
 // EachUnbarred calls visit for each sub-agent's grant from g down that no revocation has reached.
-func (g *Grant) EachUnbarred(visit func(*Grant)) {
+func (s *State) EachUnbarred(g *Grant, visit func(*Grant)) {
+	if len(s.subagents) == 0 {
+		return
+	}
 	if g.AgentID != "" && !g.Barred {
 		visit(g)
 	}
 	for _, child := range g.children {
-		child.EachUnbarred(visit)
+		s.EachUnbarred(child, visit)
 	}
 }
 
