@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	"github.com/zanjir/zanjir/internal/gateway/lean"
 	"github.com/zanjir/zanjir/internal/task"
 	"github.com/zanjir/zanjir/internal/task/attest"
 )
@@ -59,7 +60,7 @@ func (x *exchange) bind(out *http.Request, c *attest.Content) error {
 	}
 	c.Body = digester.Sum()
 	x.bodyDigest.Store(new(c.Body))
-	out.Body = &counted{io.NopCloser(bytes.NewReader(body)), &x.sent}
+	out.Body = lean.InMemory{ReadCloser: &counted{io.NopCloser(bytes.NewReader(body)), &x.sent}}
 	return nil
 }
 

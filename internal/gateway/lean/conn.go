@@ -59,13 +59,23 @@ func (c *conn) exchange(r *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
+// write sends a request's head and body together.
+func (c *conn) write(r *http.Request) error {
+	// Given a bufio.Writer, net/http would flush the head by itself.
+	type unflushed struct{ *bufio.Writer }
+	if err := r.Write(unflushed{c.out}); err != nil {
+		return err
+	}
+	return c.out.Flush()
+}
+
 // ask returns the final answer's head. Informational answers count towards its limit.
 func (c *conn) ask(r *http.Request) (*http.Response, error) {
 	if trace := httptrace.ContextClientTrace(r.Context()); trace != nil && trace.GotConn != nil {
 		trace.GotConn(httptrace.GotConnInfo{Conn: c.socket})
 	}
 	c.limit.N = c.owner.MaxResponseHeaderBytes
-	if err := cmp.Or(r.Write(c.out), c.out.Flush()); err != nil {
+	if err := c.write(r); err != nil {
 		return nil, err
 	}
 	for {

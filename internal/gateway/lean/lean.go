@@ -1,5 +1,5 @@
-// Package lean sends the commonest request, a GET or HEAD with no body to an
-// HTTP/1.1 server, from its caller's own goroutine. http.Transport hands each
+// Package lean sends the commonest requests to an HTTP/1.1 server, those with no body
+// or a small one, from its caller's own goroutine. http.Transport hands each
 // request to two more, which costs the gateway about as much as its record does.
 //
 // Everything else goes to the http.Transport, whose settings hold for both. A
@@ -12,6 +12,7 @@ package lean
 import (
 	"context"
 	"crypto/tls"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -47,10 +48,22 @@ func New(t *http.Transport) *Transport {
 	return front
 }
 
+// InMemory marks a request's body that can be read without a wait.
+type InMemory struct{ io.ReadCloser }
+
+// smallBody fits a socket's buffer, so it can be written to a server that answers without reading it.
+const smallBody = 8 << 10
+
+// simple reports whether a request can be written whole before its answer is read, and leaves its connection to HTTP.
+func simple(r *http.Request) bool {
+	_, inMemory := r.Body.(InMemory)
+	small := inMemory && r.ContentLength > 0 && r.ContentLength <= smallBody
+	return (r.Body == nil || small) && r.Header["Upgrade"] == nil && r.Method != http.MethodConnect
+}
+
 // RoundTrip implements http.RoundTripper.
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	simple := r.Body == nil && r.Header["Upgrade"] == nil && (r.Method == http.MethodGet || r.Method == http.MethodHead)
-	if !canPeek || t.proxy != nil || !simple {
+	if !canPeek || t.proxy != nil || !simple(r) {
 		return t.sendOnce(r)
 	}
 	at := origin{r.URL.Scheme, r.URL.Host}

@@ -153,8 +153,9 @@ func TestACancelledRequestIsNotSent(t *testing.T) {
 
 func TestARequestThatWasWrittenIsNeverSentAgain(t *testing.T) {
 	const idle = 5
-	for _, method := range []string{"GET", "OPTIONS", "POST"} {
-		t.Run(method, func(t *testing.T) {
+	for _, kind := range []string{"GET", "POST", "POST small", "GET ordinary", "OPTIONS ordinary", "POST ordinary"} {
+		t.Run(kind, func(t *testing.T) {
+			method, way, _ := strings.Cut(kind, " ")
 			var dropped atomic.Int64
 			var together sync.WaitGroup
 			together.Add(idle)
@@ -172,7 +173,14 @@ func TestARequestThatWasWrittenIsNeverSentAgain(t *testing.T) {
 			send := func(path string) error {
 				r, _ := http.NewRequest(method, s.URL+path, nil)
 				r.Header.Set("Idempotency-Key", "1")
-				resp, err := lean.RoundTrip(r)
+				roundTrip := lean.RoundTrip
+				switch way {
+				case "small":
+					giveBody(r, "text")
+				case "ordinary":
+					roundTrip = lean.sendOnce
+				}
+				resp, err := roundTrip(r)
 				if err != nil {
 					return err
 				}
@@ -187,6 +195,31 @@ func TestARequestThatWasWrittenIsNeverSentAgain(t *testing.T) {
 				t.Errorf("it was sent %d times, and ended with %v", dropped.Load(), err)
 			}
 		})
+	}
+}
+
+func giveBody(r *http.Request, text string) {
+	r.Body = InMemory{io.NopCloser(strings.NewReader(text))}
+	r.ContentLength = int64(len(text))
+}
+
+func TestOnlyASmallBodyIsTakenOver(t *testing.T) {
+	for size, idle := range map[int]int{1: 1, smallBody: 1, smallBody + 1: 0} {
+		s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, _ = w.Write(must.Get(io.ReadAll(r.Body)))
+		}))
+		lean := transport(t, s)
+		for _, letter := range []string{"a", "b"} {
+			text := strings.Repeat(letter, size)
+			r := must.Get(http.NewRequest(http.MethodPost, s.URL, nil))
+			giveBody(r, text)
+			resp := must.Get(lean.RoundTrip(r))
+			echo := string(must.Get(io.ReadAll(resp.Body)))
+			must.Do(t, resp.Body.Close())
+			if echo != text || lean.count != idle {
+				t.Errorf("of %d bytes, %d came back, and %d connections are kept", size, len(echo), lean.count)
+			}
+		}
 	}
 }
 
