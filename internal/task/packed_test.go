@@ -113,6 +113,17 @@ func TestAnOutlineAgreesWithTheWholeState(t *testing.T) {
 	same(t, "the steps that it holds", len(outline.Packed), 1)
 }
 
+func TestADamagedSnapshotSpoilsNoOther(t *testing.T) {
+	b := newOpenTask(t, Terms{Allow: []string{"a.call", "a.read"}})
+	snapshot, _ := b.Snapshot()
+	want := FromSnapshot(b.ID, snapshot)
+	same(t, "its head", want.Head, b.Head)
+	for end := 0; end < len(snapshot); end += 7 {
+		same(t, "the head of one that is cut short", FromSnapshot(b.ID, snapshot[:end]).Head, Genesis(b.ID))
+		same(t, "the next", FromSnapshot(b.ID, snapshot), want)
+	}
+}
+
 func TestTheParametersOfFinishedGrantsStillCountAfterASnapshot(t *testing.T) {
 	b := newOpenTask(t, Terms{Allow: []string{"a.call", "a.read"}})
 	child := b.spawn(Root, func(g *Granted) { g.Params = []string{"repo=api"} })

@@ -2,7 +2,6 @@ package task
 
 import (
 	"bytes"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +13,7 @@ import (
 )
 
 // reduceVersion goes up when Apply changes what it makes of existing entries, or how it packs them.
-const reduceVersion = 3
+const reduceVersion = 4
 
 // snapshotMark begins every snapshot. A snapshot is only a cache of the fold,
 // so one of another shape or version is dropped rather than migrated.
@@ -54,8 +53,11 @@ func (s *State) Snapshot() ([]byte, error) {
 	rest.Packed = nil
 	rest.Tallies.Rows = nil
 	b := bytes.NewBuffer(bytes.Clone(snapshotMark()))
-	encoder := gob.NewEncoder(b)
-	err := errors.Join(encoder.Encode(preface{s.Outline, s.Grant(Root)}), encoder.Encode(&rest))
+	encoder, err := newEncoder(b)
+	if err != nil {
+		return nil, err
+	}
+	err = errors.Join(encoder.Encode(preface{s.Outline, s.Grant(Root)}), encoder.Encode(&rest))
 	size := 32 * len(s.Tallies.Rows)
 	for _, p := range s.Packed {
 		size += len(p.Data) + 12
@@ -72,27 +74,32 @@ func (c *codec) packedStep(p *PackedStep) {
 	c.bytes(&p.Data)
 }
 
-// readPreface returns nil if this version cannot use a snapshot, or it is not of the sequence id.
-func readPreface(id ID, snapshot io.Reader) (*preface, *gob.Decoder) {
+// readValues reads a snapshot's preface and, if rest is given, what follows into that. It
+// returns nil if this version cannot use the snapshot, or it is not of the sequence id.
+func readValues(id ID, snapshot io.Reader, rest *State) *preface {
 	mark := make([]byte, len(snapshotMark()))
 	if _, err := io.ReadFull(snapshot, mark); err != nil || !bytes.Equal(mark, snapshotMark()) {
-		return nil, nil
+		return nil
 	}
+	d, err := newDecoder(snapshot)
+	if err != nil {
+		return nil
+	}
+	defer d.release()
 	var first preface
-	decoder := gob.NewDecoder(snapshot)
-	if decoder.Decode(&first) != nil || first.Outline.ID != id {
-		return nil, nil
+	if !d.decode(&first) || first.Outline.ID != id || rest != nil && !d.decode(rest) {
+		return nil
 	}
-	return &first, decoder
+	return &first
 }
 
 // FromSnapshot returns the state in a snapshot of the sequence id or, if this version
 // cannot use it, the state with no entries. The state keeps the bytes, so they must not change.
 func FromSnapshot(id ID, snapshot []byte) *State {
 	unread := bytes.NewReader(snapshot)
-	first, decoder := readPreface(id, unread)
 	s := &State{}
-	if first == nil || decoder.Decode(s) != nil {
+	first := readValues(id, unread, s)
+	if first == nil {
 		return NewState(id)
 	}
 	tail := snapshot[len(snapshot)-unread.Len():]
@@ -113,7 +120,7 @@ func FromSnapshot(id ID, snapshot []byte) *State {
 // OutlineFromSnapshot is FromSnapshot for a state such as NewOutline's. It reads only the snapshot's start.
 func OutlineFromSnapshot(id ID, snapshot io.Reader) *State {
 	s := NewOutline(id)
-	if first, _ := readPreface(id, snapshot); first != nil && first.Root != nil {
+	if first := readValues(id, snapshot, nil); first != nil && first.Root != nil {
 		s.Outline = first.Outline
 		s.Unpacked[Root] = first.Root
 		s.Packed = []PackedStep{{Ref: Root, Grant: Root}}
