@@ -57,7 +57,7 @@ func airline(t *testing.T) (_ *fixture, runs []run, customers map[int]customer) 
 	return start(t, config), runs, customers
 }
 
-// The figures of this test are those in docs/suggest.md.
+// The figures of this test are those in docs/performance.md.
 func TestAirlineProfileLearnedFromOneTrial(t *testing.T) {
 	f, runs, customers := airline(t)
 	var tasks []string
