@@ -19,6 +19,7 @@ import (
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/e2e/must"
+	"github.com/zanjir/zanjir/internal/e2e/testenv"
 )
 
 func init() {
@@ -123,7 +124,7 @@ func TestASecretIsNotEchoed(t *testing.T) {
 }
 
 func echoes(t *testing.T, terminal *os.File) bool {
-	stty := exec.Command("stty", "-a")
+	stty := exec.Command(testenv.Program(t, "stty"), "-a")
 	stty.Stdin = terminal
 	return slices.Contains(strings.Fields(succeed(t, stty)), "echo")
 }

@@ -30,7 +30,7 @@ func load(t *testing.T, text string) *config.Config {
 	return c
 }
 
-// The figures of this test are those in docs/services.md.
+// The figures of this test are those in docs/performance.md.
 func TestAgreementWithGitHubsOwnPermissions(t *testing.T) {
 	raw, err := os.ReadFile(testenv.Data(t, "github-app-permissions.json"))
 	var oracle struct {
@@ -76,7 +76,7 @@ func TestAgreementWithGitHubsOwnPermissions(t *testing.T) {
 
 var parameter = regexp.MustCompile(`\{[^}]*\}`)
 
-// The figures of this test are those in docs/services.md.
+// The figures of this test are those in docs/performance.md.
 func TestEveryOperationOfGitHubsDescription(t *testing.T) {
 	var description struct {
 		Paths map[string]map[string]json.RawMessage

@@ -50,6 +50,7 @@ func TestHistoriesObeyTheLaws(t *testing.T) {
 		"postgres": servertest.OnPostgres,
 	} {
 		t.Run(name, func(t *testing.T) {
+			store(t) // This skips where there is no such store.
 			seen := map[string]int{}
 			shop := newShop(t)
 			for from, end := *first, *first+*seeds; from < end && !t.Failed(); from += seedsPerServer {

@@ -47,7 +47,9 @@ func Unprivileged(t *testing.T, body func()) {
 	err = os.WriteFile(cmd.Path, program, 0o755)
 	syscall.ForkLock.RUnlock()
 	check(err)
-	check(os.Chown(cmd.Path, nobody, nobody))
+	if err := os.Chown(cmd.Path, nobody, nobody); err != nil {
+		Missing(t, "needs the user nobody, which some containers lack: %v", err)
+	}
 	check(os.Chown(dir, nobody, nobody))
 	cmd.Dir = dir
 	cmd.Env = append(os.Environ(), "HOME="+dir, "TMPDIR="+dir, "GOCOVERDIR="+dir)
