@@ -267,6 +267,7 @@ func TestAReplacedFileIsCoveredAgain(t *testing.T) {
 }
 
 func TestOtherMountsOfASecretAreCovered(t *testing.T) {
+	testenv.Program(t, "mount")
 	eachUser(t, func(s site) {
 		mounts := []string{"unshare", "-Urm", "sh", "-c", `mkdir -p 'a b'; touch one; mount --bind config 'a b'; mount --bind config/home/key one; exec "$@"`, "-"}
 		s.Secrets = []string{s.path("config/home")}

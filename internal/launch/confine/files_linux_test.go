@@ -80,6 +80,7 @@ func TestTheHomeIsLayeredAndTheLayerLasts(t *testing.T) {
 }
 
 func TestAHomeWithAMountInItIsLayeredToo(t *testing.T) {
+	testenv.Program(t, "mount")
 	eachUser(t, func(s site) {
 		for _, name := range []string{"~/.bashrc", "~/.config/gh/hosts.yml", "~/.config/tool/a", "~/.config/disk/under", "~/.netrc"} {
 			s.write(name, "real\n")
