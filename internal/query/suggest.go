@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"regexp"
+	"unicode/utf8"
 
 	"github.com/zanjir/zanjir"
 	"github.com/zanjir/zanjir/internal/config"
@@ -14,7 +15,12 @@ import (
 
 const maxSuggested = 200
 
-var profileName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.-]{0,63}$`)
+// profileName has no count, with which it would take every command some milliseconds to compile.
+var profileName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.-]*$`)
+
+func validProfileName(name string) bool {
+	return utf8.RuneCountInString(name) <= 64 && profileName.MatchString(name) && name != config.Inherit
+}
 
 // Suggest returns the narrowest profiles that would have sufficed for some tasks.
 func (r *Reader) Suggest(ctx context.Context, c identity.Caller, q zanjir.SuggestQuery) (*zanjir.Suggestion, error) {
@@ -22,7 +28,7 @@ func (r *Reader) Suggest(ctx context.Context, c identity.Caller, q zanjir.Sugges
 	if err != nil {
 		return nil, err
 	}
-	if q.Name != "" && (!profileName.MatchString(q.Name) || q.Name == config.Inherit) {
+	if q.Name != "" && !validProfileName(q.Name) {
 		return nil, refusal.New(refusal.InvalidRequest,
 			"a profile's name has up to 64 letters, digits, dots, _ and -, and is not %s", config.Inherit)
 	}
