@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/zanjir/zanjir/internal/e2e/must"
@@ -25,6 +26,7 @@ func BenchmarkRun(b *testing.B) {
 			must.Do(b, os.MkdirAll(dir, 0o700))
 			must.Do(b, os.WriteFile(filepath.Join(dir, fmt.Sprint(i)), nil, 0o600))
 		}
+		syscall.Sync() // Otherwise the kernel writes them while the clock runs.
 		zanjir := func(b *testing.B, args ...string) {
 			cmd := exec.Command("zanjir", args...)
 			cmd.Dir, cmd.Env = folder, []string{"HOME=" + home, "PATH=" + os.Getenv("PATH")}

@@ -94,7 +94,8 @@ func (v *view) protectBelow(top string) error {
 			}
 		}
 		if budget <= 0 { // The list may have been cut short.
-			found = append([]string{".git"}, obeyed...)
+			missing := func(name string) bool { return !exists(filepath.Join(folder, name)) }
+			found = slices.DeleteFunc(append([]string{".git"}, obeyed...), missing)
 		}
 		for _, name := range found {
 			if name != ".git" {
