@@ -42,7 +42,7 @@ var guards = []struct{ name, file, code, instead string }{
 	{"6 a revocation is written whatever the clock says", "internal/authority/end.go",
 		"result.DryRun || !g.Unended()", "OFF && live == 0 || result.DryRun || !g.Unended()"},
 	{"6 what is done already takes a commit", "internal/authority/end.go",
-		"w.Confirm()", "if !OFF { w.Confirm() }"},
+		"}\n\t\tw.Confirm()", "}; if !OFF { w.Confirm() }"},
 	{"6 a revocation cuts streams", "internal/authority/end.go",
 		"a.streams.cutDead(w.State, w.Now)", "if !OFF { a.streams.cutDead(w.State, w.Now) }"},
 	{"7 what is ambiguous is denied", "internal/catalog/classify.go",
