@@ -84,13 +84,9 @@ func (v *view) getenv(name string) string {
 
 // resolve follows the links in as much of a path as exists.
 func resolve(path string) string {
-	// Most do not exist, and EvalSymlinks would find that out one folder at a time.
-	if exists(path) {
-		if resolved, err := filepath.EvalSymlinks(path); err == nil {
-			return resolved
-		}
-	}
-	if filepath.Dir(path) == path {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	} else if filepath.Dir(path) == path {
 		return path
 	}
 	return filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
