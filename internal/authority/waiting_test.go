@@ -169,9 +169,13 @@ func TestAnAnswerSaysWhatWillComeOfIt(t *testing.T) {
 	}
 	ids := []string{ask("sent"), ask("late"), ask("standing"), ask("open")}
 	says(0, "stopped waiting")
+	absent := "The agent"
+	if w.Node.Ledger().Shared() {
+		absent = "Unless it waits at another node, the agent"
+	}
 	for _, id := range ids[:2] {
 		got := must.Get(w.Owner.Answer(t.Context(), id, approve)).Outcome
-		equal(t, got, strings.Contains(got, "agent has stopped waiting: nothing is sent unless it tries again by"), true)
+		equal(t, got, strings.HasPrefix(got, absent+" has stopped waiting: nothing is sent unless it tries again by"), true)
 	}
 	must.Get(w.Owner.Answer(t.Context(), ids[2], zanjir.ApprovalAnswer{Approve: true, ForGrant: "repo.read:repo=standing"}))
 	w.want("", w.send(root.Token, "GET /repo/sent"))
