@@ -2,36 +2,35 @@ package task
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/gob"
-	"errors"
+	"fmt"
 	"io"
 	"sync"
 )
 
-// A gob stream describes its types once, and to learn them costs a decoder far more than a small task's state.
-// So a snapshot's stream begins with a header of empty values. A decoder that has read the same header is used again.
+// A gob stream begins by describing its types, which takes more room and time than a small task's state.
+// So a snapshot leaves that header out, and a decoder reads it from here, once.
 
-// maxHeader is far more than a header takes.
-const maxHeader = 64 << 10
+// gobHeader is made as the program starts, since gob numbers types in the order in which it meets them.
+var gobHeader = func() []byte {
+	var header bytes.Buffer
+	newEncoder(&header)
+	return header.Bytes()
+}()
 
-// newEncoder writes the header to b, after its length.
-func newEncoder(b *bytes.Buffer) (*gob.Encoder, error) {
-	const lengthSize = 4
-	b.Write(make([]byte, lengthSize))
-	start := b.Len()
+// newEncoder writes the header to b.
+func newEncoder(b *bytes.Buffer) *gob.Encoder {
 	encoder := gob.NewEncoder(b)
-	if err := encoder.Encode(preface{}); err != nil {
-		return nil, err
+	for _, empty := range []any{preface{}, &State{}} {
+		if err := encoder.Encode(empty); err != nil {
+			panic(fmt.Sprintf("a state has a field that gob cannot encode: %v", err))
+		}
 	}
-	err := encoder.Encode(&State{})
-	binary.BigEndian.PutUint32(b.Bytes()[start-lengthSize:], uint32(b.Len()-start))
-	return encoder, err
+	return encoder
 }
 
-// A decoder reads the values that follow one header.
+// A decoder reads the values that follow the header.
 type decoder struct {
-	header []byte
 	source unbuffered
 	values *gob.Decoder
 	failed bool
@@ -46,28 +45,19 @@ func (u *unbuffered) ReadByte() (byte, error) {
 	return b[0], err
 }
 
-var decoders sync.Pool
+var decoders = sync.Pool{New: func() any {
+	d := &decoder{source: unbuffered{bytes.NewReader(gobHeader)}}
+	d.values = gob.NewDecoder(&d.source)
+	d.decode(&preface{})
+	d.decode(&State{})
+	return d
+}}
 
-// newDecoder reads a header from r. The caller should release the decoder.
-func newDecoder(r io.Reader) (*decoder, error) {
-	var size uint32
-	if err := binary.Read(r, binary.BigEndian, &size); err != nil || size > maxHeader {
-		return nil, errors.New("there is no header")
-	}
-	header := make([]byte, size)
-	if _, err := io.ReadFull(r, header); err != nil {
-		return nil, err
-	}
-	d, _ := decoders.Get().(*decoder)
-	if d == nil || !bytes.Equal(d.header, header) {
-		d = &decoder{header: header, source: unbuffered{bytes.NewReader(header)}}
-		d.values = gob.NewDecoder(&d.source)
-		if !d.decode(&preface{}) || !d.decode(&State{}) {
-			return nil, errors.New("the header is damaged")
-		}
-	}
+// newDecoder returns a decoder of r. The caller should release it.
+func newDecoder(r io.Reader) *decoder {
+	d := decoders.Get().(*decoder)
 	d.source.Reader = r
-	return d, nil
+	return d
 }
 
 // decode reports whether it could read the next value into v.

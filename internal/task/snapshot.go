@@ -5,10 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
 	"slices"
-	"strings"
-	"sync"
 	"unsafe"
 )
 
@@ -17,27 +14,10 @@ const reduceVersion = 4
 
 // snapshotMark begins every snapshot. A snapshot is only a cache of the fold,
 // so one of another shape or version is dropped rather than migrated.
-var snapshotMark = sync.OnceValue(func() []byte {
-	var shape strings.Builder
-	describe(&shape, reflect.TypeFor[State]())
-	mark := HashOf(fmt.Sprint(reduceVersion, shape.String()))
+var snapshotMark = func() []byte {
+	mark := HashOf(fmt.Sprint(reduceVersion, string(gobHeader)))
 	return mark[:8]
-})
-
-func describe(b *strings.Builder, t reflect.Type) {
-	b.WriteString(t.String())
-	switch t.Kind() {
-	case reflect.Struct:
-		for f := range t.Fields() {
-			if f.IsExported() {
-				b.WriteString(f.Name)
-				describe(b, f.Type)
-			}
-		}
-	case reflect.Pointer, reflect.Slice, reflect.Map:
-		describe(b, t.Elem())
-	}
-}
+}()
 
 // A preface comes first in a snapshot, so that a list of tasks need read no further.
 type preface struct {
@@ -52,12 +32,11 @@ func (s *State) Snapshot() ([]byte, error) {
 	rest.Outline = Outline{}
 	rest.Packed = nil
 	rest.Tallies.Rows = nil
-	b := bytes.NewBuffer(bytes.Clone(snapshotMark()))
-	encoder, err := newEncoder(b)
-	if err != nil {
-		return nil, err
-	}
-	err = errors.Join(encoder.Encode(preface{s.Outline, s.Grant(Root)}), encoder.Encode(&rest))
+	var b bytes.Buffer
+	encoder := newEncoder(&b)
+	b.Reset()
+	b.Write(snapshotMark)
+	err := errors.Join(encoder.Encode(preface{s.Outline, s.Grant(Root)}), encoder.Encode(&rest))
 	size := 32 * len(s.Tallies.Rows)
 	for _, p := range s.Packed {
 		size += len(p.Data) + 12
@@ -77,14 +56,11 @@ func (c *codec) packedStep(p *PackedStep) {
 // readValues reads a snapshot's preface and, if rest is given, what follows into that. It
 // returns nil if this version cannot use the snapshot, or it is not of the sequence id.
 func readValues(id ID, snapshot io.Reader, rest *State) *preface {
-	mark := make([]byte, len(snapshotMark()))
-	if _, err := io.ReadFull(snapshot, mark); err != nil || !bytes.Equal(mark, snapshotMark()) {
+	mark := make([]byte, len(snapshotMark))
+	if _, err := io.ReadFull(snapshot, mark); err != nil || !bytes.Equal(mark, snapshotMark) {
 		return nil
 	}
-	d, err := newDecoder(snapshot)
-	if err != nil {
-		return nil
-	}
+	d := newDecoder(snapshot)
 	defer d.release()
 	var first preface
 	if !d.decode(&first) || first.Outline.ID != id || rest != nil && !d.decode(rest) {
