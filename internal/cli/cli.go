@@ -115,7 +115,7 @@ func Root() *cobra.Command {
 
 // Main runs one command line and returns its exit status.
 func Main(args []string) int {
-	restraining.Do(restrainGarbage)
+	startPacing()
 	root := Root()
 	root.SetArgs(args)
 	// What fails before a command's own code starts is bad usage.

@@ -6,42 +6,49 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
+	"sync/atomic"
 )
 
-// heapFloor is never touched, so it takes no real memory. The collector counts it
-// as live, and so runs once for each 24 MB allocated instead of each 4 MB. Unlike a
-// higher GOGC, that costs a server with a large heap no more than one with a small.
-var heapFloor []byte
+const (
+	// serversGarbage is how much a server may allocate between two collections, however small its heap. Go's own
+	// rule would run the collector for each few megabytes. A higher GOGC would cost a large heap too much.
+	serversGarbage = 32 << 20
+	// smallestHeap is the least that Go's collector takes a heap to be.
+	smallestHeap = 4 << 20
+	// usualMemory is where the collector stops letting the heap double between its runs.
+	usualMemory = 320 << 20
+)
 
-// usualMemory is where the collector stops letting the heap double between its runs.
-const usualMemory = 320 << 20
+// leastGarbage is serversGarbage in a server, and otherwise 0.
+var leastGarbage atomic.Int64
 
-// tuned reports whether the process's operator has set the collector, which is then left alone.
-func tuned() bool { return os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") != "" }
-
-func spareTheCollector() {
-	if !tuned() && heapFloor == nil {
-		heapFloor = make([]byte, 24<<20)
+// startPacing leaves the collector alone if the process's operator has set it.
+var startPacing = sync.OnceFunc(func() {
+	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") == "" {
+		paceCollector()
 	}
+})
+
+// paceCollector keeps the process within usualMemory or, if more is in use, lets garbage add
+// a quarter to that. It runs again after each collection, so the collector never runs without pause.
+func paceCollector() {
+	live := readMetrics("/gc/heap/live:bytes")
+	debug.SetGCPercent(int(max(100, 100*leastGarbage.Load()/max(live, smallestHeap))))
+	inUse := live + readMetrics(
+		"/memory/classes/heap/unused:bytes", "/memory/classes/heap/stacks:bytes", "/memory/classes/metadata/other:bytes")
+	debug.SetMemoryLimit(max(usualMemory, inUse+inUse/4))
+	runtime.AddCleanup(new([32]byte), func(struct{}) { paceCollector() }, struct{}{})
 }
 
-var restraining sync.Once
-
-// restrainGarbage keeps the process within usualMemory or, if more is in use, lets garbage
-// add a quarter to that. The limit follows each collection, so the collector never runs without pause.
-func restrainGarbage() {
-	if tuned() {
-		return
-	}
-	samples := []metrics.Sample{
-		{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/unused:bytes"},
-		{Name: "/memory/classes/heap/stacks:bytes"}, {Name: "/memory/classes/metadata/other:bytes"},
+// readMetrics adds up some of the runtime's metrics.
+func readMetrics(names ...string) (sum int64) {
+	samples := make([]metrics.Sample, len(names))
+	for i, name := range names {
+		samples[i].Name = name
 	}
 	metrics.Read(samples)
-	var inUse uint64
 	for _, s := range samples {
-		inUse += s.Value.Uint64()
+		sum += int64(s.Value.Uint64())
 	}
-	debug.SetMemoryLimit(max(usualMemory, int64(inUse+inUse/4)))
-	runtime.AddCleanup(new([32]byte), func(struct{}) { restrainGarbage() }, struct{}{})
+	return sum
 }

@@ -91,7 +91,7 @@ func beyondLoopback(address string) bool {
 }
 
 func serve(ctx context.Context, o server.Options, anyPort bool) error {
-	spareTheCollector()
+	leastGarbage.Store(serversGarbage)
 	stop := make(chan os.Signal, 1)
 	reload := make(chan os.Signal, 1)
 	signal.Notify(stop, os.Interrupt, syscall.SIGTERM)
