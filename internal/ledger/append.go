@@ -105,7 +105,8 @@ func (l *Ledger) commitLoop() {
 			return
 		}
 		err := l.write(context.Background(), func(tx *Tx) error { return applyAll(tx, changes) })
-		var done, postponed []*change
+		var postponed []*change
+		done := make([]*change, 0, len(changes))
 		for _, c := range changes {
 			if c.postponed {
 				postponed = append(postponed, c)
@@ -126,30 +127,30 @@ func applyAll(tx *Tx, changes []*change) error {
 			ids = append(ids, c.task)
 		}
 	}
-	slices.Sort(ids)
-	if err := tx.Lock(slices.Compact(ids)...); err != nil {
+	if err := tx.Lock(ids...); err != nil {
 		return err
 	}
-	spent := map[task.ID]time.Duration{}
 	behind := false
+	began := time.Now()
 	for _, c := range changes {
 		if c.apply == nil {
 			c.postponed = behind // Flush waits for all that came before it.
 			continue
 		}
-		if spent[c.task] >= timeSlice && !c.urgent {
+		w := tx.writers[c.task]
+		if w.spent >= timeSlice && !c.urgent {
 			c.postponed = true
 			behind = true
 			continue
 		}
-		began := time.Now()
 		// A task that cannot be read fails its own changes only.
-		var w *Writer
-		w, c.err = tx.Task(c.task)
+		c.err = w.begin()
 		if c.err == nil {
 			c.err = c.apply(w)
 		}
-		spent[c.task] += time.Since(began)
+		took := time.Since(began)
+		w.spent += took
+		began = began.Add(took)
 	}
 	return nil
 }

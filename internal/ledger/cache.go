@@ -22,14 +22,24 @@ type cachedState struct {
 	idle atomic.Int32
 }
 
-func (l *Ledger) slot(id task.ID) *cachedState {
+// cached returns a sequence's slot, or nil if it has none. That counts as a use.
+func (l *Ledger) cached(id task.ID) *cachedState {
 	found, ok := l.cache.Load(id)
 	if !ok {
-		found, _ = l.cache.LoadOrStore(id, &cachedState{})
+		return nil
 	}
 	r := found.(*cachedState)
 	r.idle.Store(0)
 	return r
+}
+
+// slot is cached, but makes a slot if there is none.
+func (l *Ledger) slot(id task.ID) *cachedState {
+	if r := l.cached(id); r != nil {
+		return r
+	}
+	found, _ := l.cache.LoadOrStore(id, &cachedState{})
+	return found.(*cachedState)
 }
 
 func (l *Ledger) forget(id task.ID) {
@@ -51,7 +61,7 @@ func (l *Ledger) ReadCached(ctx context.Context, id task.ID, look func(*task.Sta
 
 func (l *Ledger) readCached(ctx context.Context, id task.ID, look func(*cachedState)) error {
 	for {
-		if _, ok := l.cache.Load(id); ok && l.slot(id).inspect(look) {
+		if r := l.cached(id); r != nil && r.inspect(look) {
 			return nil
 		}
 		// One load serves all who wait for it, and holds no lock while it reads.

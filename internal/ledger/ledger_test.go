@@ -249,7 +249,7 @@ func TestAClockThatIsSetBackDoesNotStopATask(t *testing.T) {
 
 // plant stores raw as the task's next entry behind the ledger's back, under the head that hashed would give.
 func (r *rig) plant(raw, hashed task.Raw) {
-	first := must.Get(r.Entry(r.Context(), r.id, 1)).Encode()
+	first := must.Get(r.Cursor(ledger.Run{Task: r.id}).Entry(r.Context(), 1)).Encode()
 	chain := task.ResumeChain(first, r.cached())
 	chain.Add(hashed)
 	tx := must.Get(r.store.Begin(r.Context()))

@@ -14,16 +14,34 @@ import (
 // LoadCopy returns a copy of a sequence's state as it is on disk. The copy is the
 // caller's own, so a long question holds up no writer.
 func (r *Reader) LoadCopy(ctx context.Context, id task.ID) (*task.State, error) {
-	// The snapshot is read first, so that it cannot be ahead of the head.
-	s, err := r.snapshot(ctx, id)
+	return r.LoadCopyIf(ctx, id, func(task.Head) error { return nil })
+}
+
+// LoadCopyIf is LoadCopy for a caller who may decline, given how long the sequence is.
+func (r *Reader) LoadCopyIf(ctx context.Context, id task.ID, admit func(task.Head) error) (*task.State, error) {
+	head, err := r.head(ctx, id)
+	if err == nil {
+		err = admit(head)
+	}
 	if err != nil {
 		return nil, r.Unavailable(err)
 	}
-	head, err := r.head(ctx, id)
+	s, err := r.snapshot(ctx, id)
 	if err == nil {
-		s, err = r.advance(ctx, s, head, task.NewState)
+		s, err = r.advanceCopy(ctx, s, head, task.NewState)
 	}
 	return s, r.Unavailable(err)
+}
+
+// advanceCopy is advance from a snapshot that was read after head, and so may be ahead of it.
+func (r *Reader) advanceCopy(ctx context.Context, s *task.State, head task.Head,
+	empty func(task.ID) *task.State) (_ *task.State, err error) {
+	if s.Head.Seq > head.Seq {
+		if head, err = r.head(ctx, s.ID); err != nil {
+			return nil, err
+		}
+	}
+	return r.advance(ctx, s, head, empty)
 }
 
 // NoTask is the refusal of a task that does not exist, or that the caller may not see.

@@ -23,13 +23,7 @@ func (l *Ledger) LoadOutline(ctx context.Context, id task.ID) (*task.State, erro
 	if err != nil {
 		return nil, err
 	}
-	if s.Head.Seq > head.Seq {
-		// The snapshot was taken after the head was read.
-		if head, err = l.head(ctx, id); err != nil {
-			return nil, l.Unavailable(err)
-		}
-	}
-	s, err = l.advance(ctx, s, head, task.NewOutline)
+	s, err = l.advanceCopy(ctx, s, head, task.NewOutline)
 	return s, l.Unavailable(err)
 }
 

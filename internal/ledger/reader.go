@@ -44,35 +44,6 @@ func (r *Reader) Unavailable(cause error) error {
 		"and nothing passes without a record: try again, and see the server's log for the cause")
 }
 
-// Entries yields the stored entries of a sequence that come after a position.
-func (r *Reader) Entries(ctx context.Context, id task.ID, after task.Ref) iter.Seq2[task.Raw, error] {
-	return func(yield func(task.Raw, error) bool) {
-		for run, err := range r.store.Runs(ctx, id, after) {
-			if err != nil {
-				yield("", err)
-				return
-			}
-			for raw, err := range run.Entries() {
-				if _, seq, _ := raw.Peek(); (err != nil || seq > after) && (!yield(raw, err) || err != nil) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// Entry returns one stored entry, or nil if there is none at ref.
-func (r *Reader) Entry(ctx context.Context, id task.ID, ref task.Ref) (*task.Entry, error) {
-	for raw, err := range r.Entries(ctx, id, ref-1) {
-		if err != nil {
-			return nil, r.Unavailable(err)
-		}
-		e, err := raw.Decode()
-		return e, r.Unavailable(err)
-	}
-	return nil, nil
-}
-
 // Record returns a record, or nil if there is none.
 func (r *Reader) Record(ctx context.Context, key string) ([]byte, error) {
 	records, err := r.store.Records(ctx, key, key+" ")

@@ -1,9 +1,11 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"strings"
+	"unsafe"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -14,6 +16,7 @@ import (
 type Run struct {
 	Task task.ID
 	Span
+	// Data never changes, since the entries that are read from it share its memory.
 	Data []byte
 	// Packed says that Data is compressed.
 	Packed bool
@@ -28,18 +31,35 @@ type Span struct {
 // Overlaps reports whether the span has a time in [since, until).
 func (s Span) Overlaps(since, until task.Time) bool { return s.To >= since && s.From < until }
 
+// Compare orders spans by their first time and, within one sequence and instant, by position.
+func (s Span) Compare(other Span) int {
+	return cmp.Or(cmp.Compare(s.From, other.From), cmp.Compare(s.First, other.First))
+}
+
+// Unpacked returns the run with its data decompressed, for a caller who reads it more than once.
+func (r Run) Unpacked() (Run, error) {
+	if !r.Packed {
+		return r, nil
+	}
+	data, err := unpack(r.Data)
+	if err != nil {
+		return r, fmt.Errorf("%w: entries %d to %d of %s: %w", task.ErrDamaged, r.First, r.Last, r.Task, err)
+	}
+	return Run{Task: r.Task, Span: r.Span, Data: data}, nil
+}
+
 // Entries yields the run's entries.
 func (r Run) Entries() iter.Seq2[task.Raw, error] {
-	data := r.Data
-	if r.Packed {
-		var err error
-		if data, err = unpack(data); err != nil {
-			return func(yield func(task.Raw, error) bool) {
-				yield("", fmt.Errorf("%w: entries %d to %d of %s: %w", task.ErrDamaged, r.First, r.Last, r.Task, err))
-			}
-		}
+	r, err := r.Unpacked()
+	if err != nil {
+		return func(yield func(task.Raw, error) bool) { yield("", err) }
 	}
-	return task.Split(string(data))
+	return split(r.Data)
+}
+
+// split is task.Split without a copy. The entries share the memory of data, which must not change.
+func split(data []byte) iter.Seq2[task.Raw, error] {
+	return task.Split(unsafe.String(unsafe.SliceData(data), len(data)))
 }
 
 // An Index is what a store must know of a run in order to find it.
@@ -64,7 +84,7 @@ func (x *Index) Add(raw task.Raw) {
 
 // AddRun extends the index by an uncompressed run.
 func (x *Index) AddRun(data []byte) error {
-	for raw, err := range task.Split(string(data)) {
+	for raw, err := range split(data) {
 		if err != nil {
 			return err
 		}
@@ -75,7 +95,7 @@ func (x *Index) AddRun(data []byte) error {
 
 // SpanOf returns the span of an uncompressed run.
 func SpanOf(data []byte) (s Span, _ error) {
-	for raw, err := range task.Split(string(data)) {
+	for raw, err := range split(data) {
 		if err != nil {
 			return s, err
 		}
@@ -114,13 +134,13 @@ func (s Segment) Keys(principal string) []string {
 func Segments(id task.ID, data []byte) ([]Segment, error) {
 	var segments []Segment
 	var index Index
-	var pending []byte
+	pending := make([]byte, 0, min(len(data), segmentSize))
 	cut := func() {
 		segments = append(segments, Segment{id, index, pack(pending)})
 		index = Index{}
 		pending = pending[:0]
 	}
-	for raw, err := range task.Split(string(data)) {
+	for raw, err := range split(data) {
 		if err != nil {
 			return nil, err
 		}
@@ -139,7 +159,7 @@ func Segments(id task.ID, data []byte) ([]Segment, error) {
 // These fail only on a bad option.
 var (
 	encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(segmentSize))
-	decoder, _ = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(1<<30))
+	decoder, _ = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(1<<30), zstd.WithDecoderLowmem(false))
 )
 
 func pack(data []byte) []byte { return encoder.EncodeAll(data, nil) }

@@ -149,6 +149,8 @@ type RunFilter struct {
 	Principal    string
 	Target       string
 	Since, Until task.Time
+	// After, which needs Task, leaves out the runs that end at or before a position.
+	After task.Ref
 }
 
 // Key returns the narrowest of Segment.Keys that all matching segments have.

@@ -37,7 +37,9 @@ type Writer struct {
 	data        []byte
 	// listed says that the task's summary has changed.
 	listed bool
-	err    error
+	// spent is how long its changes have run.
+	spent time.Duration
+	err   error
 }
 
 // Add appends an entry if the laws allow it, and otherwise returns their refusal.
@@ -99,7 +101,9 @@ func (l *Ledger) Transact(ctx context.Context, change func(tx *Tx, system *Write
 // Lock locks more sequences. To avoid a deadlock, one call must name all the
 // tasks that the transaction will touch.
 func (tx *Tx) Lock(ids ...task.ID) error {
-	ids = slices.DeleteFunc(slices.Sorted(slices.Values(ids)), func(id task.ID) bool { return tx.writers[id] != nil })
+	ids = slices.Clone(ids)
+	slices.Sort(ids)
+	ids = slices.DeleteFunc(slices.Compact(ids), func(id task.ID) bool { return tx.writers[id] != nil })
 	if len(ids) == 0 {
 		return nil
 	}
@@ -112,6 +116,9 @@ func (tx *Tx) Lock(ids ...task.ID) error {
 	if err != nil {
 		tx.ledger.committed(0, err)
 		return tx.ledger.Unavailable(err)
+	}
+	if tx.writers == nil {
+		tx.writers = make(map[task.ID]*Writer, len(ids))
 	}
 	for _, id := range ids {
 		r := tx.ledger.slot(id)
@@ -134,21 +141,27 @@ func (tx *Tx) Lock(ids ...task.ID) error {
 
 // Task locks a sequence if need be, and returns its Writer with a fresh Now.
 func (tx *Tx) Task(id task.ID) (*Writer, error) {
-	if tx.writers[id] == nil {
-		if err := tx.Lock(id); err != nil {
-			return nil, err
-		}
+	if err := tx.Lock(id); err != nil {
+		return nil, err
 	}
 	w := tx.writers[id]
-	if w.err != nil {
-		return nil, w.err
-	}
-	w.Now = tx.ledger.stamp(w.State)
-	if w.Now < w.State.Clock() {
-		// The clock has been set back, which the state must know before anything is decided on it.
-		return w, w.add(&task.ClockRead{Reading: w.Now})
+	if err := w.begin(); err != nil {
+		return nil, err
 	}
 	return w, nil
+}
+
+// begin gives the Writer a fresh Now, or says why it cannot be used.
+func (w *Writer) begin() error {
+	if w.err != nil {
+		return w.err
+	}
+	w.Now = w.tx.ledger.stamp(w.State)
+	if w.Now < w.State.Clock() {
+		// The clock has been set back, which the state must know before anything is decided on it.
+		return w.add(&task.ClockRead{Reading: w.Now})
+	}
+	return nil
 }
 
 // Put sets a record or, given nil, deletes it.
@@ -185,7 +198,7 @@ func (l *Ledger) write(ctx context.Context, change func(*Tx) error) error {
 		return l.Unavailable(err)
 	}
 	defer store.Rollback()
-	tx := &Tx{ledger: l, ctx: ctx, store: store, writers: map[task.ID]*Writer{}}
+	tx := &Tx{ledger: l, ctx: ctx, store: store}
 	tx.Fail(tx.run(change))
 	if err := tx.failure; err != nil {
 		tx.release(false)
@@ -227,6 +240,7 @@ func (tx *Tx) run(change func(*Tx) error) (err error) {
 // back in. They need not wait for the disk: all that they may do with a state is
 // to prepare an append, which is decided under the lock.
 func (tx *Tx) release(keep bool) {
+	tx.batch.Appends = make([]Append, 0, len(tx.writers))
 	for id, w := range tx.writers {
 		switch s := w.State; {
 		case s != nil && s.Head.Seq == 0 && id != task.SystemID:

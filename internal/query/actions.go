@@ -18,6 +18,8 @@ import (
 type hit struct {
 	position
 	entry *task.Entry
+	// run holds the entry, and is not compressed.
+	run ledger.Run
 }
 
 // An actionSearch is a zanjir.ActionQuery, read.
@@ -121,8 +123,12 @@ func (s *actionSearch) find(ctx context.Context, span page, order func(a, b posi
 		if !mine || late(run.From, run.To) {
 			continue
 		}
-		err = run.filter.scan(run.Run, span, func(e *task.Entry) bool {
-			h := hit{position{e.Time, run.Task, e.Seq}, e}
+		unpacked, err := run.Unpacked()
+		if err != nil {
+			return nil, err
+		}
+		err = run.filter.scan(unpacked, span, func(e *task.Entry) bool {
+			h := hit{position{e.Time, run.Task, e.Seq}, e, unpacked}
 			a, isAction := e.Body.(*task.Action)
 			passed := span.cursor.time != 0 && order(h.position, span.cursor) <= 0
 			if isAction && !passed && (s.grant == 0 || a.Grant == s.grant) {
@@ -147,14 +153,18 @@ func (s *actionSearch) answer(ctx context.Context, hits []hit) (*zanjir.Actions,
 	}
 	answer.Actions = make([]zanjir.Action, len(hits))
 	byTask := map[task.ID]map[task.Ref]pending{}
+	earliest := map[task.ID]ledger.Run{}
 	for i, h := range hits {
 		if byTask[h.task] == nil {
 			byTask[h.task] = map[task.Ref]pending{}
+			earliest[h.task] = h.run
+		} else if h.run.First < earliest[h.task].First {
+			earliest[h.task] = h.run
 		}
 		byTask[h.task][h.seq] = pending{h.entry, &answer.Actions[i]}
 	}
 	for id, actions := range byTask {
-		if err := s.complete(ctx, id, s.owners, actions); err != nil {
+		if err := s.complete(ctx, id, s.ledger.Cursor(earliest[id]), actions); err != nil {
 			return nil, s.ledger.Unavailable(err)
 		}
 	}

@@ -48,78 +48,97 @@ type pending struct {
 }
 
 // complete writes the records of one task's actions, whose steps and outcomes are in other entries.
-func (r *Reader) complete(ctx context.Context, id task.ID, owners owners, actions map[task.Ref]pending) error {
-	principal, err := owners.of(ctx, id)
+// Those are mostly in the same run, at which the cursor should stand.
+func (r *Reader) complete(ctx context.Context, id task.ID, entries *ledger.Cursor, actions map[task.Ref]pending) error {
+	outcomes, err := readOutcomes(ctx, entries, actions)
 	if err != nil {
 		return err
 	}
-	steps := map[task.Ref]task.Step{}
+	steps := map[task.Ref]task.Step{task.Root: {}}
 	for _, p := range actions {
 		a := p.entry.Body.(*task.Action)
 		steps[a.Grant] = task.Step{}
 		steps[a.Step] = task.Step{}
 	}
-	if err := r.readSteps(ctx, id, steps); err != nil {
-		return err
+	principal, err := r.readSteps(ctx, id, entries, steps)
+	if principal == "" && err == nil {
+		principal, err = r.owners().of(ctx, id) // The task has just been pruned.
 	}
 	for ref, p := range actions {
 		a := p.entry.Body.(*task.Action)
 		*p.record = view.Action(id, principal, steps[a.Grant].Name, steps[a.Step].ToolCall, p.entry)
-		if !a.Allowed() {
-			delete(actions, ref)
+		p.record.Outcome = outcomes[ref]
+	}
+	return err
+}
+
+// readOutcomes finds those of the allowed actions that have one.
+func readOutcomes(ctx context.Context, entries *ledger.Cursor, actions map[task.Ref]pending) (map[task.Ref]*zanjir.Outcome, error) {
+	var allowed []task.Ref
+	for ref, p := range actions {
+		if p.entry.Body.(*task.Action).Allowed() {
+			allowed = append(allowed, ref)
 		}
 	}
-	if len(actions) == 0 {
-		return nil
+	if len(allowed) == 0 {
+		return nil, nil
 	}
-	for raw, err := range r.ledger.Entries(ctx, id, slices.Min(slices.Collect(maps.Keys(actions)))) {
-		kind, _, _ := raw.Peek()
+	slices.Sort(allowed)
+	outcomes := map[task.Ref]*zanjir.Outcome{}
+	for raw, err := range entries.Entries(ctx, allowed[0]) {
 		if err != nil {
-			return err
-		} else if kind != task.KindOutcome {
+			return nil, err
+		}
+		if kind, _, _ := raw.Peek(); kind != task.KindOutcome {
 			continue
 		}
 		e, err := raw.Decode()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		o := e.Body.(*task.Outcome)
-		if p, ok := actions[o.Action]; ok {
-			p.record.Outcome = view.Outcome(o)
-			delete(actions, o.Action)
-			if len(actions) == 0 {
-				break
-			}
+		if _, wanted := slices.BinarySearch(allowed, o.Action); wanted && outcomes[o.Action] == nil {
+			outcomes[o.Action] = view.Outcome(o)
+		}
+		if len(outcomes) == len(allowed) {
+			break
 		}
 	}
-	return nil
+	return outcomes, nil
 }
 
-// readSteps fills in the name and tool call of each step. A grant's opening step has its actor's name.
-// It reads the entries of a few steps or, for many, the task's state.
-func (r *Reader) readSteps(ctx context.Context, id task.ID, steps map[task.Ref]task.Step) error {
-	if len(steps) > 4 {
+// fewSteps is how many cost less to read by their entries than by their task's state.
+const fewSteps = 5
+
+// readSteps fills in the name and tool call of each step. A grant's opening step has its
+// actor's name. If the root is among them, it returns the task's principal too.
+func (r *Reader) readSteps(ctx context.Context, id task.ID, entries *ledger.Cursor, steps map[task.Ref]task.Step) (principal string, _ error) {
+	if len(steps) > fewSteps {
 		s, err := r.loadListed(ctx, &task.Summary{ID: id})
+		if s == nil {
+			return "", err
+		}
 		for ref := range steps {
-			if s != nil && s.Step(ref) != nil {
-				steps[ref] = *s.Step(ref)
+			if step := s.Step(ref); step != nil {
+				steps[ref] = *step
 			}
 		}
-		return err
+		return s.Task.Principal, nil
 	}
-	for ref := range steps {
-		e, err := r.ledger.Entry(ctx, id, ref)
+	for _, ref := range slices.Backward(slices.Sorted(maps.Keys(steps))) {
+		e, err := entries.Entry(ctx, ref)
 		if e == nil {
-			return err
+			return "", err
 		}
 		switch b := e.Body.(type) {
 		case *task.Opened:
 			steps[ref] = task.Step{Name: b.Actor}
+			principal = b.Principal
 		case *task.Granted:
 			steps[ref] = task.Step{Name: b.Actor}
 		case *task.StepDeclared:
 			steps[ref] = task.Step{Name: b.Name, ToolCall: b.ToolCall}
 		}
 	}
-	return nil
+	return principal, nil
 }

@@ -16,7 +16,8 @@ import (
 func (r *Reader) fill(ctx context.Context, id task.ID, s *stretch, events []zanjir.Event) error {
 	var grants []task.Ref
 	openings := map[task.Ref]task.Step{}
-	for raw, err := range r.ledger.Entries(ctx, id, s.after) {
+	entries := r.ledger.Cursor(ledger.Run{Task: id})
+	for raw, err := range entries.Entries(ctx, s.after) {
 		var e *task.Entry
 		if err == nil {
 			e, err = raw.Decode()
@@ -38,7 +39,7 @@ func (r *Reader) fill(ctx context.Context, id task.ID, s *stretch, events []zanj
 			break
 		}
 	}
-	err := r.readSteps(ctx, id, openings)
+	_, err := r.readSteps(ctx, id, entries, openings)
 	// If it was pruned meanwhile, some of these reads came back short.
 	if _, pruned := errors.AsType[*ledger.PrunedError](r.ledger.CheckNotPruned(ctx, id)); pruned {
 		return prunedUnread(id)

@@ -27,6 +27,8 @@ type filter struct {
 	// connected holds the actions since a time whose connections had the place's address.
 	connected map[task.ID]map[task.Ref]bool
 	since     task.Time
+	// early holds, for some tasks, a position up to which all entries are from before that time.
+	early map[task.ID]task.Ref
 }
 
 func (f Filter) read() (*filter, error) {
@@ -39,7 +41,7 @@ func (f Filter) read() (*filter, error) {
 	f.Scope = strings.TrimSpace(f.Scope)
 	f.Credential = strings.TrimPrefix(strings.TrimSpace(f.Credential), "secret:")
 	at, err := readPlace(f.Target)
-	return &filter{Filter: f, at: at}, err
+	return &filter{Filter: f, at: at, early: map[task.ID]task.Ref{}}, err
 }
 
 // Check refuses a filter that cannot be read.
@@ -131,7 +133,8 @@ func (r *Reader) tallies(ctx context.Context, s *task.State, p page, f *filter) 
 		return nil, r.ledger.Unavailable(err)
 	}
 	counted := task.Tallies{Room: math.MaxInt}
-	for run, err := range r.ledger.Find(ctx, ledger.RunFilter{Task: s.ID, Since: p.since, Until: p.until}) {
+	within := ledger.RunFilter{Task: s.ID, After: f.early[s.ID], Since: p.since, Until: p.until}
+	for run, err := range r.ledger.Find(ctx, within) {
 		if err == nil {
 			err = f.scan(run, p, func(e *task.Entry) bool {
 				if e.Seq <= s.Head.Seq {

@@ -25,16 +25,14 @@ func WithAccount(ctx context.Context, reserve func(size int64) error) context.Co
 }
 
 func (r *Reader) loadCopy(ctx context.Context, id task.ID) (*task.State, error) {
-	if reserve, ok := ctx.Value(accountKey{}).(func(int64) error); ok {
-		heads, err := r.ledger.Heads(ctx, []task.ID{id})
-		if size := int64(heads[id].Seq) * bytesPerEntry; size > freeCopy {
-			err = reserve(min(size, largestCopy))
+	reserve, counted := ctx.Value(accountKey{}).(func(int64) error)
+	return r.ledger.LoadCopyIf(ctx, id, func(head task.Head) error {
+		size := int64(head.Seq) * bytesPerEntry
+		if !counted || size <= freeCopy {
+			return nil
 		}
-		if err != nil {
-			return nil, r.ledger.Unavailable(err)
-		}
-	}
-	return r.ledger.LoadCopy(ctx, id)
+		return reserve(min(size, largestCopy))
+	})
 }
 
 // A loader returns a task's state, whole or in outline.

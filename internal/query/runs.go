@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/zanjir/zanjir/internal/ledger"
-	"github.com/zanjir/zanjir/internal/task"
 )
 
 // mostMerged is how many targets are looked up in the index. For more, it is cheaper to read every run.
@@ -93,11 +92,9 @@ func merge(each []iter.Seq2[foundRun, error]) iter.Seq2[foundRun, error] {
 		}
 		for {
 			var first *source
-			earliest := task.Forever
 			for i, s := range sources {
-				if s.more && s.run.From < earliest {
+				if s.more && (first == nil || s.run.Compare(first.run.Span) < 0) {
 					first = &sources[i]
-					earliest = s.run.From
 				}
 			}
 			if first == nil || !yield(first.run, nil) {

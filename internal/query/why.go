@@ -88,7 +88,8 @@ func (r *Reader) whyAction(ctx context.Context, c identity.Caller, id task.ID, r
 	if err != nil {
 		return nil, err
 	}
-	e, err := r.ledger.Entry(ctx, id, ref)
+	entries := r.ledger.Cursor(ledger.Run{Task: id})
+	e, err := entries.Entry(ctx, ref)
 	if err != nil {
 		return nil, err
 	} else if e == nil || e.Body.Kind() != task.KindAction || ref > s.Head.Seq {
@@ -98,7 +99,7 @@ func (r *Reader) whyAction(ctx context.Context, c identity.Caller, id task.ID, r
 	one.Add(e)
 	chain := NewView(s, r.ledger.Now()).chain(one.Rows)
 	answer := &zanjir.Chains{Chains: []zanjir.Chain{chain}, Action: &zanjir.Action{}}
-	err = r.complete(ctx, id, r.owners(), map[task.Ref]pending{ref: {e, answer.Action}})
+	err = r.complete(ctx, id, entries, map[task.Ref]pending{ref: {e, answer.Action}})
 	return answer, r.ledger.Unavailable(err)
 }
 
@@ -160,7 +161,11 @@ func (s *search) run(ctx context.Context) error {
 		if s.seen[run.Task] {
 			continue
 		}
-		if err := run.filter.scan(run.Run, rest, func(e *task.Entry) bool {
+		if run.From < s.page.since {
+			s.filter.early[run.Task] = run.First - 1
+		}
+		// The run's own filter may be for one of several targets, and another may come first in it.
+		if err := s.filter.scan(run.Run, rest, func(e *task.Entry) bool {
 			s.seen[run.Task] = true
 			s.add(lead{position: position{time: e.Time, task: run.Task}})
 			return false

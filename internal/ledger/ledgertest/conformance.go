@@ -79,6 +79,7 @@ func readsAgree(f *fixture) {
 			switch random.IntN(5) {
 			case 0:
 				filter.Task = like.task
+				filter.After = random.Uint64N(like.seq + 1)
 			case 1:
 				filter.Principal = like.principal
 			case 2:
@@ -91,7 +92,7 @@ func readsAgree(f *fixture) {
 			from := task.Time(0)
 			for run, err := range f.store.Find(f.ctx, filter) {
 				f.must(err)
-				if run.From < from || run.Task == task.SystemID {
+				if run.From < from || run.Last <= filter.After || run.Task == task.SystemID {
 					f.Fatalf("%+v: a run of %s is out of place", filter, run.Task)
 				}
 				from = run.From
@@ -102,7 +103,8 @@ func readsAgree(f *fixture) {
 				}
 			}
 			for _, a := range all {
-				wanted := a.time >= filter.Since && a.time < filter.Until && (filter.Task == "" || a.task == filter.Task) &&
+				wanted := a.time >= filter.Since && a.time < filter.Until && a.seq > filter.After &&
+					(filter.Task == "" || a.task == filter.Task) &&
 					(filter.Principal == "" || a.principal == filter.Principal) && (filter.Target == "" || a.target == filter.Target)
 				if found[a] > 1 || wanted && found[a] != 1 {
 					f.Fatalf("round %d, %+v: found %+v %d times", round, filter, a, found[a])

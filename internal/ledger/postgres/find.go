@@ -13,7 +13,7 @@ import (
 // Find implements ledger.Store.
 func (s *Store) Find(ctx context.Context, f ledger.RunFilter) iter.Seq2[ledger.Run, error] {
 	if f.Task != "" {
-		return s.runs(ctx, f.Task, 0, f.Since, f.Until)
+		return s.runs(ctx, f.Task, f.After, f.Since, f.Until)
 	}
 	return func(yield func(ledger.Run, error) bool) {
 		recent, lastCompaction, err := s.findRecent(ctx, f)

@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -53,9 +52,7 @@ func (s *Store) compact(ctx context.Context, g *generation) error {
 		}
 		segments = append(segments, more...)
 	}
-	slices.SortFunc(segments, func(a, b ledger.Segment) int {
-		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.First, b.First))
-	})
+	slices.SortFunc(segments, func(a, b ledger.Segment) int { return a.Compare(b.Span) })
 	postings := index(segments, g)
 
 	w, err := s.Begin(ctx)

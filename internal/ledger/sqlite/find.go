@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"iter"
@@ -14,15 +13,13 @@ import (
 // Find implements ledger.Store.
 func (s *Store) Find(ctx context.Context, f ledger.RunFilter) iter.Seq2[ledger.Run, error] {
 	if f.Task != "" {
-		return s.runs(ctx, f.Task, 0, f.Since, f.Until)
+		return s.runs(ctx, f.Task, f.After, f.Since, f.Until)
 	}
 	return func(yield func(ledger.Run, error) bool) {
 		pending, lastSegment := s.findRecent(f)
 		// flush yields the pending runs that nothing still unread can precede.
 		flush := func(before task.Time) bool {
-			slices.SortStableFunc(pending, func(a, b ledger.Run) int {
-				return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.First, b.First))
-			})
+			slices.SortStableFunc(pending, func(a, b ledger.Run) int { return a.Compare(b.Span) })
 			for ; len(pending) > 0 && pending[0].From < before; pending = pending[1:] {
 				if !yield(pending[0], nil) {
 					return false
