@@ -3,6 +3,7 @@ package authority
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,11 +15,13 @@ import (
 // streams holds all that is open on this node under a grant.
 type streams struct {
 	mu     sync.Mutex
-	byTask map[task.ID]map[*stream]struct{}
+	byTask map[task.ID][]*stream
 }
 
 type stream struct {
-	owner  *streams
+	owner *streams
+	// place is its index among its task's, under the owner's lock.
+	place  int
 	holder identity.Holder
 	// grant is read only for its ancestry, which never changes.
 	grant *task.Grant
@@ -53,12 +56,11 @@ func (all *streams) open(ctx context.Context, h identity.Holder, from sender, at
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.byTask == nil {
-		all.byTask = map[task.ID]map[*stream]struct{}{}
+		all.byTask = map[task.ID][]*stream{}
 	}
-	if all.byTask[h.Task] == nil {
-		all.byTask[h.Task] = map[*stream]struct{}{}
-	}
-	all.byTask[h.Task][s] = struct{}{}
+	open := all.byTask[h.Task]
+	s.place = len(open)
+	all.byTask[h.Task] = append(open, s)
 	return s
 }
 
@@ -68,9 +70,16 @@ func (s *stream) release() {
 	all := s.owner
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	delete(all.byTask[s.holder.Task], s)
-	if len(all.byTask[s.holder.Task]) == 0 {
+	open := all.byTask[s.holder.Task]
+	last := len(open) - 1
+	switch {
+	case s.place > last || open[s.place] != s: // It was released before.
+	case last == 0:
 		delete(all.byTask, s.holder.Task)
+	default:
+		open[last].place = s.place
+		open[s.place] = open[last]
+		all.byTask[s.holder.Task] = slices.Delete(open, last, last+1)
 	}
 }
 
@@ -78,7 +87,7 @@ func (s *stream) release() {
 func (all *streams) cutDead(state *task.State, now task.Time) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for s := range all.byTask[state.ID] {
+	for _, s := range all.byTask[state.ID] {
 		if why := s.dead(state, now); why != nil {
 			s.cancel(why)
 		}
@@ -116,7 +125,7 @@ func (all *streams) each(visit func(*stream)) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, streams := range all.byTask {
-		for s := range streams {
+		for _, s := range streams {
 			visit(s)
 		}
 	}

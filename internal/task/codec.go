@@ -133,13 +133,16 @@ func (c *codec) texts(number byte, s *[]string) {
 }
 
 func (c *codec) hash(number byte, h *Hash) {
-	if c.has(number, *h != Hash{}) {
-		s := string(h[:])
+	switch {
+	case !c.has(number, *h != Hash{}):
+	case c.reading:
+		var s string
 		c.bytes(&s)
-		if c.reading {
-			c.damaged = c.damaged || len(s) != len(h)
-			copy(h[:], s)
-		}
+		c.damaged = c.damaged || len(s) != len(h)
+		copy(h[:], s)
+	default:
+		c.length(len(h))
+		c.out = append(c.out, h[:]...)
 	}
 }
 

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
+	"sync"
 	"unsafe"
 )
 
@@ -22,13 +24,17 @@ type Raw string
 
 // Encode returns the canonical encoding of e.
 func (e *Entry) Encode() Raw {
-	c := codec{out: append(make([]byte, 0, 160), byte(e.Body.Kind()))}
+	c := encoders.Get().(*codec)
+	defer encoders.Put(c)
+	c.out = append(c.out[:0], byte(e.Body.Kind()))
 	time := uint64(e.Time)
 	c.uvarint(&e.Seq)
 	c.uvarint(&time)
-	e.Body.fields(&c)
+	e.Body.fields(c)
 	return Raw(c.out)
 }
+
+var encoders = sync.Pool{New: func() any { return new(codec) }}
 
 // SaltedDigest returns the hash that extends the chain. No entry begins
 // with the byte 0, so a salted entry cannot be read as another without a salt.
@@ -100,6 +106,7 @@ func (r Raw) Decode() (*Entry, error) {
 
 // AppendTo adds r, behind its length, to a run of entries.
 func (r Raw) AppendTo(run []byte) []byte {
+	run = slices.Grow(run, binary.MaxVarintLen32+len(r))
 	return append(binary.AppendUvarint(run, uint64(len(r))), r...)
 }
 
