@@ -30,11 +30,12 @@ type Permit struct {
 // permit is for the action that w has just added.
 func (a *Authority) permit(ctx context.Context, w *ledger.Writer, h identity.Holder, from sender, action *task.Action) *Permit {
 	a.permits.Add(1)
-	return &Permit{
+	p := &Permit{
 		Holder: h, Grant: from.grant.Ref, Step: from.step, Among: from.among,
-		Head: w.State.Head, Time: w.Now,
-		stream: a.openStream(ctx, h, from, w.State.Attempt(action), w.Now), authority: a,
+		Head: w.State.Head, Time: w.Now, authority: a,
 	}
+	p.stream = a.openStream(ctx, &p.Holder, from, w.State.Attempt(action), w.Now)
+	return p
 }
 
 // ID returns the action's id.

@@ -22,7 +22,7 @@ type stream struct {
 	owner *streams
 	// place is its index among its task's, under the owner's lock.
 	place  int
-	holder identity.Holder
+	holder *identity.Holder
 	// grant is read only for its ancestry, which never changes.
 	grant *task.Grant
 	// among lists the other grants that may have sent it.
@@ -36,7 +36,7 @@ type stream struct {
 }
 
 // openStream opens a stream, and cuts it at once if a block has come since it was decided on.
-func (a *Authority) openStream(ctx context.Context, h identity.Holder, from sender, attempt *task.Attempt, now task.Time) *stream {
+func (a *Authority) openStream(ctx context.Context, h *identity.Holder, from sender, attempt *task.Attempt, now task.Time) *stream {
 	s := a.streams.open(ctx, h, from, attempt, now)
 	if a.blocks.copy.Load() == from.blocks {
 		return s
@@ -47,7 +47,7 @@ func (a *Authority) openStream(ctx context.Context, h identity.Holder, from send
 	return s
 }
 
-func (all *streams) open(ctx context.Context, h identity.Holder, from sender, attempt *task.Attempt, now task.Time) *stream {
+func (all *streams) open(ctx context.Context, h *identity.Holder, from sender, attempt *task.Attempt, now task.Time) *stream {
 	s := &stream{owner: all, holder: h, grant: from.grant, among: from.among, attempt: attempt, opened: time.Now()}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	s.expiry = time.AfterFunc(from.grant.Expires.Sub(now), func() {
@@ -161,7 +161,7 @@ func (a *Authority) WatchService(ctx context.Context, h identity.Holder, service
 			g := cmp.Or(state.Grant(h.Grant), host)
 			why = state.Live(g, now)
 			if why == nil {
-				s = a.openStream(ctx, h, sender{grant: g}, a.serviceAttempt(state, g, service), now)
+				s = a.openStream(ctx, &h, sender{grant: g}, a.serviceAttempt(state, g, service), now)
 			}
 		}
 		dead = why.OrNil()

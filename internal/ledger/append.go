@@ -42,7 +42,7 @@ func (l *Ledger) AppendEach(ctx context.Context, ids []task.ID, apply func(*Writ
 		var appending sync.WaitGroup
 		for i, id := range some {
 			appending.Go(func() {
-				_, inUse := l.cache.Load(id)
+				inUse := l.cache.peek(id) != nil
 				errs[i] = l.AppendUrgent(ctx, id, apply)
 				if !inUse {
 					l.evictSoon(id)

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"sync/atomic"
 
@@ -22,35 +23,62 @@ type cachedState struct {
 	idle atomic.Int32
 }
 
-// cached returns a sequence's slot, or nil if it has none. That counts as a use.
-func (l *Ledger) cached(id task.ID) *cachedState {
-	found, ok := l.cache.Load(id)
-	if !ok {
-		return nil
+// A cache has a slot for each sequence that is in use.
+type cache struct {
+	mu    sync.RWMutex
+	slots map[task.ID]*cachedState
+}
+
+// peek returns a sequence's slot, or nil. It does not count as a use.
+func (c *cache) peek(id task.ID) *cachedState {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.slots[id]
+}
+
+// use is peek for a caller who keeps the sequence in memory.
+func (c *cache) use(id task.ID) *cachedState {
+	r := c.peek(id)
+	if r != nil {
+		r.idle.Store(0)
 	}
-	r := found.(*cachedState)
-	r.idle.Store(0)
 	return r
 }
 
-// slot is cached, but makes a slot if there is none.
-func (l *Ledger) slot(id task.ID) *cachedState {
-	if r := l.cached(id); r != nil {
+// slot is use, but makes a slot if there is none.
+func (c *cache) slot(id task.ID) *cachedState {
+	if r := c.use(id); r != nil {
 		return r
 	}
-	found, _ := l.cache.LoadOrStore(id, &cachedState{})
-	return found.(*cachedState)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.slots[id] == nil {
+		c.slots[id] = &cachedState{}
+	}
+	return c.slots[id]
+}
+
+func (c *cache) all() map[task.ID]*cachedState {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return maps.Clone(c.slots)
+}
+
+func (c *cache) evict(id task.ID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.slots, id)
 }
 
 func (l *Ledger) forget(id task.ID) {
-	r := l.slot(id)
+	r := l.cache.slot(id)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.state = nil
 }
 
 // evictSoon lets the next round of upkeep drop a sequence, unless it is used meanwhile.
-func (l *Ledger) evictSoon(id task.ID) { l.slot(id).idle.Store(leaveRounds) }
+func (l *Ledger) evictSoon(id task.ID) { l.cache.slot(id).idle.Store(leaveRounds) }
 
 // ReadCached shows look a sequence as this node last knew it, which may be behind
 // the store or a commit ahead of it. It is for preparing an append. Writers wait
@@ -61,7 +89,7 @@ func (l *Ledger) ReadCached(ctx context.Context, id task.ID, look func(*task.Sta
 
 func (l *Ledger) readCached(ctx context.Context, id task.ID, look func(*cachedState)) error {
 	for {
-		if r := l.cached(id); r != nil && r.inspect(look) {
+		if r := l.cache.use(id); r != nil && r.inspect(look) {
 			return nil
 		}
 		// One load serves all who wait for it, and holds no lock while it reads.
@@ -108,7 +136,7 @@ func (r *cachedState) includes(head task.Head) bool {
 }
 
 func (l *Ledger) refresh(ctx context.Context, id task.ID, head task.Head) error {
-	r := l.slot(id)
+	r := l.cache.slot(id)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.includes(head) {
@@ -140,7 +168,7 @@ func (l *Ledger) admit(ctx context.Context, id task.ID) error {
 	if err != nil {
 		return err
 	}
-	r := l.slot(id)
+	r := l.cache.slot(id)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.state == nil {

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/singleflight"
+
+	"github.com/zanjir/zanjir/internal/task"
 )
 
 // Options adjust a Ledger. The zero value is the default.
@@ -35,7 +37,7 @@ type Ledger struct {
 	committed func(time.Duration, error)
 
 	lastStamp atomic.Int64
-	cache     sync.Map // task.ID to *cachedState
+	cache     cache
 	loading   singleflight.Group
 	queue     queue
 
@@ -56,6 +58,7 @@ func New(store Store, o Options) *Ledger {
 		Reader: &Reader{store: store, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler))},
 		store:  store, now: o.Now, committed: o.Committed, stop: stop,
 	}
+	l.cache.slots = map[task.ID]*cachedState{}
 	l.queue.init()
 	l.workers.Go(l.commitLoop)
 	l.workers.Go(func() { l.upkeepLoop(ctx) })

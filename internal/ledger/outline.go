@@ -29,11 +29,11 @@ func (l *Ledger) LoadOutline(ctx context.Context, id task.ID) (*task.State, erro
 
 // cachedOutline returns nil unless the task is in memory. It does not count as a use of the task.
 func (l *Ledger) cachedOutline(id task.ID, head task.Head) (outline *task.State) {
-	found, ok := l.cache.Load(id)
-	if !ok {
+	cached := l.cache.peek(id)
+	if cached == nil {
 		return nil
 	}
-	found.(*cachedState).inspect(func(r *cachedState) {
+	cached.inspect(func(r *cachedState) {
 		// Counts may be a commit ahead of the disk, but an ending must not be.
 		if r.state.Head == head || r.state.Head.Seq > head.Seq && r.state.Summary().How == "" {
 			outline = r.state.Excerpt()

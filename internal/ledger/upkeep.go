@@ -38,13 +38,11 @@ func (l *Ledger) upkeepLoop(ctx context.Context) {
 // snapshotAndEvict snapshots the tasks that have moved far enough, and drops those that are idle.
 func (l *Ledger) snapshotAndEvict(ctx context.Context) (err error) {
 	var small, large []task.ID
-	l.cache.Range(func(key, value any) bool {
-		id := key.(task.ID)
-		r := value.(*cachedState)
+	for id, r := range l.cache.all() {
 		idle := r.idle.Add(1)
 		if idle > leaveRounds && id != task.SystemID {
-			l.cache.CompareAndDelete(id, r)
-			return true
+			l.cache.evict(id)
+			continue
 		}
 		r.show(func(s *task.State) {
 			// While a task is busy, a snapshot waits until it saves more than it costs.
@@ -58,8 +56,7 @@ func (l *Ledger) snapshotAndEvict(ctx context.Context) (err error) {
 				large = append(large, id)
 			}
 		})
-		return true
-	})
+	}
 	for ids := range slices.Chunk(small, 16) {
 		if ctx.Err() == nil {
 			err = cmp.Or(l.snapshotSmall(ctx, ids), err)
