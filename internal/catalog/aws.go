@@ -117,11 +117,11 @@ func (c *Catalog) awsBody(r *http.Request) (b parsedBody, refused *refusal.Error
 	if m == formMedium && !resemblesJSON(raw) {
 		return parsedBody{form: string(raw)}, nil
 	}
-	value, err := jsonwalk.Parse(raw, maxDepth)
-	if _, repeated := value.RepeatedKey(maxDepth); err != nil || repeated || m != jsonMedium {
+	body, err := parseJSON(raw, nil)
+	if _, repeated := body.json.RepeatedKey(maxDepth); err != nil || repeated || m != jsonMedium {
 		return b, ambiguous("the body is neither a form nor JSON that has each key once: send it as AWS's clients do")
 	}
-	return jsonBody(value), nil
+	return body, nil
 }
 
 // namedOperation refuses a request that names one operation in X-Amz-Target and another in Action.

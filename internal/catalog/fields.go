@@ -101,7 +101,11 @@ type parsedBody struct {
 	form string
 }
 
-func jsonBody(v jsonwalk.Value) parsedBody { return parsedBody{json: v, top: v.Keep()} }
+// parseJSON checks a body and, in the same pass, shows it to look, which may be nil.
+func parseJSON(raw []byte, look func(*jsonwalk.Cursor)) (parsedBody, error) {
+	document, err := jsonwalk.Read(raw, maxDepth, look)
+	return parsedBody{json: document.Value, top: document.Members}, err
+}
 
 // parseBody reads the body if a field depends on it. If it cannot, it marks
 // those fields as unread.
@@ -123,15 +127,18 @@ func (c *Catalog) parseBody(call *Call, rt *Route, r *http.Request, m medium, in
 	switch trimmed := jsonwalk.Trim(raw); {
 	case len(trimmed) == 0:
 	case m == jsonMedium:
-		value, err := jsonwalk.Parse(raw, maxDepth)
-		b = jsonBody(value)
+		var look func(*jsonwalk.Cursor)
+		if rt.ModelRequest {
+			look = call.hosted.search
+		}
+		var err error
+		b, err = parseJSON(raw, look)
 		if errors.Is(err, jsonwalk.ErrTooDeep) {
 			return b, tooDeep()
 		} else if err != nil {
 			why = invalid("the body is not one valid JSON value, so its fields cannot be read: correct it")
 		} else if rt.ModelRequest {
 			call.Body = raw
-			call.hosted = findHosted(b.json, b.top)
 		}
 	case m == multipartMedium:
 		b.form, why = multipartForm(r.Header, raw, rt.body)

@@ -57,14 +57,10 @@ type hosted struct {
 	unknown string
 }
 
-// findHosted looks through a model's request, which has these members if it is an object.
-func findHosted(body jsonwalk.Value, top members) hosted {
-	h := hosted{uses: map[string]bool{}}
-	if !body.IsObject() {
-		h.object(body, 0)
-	}
-	h.members(body, top, 0)
-	return h
+// search looks through a model's request.
+func (h *hosted) search(request *jsonwalk.Cursor) {
+	h.uses = map[string]bool{}
+	h.object(request, 0)
 }
 
 // judgeHosted changes the scope of a model call that asks for more than an answer.
@@ -106,57 +102,57 @@ func (h *hosted) use(name string) {
 // maxHostedDepth is deeper than any provider nests its content. It bounds how often a body is read.
 const maxHostedDepth = 10
 
-// object looks through an object, or a list of them. It sees repeated keys, and other spellings of a key.
-func (h *hosted) object(v jsonwalk.Value, depth int) {
-	if depth > maxHostedDepth && (v.IsList() || v.IsObject()) {
+// object looks through an object, or a list of them, and returns it. It sees repeated keys, and other spellings of a key.
+func (h *hosted) object(c *jsonwalk.Cursor, depth int) jsonwalk.Value {
+	switch {
+	case !c.IsList() && !c.IsObject():
+	case depth > maxHostedDepth:
 		h.unknown = "content nested too deep"
-		return
+	case c.IsList():
+		return c.List(func() { h.object(c, depth+1) })
+	default:
+		return h.members(c, depth)
 	}
-	for item := range v.Items() {
-		h.object(item, depth+1)
-	}
-	if v.IsObject() {
-		h.members(v, v.Members(), depth)
-	}
+	return c.Value()
 }
 
 // itemDepth is that of an item in one of a request's own lists.
 const itemDepth = 2
 
-// members looks at each member of the object v. It passes over v a bounded number of times, whatever keys it repeats.
-func (h *hosted) members(v jsonwalk.Value, all members, depth int) {
-	var ownWork, askedIfOwn, isItem, hasID, hasKind bool
-	for key, value := range all {
-		key = looseKey(key)
-		switch {
-		case value.IsNone() || key == "model" && depth == 0:
+// members looks at each member of an object, and returns the object. It passes over
+// that a bounded number of times, whatever keys it repeats, and mostly once.
+func (h *hosted) members(c *jsonwalk.Cursor, depth int) jsonwalk.Value {
+	var refers, isItem, hasID, hasKind bool
+	v := c.Object(func(quoted jsonwalk.Value) {
+		switch key := looseKey(quoted.Unquote()); {
+		case c.IsNull():
 		case key == "tools":
-			h.tools(value, depth)
+			eachOf(c, func() { h.tool(c, depth) })
 		case key == "websearchoptions":
 			h.use(webSearch)
 		case key == "mcpservers":
-			for server := range value.Items() {
+			for server := range c.Value().Items() {
 				h.reference("mcp", server)
 			}
 		case key == "requests" && depth == 0:
-			h.batch(value)
+			eachOf(c, func() { h.embedding(c) })
 		case key == "type" || key == "role":
 			hasKind = true
-			isItem = isItem || value.Is("item_reference")
+			isItem = isItem || c.Value().Is("item_reference")
 		case key == "id":
 			hasID = true
 		case key == "input" && depth > 0: // The arguments of a tool call.
 		default:
-			kind := references[key]
-			if kind != "" && !askedIfOwn {
-				askedIfOwn = true
-				ownWork = reportsOwnWork(v)
-			}
-			if kind != "" && !ownWork {
-				h.reference(kind, value)
-			}
+			refers = refers || referenceAt(key, depth) != ""
 			if slices.Contains(containers, key) {
-				h.object(value, depth+1)
+				h.object(c, depth+1)
+			}
+		}
+	})
+	if refers && !reportsOwnWork(v) {
+		for key, value := range v.Members() {
+			if kind := referenceAt(looseKey(key), depth); kind != "" && !value.IsNone() {
+				h.reference(kind, value)
 			}
 		}
 	}
@@ -164,17 +160,36 @@ func (h *hosted) members(v jsonwalk.Value, all members, depth int) {
 	if isItem || hasID && !hasKind && depth == itemDepth {
 		h.reference("item", v)
 	}
+	return v
 }
 
-// batch looks at the content of each of Gemini's requests for an embedding. Each repeats the path's model.
-func (h *hosted) batch(requests jsonwalk.Value) {
-	for _, request := range oneOrMany(requests) {
-		for key, value := range request.Members() {
-			if looseKey(key) == "content" {
-				h.object(value, itemDepth+1)
-			}
-		}
+// referenceAt returns the kind of thing that a key names, or "". The request's own model is a field of its route.
+func referenceAt(key string, depth int) string {
+	if key == "model" && depth == 0 {
+		return ""
 	}
+	return references[key]
+}
+
+// eachOf calls visit at each item of a list, or at an object that stands in place of one.
+func eachOf(c *jsonwalk.Cursor, visit func()) {
+	if c.IsList() {
+		c.List(visit)
+	} else if c.IsObject() {
+		visit()
+	}
+}
+
+// embedding looks at the content of one of Gemini's requests in a batch. Each repeats the path's model.
+func (h *hosted) embedding(c *jsonwalk.Cursor) {
+	if !c.IsObject() {
+		return
+	}
+	c.Object(func(key jsonwalk.Value) {
+		if looseKey(key.Unquote()) == "content" {
+			h.object(c, itemDepth+1)
+		}
+	})
 }
 
 // oneOrMany returns the items of a list, or any other value alone.
@@ -232,28 +247,23 @@ func (h *hosted) name(kind, name string) {
 	}
 }
 
-func (h *hosted) tools(list jsonwalk.Value, depth int) {
-	tools := slices.Collect(list.Items())
-	if list.IsObject() {
-		tools = []jsonwalk.Value{list}
+// tool looks at one item of a request's tools.
+func (h *hosted) tool(c *jsonwalk.Cursor, depth int) {
+	tool := h.object(c, depth+1)
+	if repeatsAKey(tool) {
+		h.unknown = "with a repeated key"
 	}
-	for _, tool := range tools {
-		if repeatsAKey(tool) {
-			h.unknown = "with a repeated key"
+	for _, kind := range toolKinds(tool) {
+		switch {
+		case slices.Contains(clientTools, kind), kind == "mcp" && h.namesServer(tool):
+		case kind == "shell" && slices.Contains([]string{"", "local"}, tool.Get("environment", "type").Unquote()):
+		case kind == webSearch && string(tool.Get("external_web_access")) == "false":
+			// It reads the provider's own index, and sends nothing further.
+		case hostedTools[kind] != "":
+			h.use(hostedTools[kind])
+		default:
+			h.unknown = cmp.Or(h.unknown, kind, "without a type")
 		}
-		for _, kind := range toolKinds(tool) {
-			switch {
-			case slices.Contains(clientTools, kind), kind == "mcp" && h.namesServer(tool):
-			case kind == "shell" && slices.Contains([]string{"", "local"}, tool.Get("environment", "type").Unquote()):
-			case kind == webSearch && string(tool.Get("external_web_access")) == "false":
-				// It reads the provider's own index, and sends nothing further.
-			case hostedTools[kind] != "":
-				h.use(hostedTools[kind])
-			default:
-				h.unknown = cmp.Or(h.unknown, kind, "without a type")
-			}
-		}
-		h.object(tool, depth+1)
 	}
 }
 

@@ -5,10 +5,8 @@ package jsonwalk
 
 import (
 	"bytes"
-	"errors"
 	"iter"
 	"slices"
-	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -18,11 +16,7 @@ type Value []byte
 
 const space = " \t\r\n"
 
-// The errors of Parse.
-var (
-	ErrInvalid = errors.New("it is not one valid JSON value")
-	ErrTooDeep = errors.New("it nests too deep")
-)
+var isSpace = [256]bool{' ': true, '\t': true, '\r': true, '\n': true}
 
 // Trim returns text as a Value, without checking it.
 func Trim(text []byte) Value {
@@ -30,91 +24,6 @@ func Trim(text []byte) Value {
 		return text
 	}
 	return bytes.Trim(text, space)
-}
-
-// Parse checks that text is one value that nests at most maxDepth deep.
-// It allows repeated keys and strings that are not Unicode: see RepeatedKey and Text.
-func Parse(text []byte, maxDepth int) (Value, error) {
-	v := Trim(text)
-	d := v.decoder()
-	defer d.release()
-	for {
-		if _, err := d.ReadToken(); err != nil {
-			return nil, ErrInvalid
-		}
-		switch depth := d.StackDepth(); {
-		case depth > maxDepth:
-			return nil, ErrTooDeep
-		case depth > 0:
-		case d.InputOffset() < int64(len(v)):
-			return nil, ErrInvalid
-		default:
-			return v, nil
-		}
-	}
-}
-
-// A decoder is used again, since making one costs more than reading a stream's event.
-type decoder struct {
-	jsontext.Decoder
-	text bytes.Buffer
-}
-
-var (
-	decoders = sync.Pool{New: func() any { return new(decoder) }}
-	lenient  = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
-)
-
-// decoder does not copy v: jsontext reads a bytes.Buffer in place.
-func (v Value) decoder() *decoder {
-	d := decoders.Get().(*decoder)
-	d.text = *bytes.NewBuffer(v)
-	d.Reset(&d.text, lenient...)
-	return d
-}
-
-func (d *decoder) release() {
-	d.text = bytes.Buffer{}
-	d.Reset(&d.text, lenient...)
-	decoders.Put(d)
-}
-
-// A Repeat is the second occurrence of a key in one object.
-type Repeat struct {
-	Key string
-	// Offset is where it ends.
-	Offset int64
-}
-
-// RepeatedKey finds the first key that an object has twice, within so many levels of a valid value.
-func (v Value) RepeatedKey(levels int) (Repeat, bool) {
-	d := v.decoder()
-	defer d.release()
-	// seen has the keys of each open object or list.
-	var seen []map[string]bool
-	for {
-		kind, read := d.StackIndex(d.StackDepth())
-		token, err := d.ReadToken()
-		if err != nil {
-			return Repeat{}, false
-		}
-		depth := d.StackDepth()
-		switch {
-		case depth > len(seen):
-			seen = append(seen, nil)
-		case depth < len(seen):
-			seen = seen[:depth]
-		case kind == '{' && read%2 == 0 && depth <= levels:
-			key := token.String()
-			if seen[depth-1][key] {
-				return Repeat{key, d.InputOffset()}, true
-			}
-			if seen[depth-1] == nil {
-				seen[depth-1] = map[string]bool{}
-			}
-			seen[depth-1][key] = true
-		}
-	}
 }
 
 // Same reports whether two texts are one value but for their spacing and escapes.
@@ -234,31 +143,6 @@ func (v Value) Get(path ...string) Value {
 		}
 	}
 	return nil
-}
-
-// maxKept bounds the members that Keep holds, so that they are small beside their text.
-const maxKept = 256
-
-// Keep returns Members as a sequence that can be read again without passing over the text.
-func (v Value) Keep() iter.Seq2[string, Value] {
-	type member struct {
-		key   string
-		value Value
-	}
-	var kept []member
-	for key, value := range v.Members() {
-		if len(kept) == maxKept {
-			return v.Members()
-		}
-		kept = append(kept, member{key, value})
-	}
-	return func(yield func(string, Value) bool) {
-		for _, m := range kept {
-			if !yield(m.key, m.value) {
-				return
-			}
-		}
-	}
 }
 
 // between marks the bytes that stand between values, and afterScalar those that end a number or a literal.

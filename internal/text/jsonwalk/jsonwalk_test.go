@@ -1,28 +1,9 @@
 package jsonwalk
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"strings"
 	"testing"
 )
-
-func TestParseAgreesWithTheStandardLibrary(t *testing.T) {
-	for _, text := range []string{
-		``, ` 1 `, `1 2`, `{}{}`, `{"a":1,"a":2}`, `{"a":}`, `[1,]`, `"\ud800"`, "\"\xff\"", `"\x"`, `01`, `-`, `nul`,
-		`{"a":[{"b":"\\"}]}`, "\ufeff{}", `[1`, "\"\n\"", `truex`,
-	} {
-		if _, err := Parse([]byte(text), 8); (err == nil) != json.Valid([]byte(text)) {
-			t.Errorf("%q: %v", text, err)
-		}
-	}
-	for depth, want := range map[int]error{8: nil, 9: ErrTooDeep} {
-		if _, err := Parse([]byte(strings.Repeat("[", depth)+strings.Repeat("]", depth)), 8); !errors.Is(err, want) {
-			t.Errorf("%d deep: %v", depth, err)
-		}
-	}
-}
 
 func TestMembersKeepTheirTextAndOrder(t *testing.T) {
 	for text, want := range map[string]string{
