@@ -22,8 +22,9 @@ const (
 
 // A Dialect reads one answer of one API.
 type Dialect interface {
-	// Prose reports whether an event, which may not be valid, is plainly a piece of the model's text. Most are.
-	Prose(event []byte) bool
+	// Delta takes an event that is plainly a piece of the model's text or of a call's arguments, and reports
+	// whether it was one. Nearly all are, so it goes by how they begin. The event may not be valid.
+	Delta(event []byte, a *Answer) bool
 	// Event takes any other event of a stream.
 	Event(event jsonwalk.Value, a *Answer)
 	// Whole takes an answer that is no stream.
@@ -194,7 +195,7 @@ func (r *Reader) Close() {
 func (r *Reader) takeEvent() {
 	data := bytes.TrimSpace(r.data)
 	r.data = r.data[:0]
-	if len(data) == 0 || string(data) == "[DONE]" || r.stream && r.dialect.Prose(data) {
+	if len(data) == 0 || string(data) == "[DONE]" || r.stream && r.dialect.Delta(data, &r.Answer) {
 		return
 	}
 	v, err := jsonwalk.Parse(data, maxDepth)

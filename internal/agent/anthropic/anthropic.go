@@ -17,12 +17,25 @@ type Messages struct {
 // The API leaves cached tokens out of input_tokens.
 var inputKeys = [...]string{"input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"}
 
-// Prose implements answer.Dialect.
-func (*Messages) Prose(event []byte) bool {
+// Delta implements answer.Dialect.
+func (*Messages) Delta(event []byte, a *answer.Answer) bool {
 	rest, isDelta := bytes.CutPrefix(event, []byte(`{"type":"content_block_delta","index":`))
-	_, delta, _ := bytes.Cut(rest, []byte(","))
-	return isDelta && (bytes.HasPrefix(delta, []byte(`"delta":{"type":"text_delta"`)) ||
-		bytes.HasPrefix(delta, []byte(`"delta":{"type":"thinking_delta"`)))
+	delta := bytes.TrimLeft(rest, "0123456789")
+	index := rest[:len(rest)-len(delta)]
+	if !isDelta || len(index) == 0 {
+		return false
+	}
+	quoted, isArguments := bytes.CutPrefix(delta, []byte(`,"delta":{"type":"input_json_delta","partial_json":`))
+	if !isArguments {
+		return bytes.HasPrefix(delta, []byte(`,"delta":{"type":"text_delta"`)) ||
+			bytes.HasPrefix(delta, []byte(`,"delta":{"type":"thinking_delta"`))
+	}
+	// This is exact only if one string is all that is left.
+	part, exact := jsonwalk.Value(bytes.TrimRight(quoted, "} ")).Text()
+	if exact {
+		a.Extend(string(index), part)
+	}
+	return exact
 }
 
 // Event implements answer.Dialect.

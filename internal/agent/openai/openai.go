@@ -4,6 +4,7 @@ package openai
 import (
 	"bytes"
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/zanjir/zanjir/internal/agent/answer"
@@ -16,10 +17,15 @@ type Responses struct {
 	itemsSeen bool
 }
 
-// Prose implements answer.Dialect.
-func (*Responses) Prose(event []byte) bool {
-	return bytes.HasPrefix(event, []byte(`{"type":"response.output_text.delta"`)) ||
-		bytes.HasPrefix(event, []byte(`{"type":"response.reasoning_summary_text.delta"`))
+// deltas begin the events that a finished item repeats.
+var deltas = [][]byte{
+	[]byte(`{"type":"response.output_text.delta"`), []byte(`{"type":"response.reasoning_summary_text.delta"`),
+	[]byte(`{"type":"response.function_call_arguments.delta"`), []byte(`{"type":"response.custom_tool_call_input.delta"`),
+}
+
+// Delta implements answer.Dialect.
+func (*Responses) Delta(event []byte, _ *answer.Answer) bool {
+	return slices.ContainsFunc(deltas, func(start []byte) bool { return bytes.HasPrefix(event, start) })
 }
 
 // Event implements answer.Dialect.
@@ -81,8 +87,8 @@ type Chat struct {
 	lastID string
 }
 
-// Prose implements answer.Dialect. An event of this API does not begin with its kind.
-func (*Chat) Prose([]byte) bool { return false }
+// Delta implements answer.Dialect. An event of this API does not begin with its kind.
+func (*Chat) Delta([]byte, *answer.Answer) bool { return false }
 
 // Event implements answer.Dialect.
 func (c *Chat) Event(e jsonwalk.Value, a *answer.Answer) { c.read(e, "delta", a) }
