@@ -55,12 +55,29 @@ type hosted struct {
 	uses map[string]bool
 	// unknown is the first tool that is in neither list.
 	unknown string
+	// keys has the looseKey of the first keys that were met, by their quoted text. A long request repeats a few.
+	keys map[string]string
 }
 
 // search looks through a model's request.
 func (h *hosted) search(request *jsonwalk.Cursor) {
 	h.uses = map[string]bool{}
+	h.keys = map[string]string{}
 	h.object(request, 0)
+}
+
+// usualKeys is more than a request has different keys outside its tools' schemas and arguments.
+const usualKeys = 64
+
+func (h *hosted) key(quoted jsonwalk.Value) string {
+	key, known := h.keys[string(quoted)]
+	if !known {
+		key = looseKey(quoted.Unquote())
+	}
+	if !known && len(h.keys) < usualKeys {
+		h.keys[string(quoted)] = key
+	}
+	return key
 }
 
 // judgeHosted changes the scope of a model call that asks for more than an answer.
@@ -124,7 +141,7 @@ const itemDepth = 2
 func (h *hosted) members(c *jsonwalk.Cursor, depth int) jsonwalk.Value {
 	var refers, isItem, hasID, hasKind bool
 	v := c.Object(func(quoted jsonwalk.Value) {
-		switch key := looseKey(quoted.Unquote()); {
+		switch key := h.key(quoted); {
 		case c.IsNull():
 		case key == "tools":
 			eachOf(c, func() { h.tool(c, depth) })
@@ -186,7 +203,7 @@ func (h *hosted) embedding(c *jsonwalk.Cursor) {
 		return
 	}
 	c.Object(func(key jsonwalk.Value) {
-		if looseKey(key.Unquote()) == "content" {
+		if h.key(key) == "content" {
 			h.object(c, itemDepth+1)
 		}
 	})
@@ -250,10 +267,11 @@ func (h *hosted) name(kind, name string) {
 // tool looks at one item of a request's tools.
 func (h *hosted) tool(c *jsonwalk.Cursor, depth int) {
 	tool := h.object(c, depth+1)
-	if repeatsAKey(tool) {
+	kinds, repeats := toolKinds(tool)
+	if repeats {
 		h.unknown = "with a repeated key"
 	}
-	for _, kind := range toolKinds(tool) {
+	for _, kind := range kinds {
 		switch {
 		case slices.Contains(clientTools, kind), kind == "mcp" && h.namesServer(tool):
 		case kind == "shell" && slices.Contains([]string{"", "local"}, tool.Get("environment", "type").Unquote()):
@@ -267,25 +285,17 @@ func (h *hosted) tool(c *jsonwalk.Cursor, depth int) {
 	}
 }
 
-func repeatsAKey(object jsonwalk.Value) bool {
-	seen := map[string]bool{}
-	for key := range object.Members() {
-		if seen[key] {
-			return true
-		}
-		seen[key] = true
-	}
-	return false
-}
-
 func (h *hosted) namesServer(tool jsonwalk.Value) bool {
 	return tool.Get("server_url").Unquote()+tool.Get("connector_id").Unquote() != ""
 }
 
-// toolKinds returns a tool's type without its date or, for Gemini, its keys.
-func toolKinds(tool jsonwalk.Value) (kinds []string) {
+// toolKinds returns a tool's type without its date or, for Gemini, its keys. It reports whether the tool repeats a key.
+func toolKinds(tool jsonwalk.Value) (kinds []string, repeats bool) {
 	var keys []string
+	seen := map[string]bool{}
 	for key, value := range tool.Members() {
+		repeats = repeats || seen[key]
+		seen[key] = true
 		key = looseKey(key)
 		if key == "type" && !value.IsNone() {
 			kinds = append(kinds, toolVersion.ReplaceAllString(value.Unquote(), ""))
@@ -293,7 +303,7 @@ func toolKinds(tool jsonwalk.Value) (kinds []string) {
 		keys = append(keys, key)
 	}
 	if kinds == nil && !slices.Contains(keys, "name") {
-		return keys
+		return keys, repeats
 	}
-	return kinds
+	return kinds, repeats
 }
