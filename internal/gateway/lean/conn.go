@@ -12,6 +12,7 @@ import (
 	"net/http/httptrace"
 	"net/textproto"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -23,12 +24,11 @@ type conn struct {
 	socket, stream net.Conn
 	limit          io.LimitedReader
 	in             *bufio.Reader
-	out            *bufio.Writer
 	expiry         *time.Timer
 }
 
 func newConn(t *Transport, at origin, socket, stream net.Conn) *conn {
-	c := &conn{owner: t, at: at, socket: socket, stream: stream, limit: io.LimitedReader{R: stream}, out: bufio.NewWriter(stream)}
+	c := &conn{owner: t, at: at, socket: socket, stream: stream, limit: io.LimitedReader{R: stream}}
 	c.in = bufio.NewReader(&c.limit)
 	return c
 }
@@ -59,14 +59,21 @@ func (c *conn) exchange(r *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
+// writers are shared, since a connection spends nearly all of its time waiting.
+var writers = sync.Pool{New: func() any { return bufio.NewWriter(nil) }}
+
 // write sends a request's head and body together.
 func (c *conn) write(r *http.Request) error {
+	out := writers.Get().(*bufio.Writer)
+	defer writers.Put(out)
+	out.Reset(c.stream)
+	defer out.Reset(nil)
 	// Given a bufio.Writer, net/http would flush the head by itself.
 	type unflushed struct{ *bufio.Writer }
-	if err := r.Write(unflushed{c.out}); err != nil {
+	if err := r.Write(unflushed{out}); err != nil {
 		return err
 	}
-	return c.out.Flush()
+	return out.Flush()
 }
 
 // ask returns the final answer's head. Informational answers count towards its limit.
