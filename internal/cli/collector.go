@@ -16,7 +16,7 @@ const (
 	// smallestHeap is the least that Go's collector takes a heap to be.
 	smallestHeap = 4 << 20
 	// usualMemory is where the collector stops letting the heap double between its runs.
-	usualMemory = 320 << 20
+	usualMemory = 288 << 20
 )
 
 // leastGarbage is serversGarbage in a server, and otherwise 0.
