@@ -61,18 +61,20 @@ func (r *Reader) head(ctx context.Context, id task.ID) (task.Head, error) {
 	}
 }
 
-// loadTo returns the state at head, and the position of the snapshot that it began from.
-func (r *Reader) loadTo(ctx context.Context, id task.ID, head task.Head) (*task.State, task.Ref, error) {
-	if head.Seq == 0 {
-		return task.NewState(id), 0, nil
+// loadTo returns the state at head, fit to be shared, and the position of the snapshot that it began from.
+func (r *Reader) loadTo(ctx context.Context, id task.ID, head task.Head) (_ *task.State, began task.Ref, err error) {
+	s := task.NewState(id)
+	if head.Seq > 0 {
+		if s, err = r.snapshot(ctx, id); err != nil {
+			return nil, 0, err
+		}
 	}
-	s, err := r.snapshot(ctx, id)
-	if err != nil {
+	began = s.Head.Seq
+	if s, err = r.advance(ctx, s, head, task.NewState); err != nil {
 		return nil, 0, err
 	}
-	began := s.Head.Seq
-	s, err = r.advance(ctx, s, head, task.NewState)
-	return s, began, err
+	s.BuildIndexes()
+	return s, began, nil
 }
 
 // advance replays from a snapshot or, if that does not lead to head, from an empty state.

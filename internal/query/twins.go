@@ -45,28 +45,44 @@ type likeness struct {
 	endedItself                              bool
 }
 
+// perStep holds a value for each step of a task. A map would take several times the time and memory.
+type perStep[T any] struct {
+	state  *task.State
+	values []T
+}
+
+func newPerStep[T any](s *task.State) perStep[T] { return perStep[T]{s, make([]T, len(s.Packed))} }
+
+// of returns the value of a step. That of a step which does not exist, as above the root, is not kept.
+func (p perStep[T]) of(step task.Ref) *T {
+	if i, found := p.state.Place(step); found {
+		return &p.values[i]
+	}
+	return new(T)
+}
+
 // likenesses returns a hash for each wanted step, which is equal for twins.
-func (p *part) likenesses(focus collapse.Focus) map[task.Ref]uint64 {
-	hashes := map[task.Ref]uint64{}
+func (p *part) likenesses(focus collapse.Focus) perStep[uint64] {
+	hashes := newPerStep[uint64](p.State)
 	for _, t := range p.tallies {
-		hashes[t.Step] += maphash.Comparable(twinSeed, *t.Like)
+		*hashes.of(t.Step) += maphash.Comparable(twinSeed, *t.Like)
 	}
 	// Children come later than their parents, so each is added in before its parent is hashed.
-	for _, packed := range slices.Backward(p.Packed) {
+	for i, packed := range slices.Backward(p.Packed) {
 		if !p.wanted(packed.Ref) {
 			continue
 		}
-		step := p.Step(packed.Ref)
+		step := p.StepAt(i)
 		id := p.ID.Name(task.StepPrefix, step.Ref)
 		l := likeness{
-			name: collapse.Unnumbered(step.Name), tool: step.Tool, below: hashes[step.Ref],
+			name: collapse.Unnumbered(step.Name), tool: step.Tool, below: hashes.values[i],
 			chosen: id == focus.Chosen, matched: focus.Matched[id],
 		}
 		if step.Ref == step.Grant {
 			l.addGrant(p.Grant(step.Ref), p.Now)
 		}
-		hashes[step.Ref] = maphash.Comparable(twinSeed, l)
-		hashes[step.Parent] += hashes[step.Ref]
+		hashes.values[i] = maphash.Comparable(twinSeed, l)
+		*hashes.of(step.Parent) += hashes.values[i]
 	}
 	return hashes
 }
@@ -105,16 +121,17 @@ func (p *part) poolTwins(focus collapse.Focus, kept task.Ref) {
 	p.markPath(apart, kept)
 	seen := map[family]int{}
 	pooledIn := map[family]task.Ref{}
-	standIn := map[task.Ref]task.Ref{}
+	standIn := newPerStep[task.Ref](p.State)
 	p.pools = map[task.Ref]*pool{}
-	for step := range p.Steps() {
+	for i := range p.Packed {
+		step := p.StepAt(i)
 		if !p.wanted(step.Ref) || apart[step.Ref] {
 			continue
 		}
-		f := family{cmp.Or(standIn[step.Parent], step.Parent), hashes[step.Ref]}
+		f := family{cmp.Or(*standIn.of(step.Parent), step.Parent), hashes.values[i]}
 		switch twin := pooledIn[f]; {
 		case twin != 0:
-			standIn[step.Ref] = twin
+			standIn.values[i] = twin
 			p.pools[twin].add(p.Grant(step.Ref))
 		case seen[f] < keptApart && p.pools[f.parent] == nil:
 			seen[f]++
@@ -124,7 +141,7 @@ func (p *part) poolTwins(focus collapse.Focus, kept task.Ref) {
 		}
 	}
 	wanted := p.wanted
-	p.wanted = func(step task.Ref) bool { return standIn[step] == 0 && wanted(step) }
+	p.wanted = func(step task.Ref) bool { return *standIn.of(step) == 0 && wanted(step) }
 	p.tallies = moved(p.tallies, standIn)
 }
 
@@ -138,14 +155,14 @@ func (p *pool) add(g *task.Grant) {
 }
 
 // moved returns the tallies, with those of each pooled step added to its twin's.
-func moved(tallies []task.Tally, standIn map[task.Ref]task.Ref) (all []task.Tally) {
+func moved(tallies []task.Tally, standIn perStep[task.Ref]) (all []task.Tally) {
 	type row struct {
 		step task.Ref
 		like *task.Like
 	}
 	places := map[row]int{}
 	for _, t := range tallies {
-		t.Step = cmp.Or(standIn[t.Step], t.Step)
+		t.Step = cmp.Or(*standIn.of(t.Step), t.Step)
 		place, known := places[row{t.Step, t.Like}]
 		if !known {
 			places[row{t.Step, t.Like}] = len(all)

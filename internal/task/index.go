@@ -8,13 +8,37 @@ type index map[uint64]Ref
 
 var indexSeed = maphash.MakeSeed()
 
+// add does nothing until the index is built.
 func (x index) add(key any, ref Ref) {
+	if x == nil {
+		return
+	}
 	if hash := maphash.Comparable(indexSeed, key); x[hash] == 0 {
 		x[hash] = ref
 	}
 }
 
-func (x index) find(key any) Ref { return x[maphash.Comparable(indexSeed, key)] }
+// BuildIndexes makes what decisions need, and most questions do not. The first use of an
+// index builds it too, so this must be called before a state is shared among goroutines.
+func (s *State) BuildIndexes() {
+	s.Tallies.derive()
+	if s.index != nil {
+		return
+	}
+	s.index = make(index, len(s.Packed))
+	for _, p := range s.Packed {
+		if p.Ref != p.Grant {
+			s.index.add(s.stepOf(p).key(), p.Ref)
+		} else if p.Data != "" {
+			s.index.add(s.grantOf(p).Token, p.Ref)
+		}
+	}
+}
+
+func (s *State) find(key any) Ref {
+	s.BuildIndexes()
+	return s.index[maphash.Comparable(indexSeed, key)]
+}
 
 type stepName struct {
 	parent Ref
@@ -35,7 +59,7 @@ func (s *Step) key() any {
 }
 
 func (s *State) findStep(key any) Ref {
-	if step := s.Step(s.index.find(key)); step != nil && step.key() == key {
+	if step := s.Step(s.find(key)); step != nil && step.key() == key {
 		return step.Ref
 	}
 	return 0
@@ -54,7 +78,7 @@ func (s *State) GrantOf(token Hash) *Grant {
 	if ref := s.Tokens[token]; ref != 0 {
 		return s.Grant(ref)
 	}
-	if g := s.Grant(s.index.find(token)); g != nil && g.Token == token {
+	if g := s.Grant(s.find(token)); g != nil && g.Token == token {
 		return g
 	}
 	return nil

@@ -96,9 +96,14 @@ func (c *codec) end(number byte, end **End) {
 	c.text(number+6, (*string)(&e.Status))
 }
 
-// packedStep returns the place of a step, or nil.
+// Place returns where in Packed a step is, if it exists.
+func (s *State) Place(ref Ref) (int, bool) {
+	return slices.BinarySearchFunc(s.Packed, ref, func(p PackedStep, ref Ref) int { return cmp.Compare(p.Ref, ref) })
+}
+
+// packedStep returns a step as it is kept, or nil.
 func (s *State) packedStep(ref Ref) *PackedStep {
-	i, found := slices.BinarySearchFunc(s.Packed, ref, func(p PackedStep, ref Ref) int { return cmp.Compare(p.Ref, ref) })
+	i, found := s.Place(ref)
 	if !found {
 		return nil
 	}
@@ -141,6 +146,9 @@ func (s *State) Step(ref Ref) *Step {
 	}
 	return nil
 }
+
+// StepAt returns a copy of the step at a Place.
+func (s *State) StepAt(place int) *Step { return s.stepOf(s.Packed[place]) }
 
 func (s *State) stepOf(p PackedStep) *Step {
 	step := &Step{Ref: p.Ref, Grant: p.Grant}

@@ -28,6 +28,7 @@ type preface struct {
 // Snapshot encodes s, so that loading it need not replay its entries. The tallies and
 // steps, which are most of it, come last and in the codec's form, which is read without copying.
 func (s *State) Snapshot() ([]byte, error) {
+	s.Tallies.derive()
 	rest := *s
 	rest.Outline = Outline{}
 	rest.Packed = nil

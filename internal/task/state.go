@@ -57,9 +57,8 @@ func NewState(id ID) *State {
 	return s
 }
 
-// derive builds the unexported fields from the exported ones.
+// derive builds the unexported fields from the exported ones, but for those of BuildIndexes.
 func (s *State) derive() {
-	s.index = make(index, len(s.Packed))
 	s.sets = map[Hash]int{}
 	s.subagents = map[subagentKey]*Grant{}
 	if s.Unpacked == nil {
@@ -74,16 +73,12 @@ func (s *State) derive() {
 	for _, p := range s.Packed {
 		switch {
 		case p.Ref != p.Grant:
-			s.index.add(s.stepOf(p).key(), p.Ref)
 		case p.Data != "":
-			g := s.grantOf(p)
-			s.index.add(g.Token, p.Ref)
-			s.setBytes += len(setKey(g.Params))
+			s.setBytes += len(setKey(s.grantOf(p).Params))
 		default:
 			s.linkGrant(s.Unpacked[p.Ref])
 		}
 	}
-	s.Tallies.derive()
 	s.approvals = map[Ref]*Approval{}
 	for _, a := range s.Approvals {
 		s.linkApproval(a)

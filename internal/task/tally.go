@@ -175,6 +175,7 @@ const FirstDenials = 1000
 
 // FirstDenial reports whether a denial on a target would be one of those.
 func (t *Tallies) FirstDenial(target string) bool {
+	t.derive()
 	return target != "" && !t.denied[target] && len(t.denied) < FirstDenials && !t.Partial
 }
 

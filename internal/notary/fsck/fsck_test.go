@@ -64,7 +64,7 @@ func TestATaskRewrittenWithItsHeadIsFoundByTheLog(t *testing.T) {
 	id := task.ID(s.Open("web.read").TaskID)
 	seal(t, s)
 	must.Do(t, s.Node.Store().Compact(t.Context(), true))
-	e, err := s.Node.Ledger().Entry(t.Context(), id, task.Root)
+	e, err := s.Node.Ledger().Cursor(ledger.Run{Task: id}).Entry(t.Context(), task.Root)
 	must.Do(t, err)
 	e.Body.(*task.Opened).Purpose = "something else"
 	head := task.Genesis(id).Extend(task.KindOpened, e.Encode().Digest())
