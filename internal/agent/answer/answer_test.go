@@ -41,6 +41,8 @@ var answers = []struct {
 		`{"type":"content_block_delta","index":1,"delta":{"type":"input_json_delta","partial_json":"another block's"}}`,
 		`{"type":"content_block_delta","index":10,"delta":{"type":"input_json_delta","partial_json":"\"} ","more":"x"}}`,
 		`{"type":"content_block_delta","index":10,"delta":{"type":"input_json_delta","partial_json":"cut short}}`,
+		`{"type":"content_block_delta","index":10,"delta":{"type":"input_json_delta","partial_json":"too few"}`,
+		`{"type":"content_block_delta","index":10,"delta":{"type":"input_json_delta","partial_json":"too many"}}}`,
 		`{"type":"content_block_delta","index":10,"delta":{"type":"input_json_delta","partial_json":"\"}"}}`,
 		`{"type":"content_block_stop","index":10}`,
 	), `a Bash {"c":"} "}; 0 in, 0 out, unreadable`},

@@ -30,8 +30,15 @@ func (*Messages) Delta(event []byte, a *answer.Answer) bool {
 		return bytes.HasPrefix(delta, []byte(`,"delta":{"type":"text_delta"`)) ||
 			bytes.HasPrefix(delta, []byte(`,"delta":{"type":"thinking_delta"`))
 	}
+	// The delta ends, and then the event. Spaces may come before either brace.
+	for range 2 {
+		var ends bool
+		if quoted, ends = bytes.CutSuffix(bytes.TrimRight(quoted, " "), []byte("}")); !ends {
+			return false
+		}
+	}
 	// This is exact only if one string is all that is left.
-	part, exact := jsonwalk.Value(bytes.TrimRight(quoted, "} ")).Text()
+	part, exact := jsonwalk.Value(quoted).Text()
 	if exact {
 		a.Extend(string(index), part)
 	}
