@@ -122,7 +122,7 @@ const maxHostedDepth = 10
 // object looks through an object, or a list of them, and returns it. It sees repeated keys, and other spellings of a key.
 func (h *hosted) object(c *jsonwalk.Cursor, depth int) jsonwalk.Value {
 	switch {
-	case !c.IsList() && !c.IsObject():
+	case !c.IsList() && !c.IsObject(): // Nothing is in it.
 	case depth > maxHostedDepth:
 		h.unknown = "content nested too deep"
 	case c.IsList():
@@ -142,7 +142,7 @@ func (h *hosted) members(c *jsonwalk.Cursor, depth int) jsonwalk.Value {
 	var refers, isItem, hasID, hasKind bool
 	v := c.Object(func(quoted jsonwalk.Value) {
 		switch key := h.key(quoted); {
-		case c.IsNull():
+		case c.IsNull(): // The member might as well be missing.
 		case key == "tools":
 			eachOf(c, func() { h.tool(c, depth) })
 		case key == "websearchoptions":
@@ -155,7 +155,8 @@ func (h *hosted) members(c *jsonwalk.Cursor, depth int) jsonwalk.Value {
 			eachOf(c, func() { h.embedding(c) })
 		case key == "type" || key == "role":
 			hasKind = true
-			isItem = isItem || c.Value().Is("item_reference")
+			kind := c.Value()
+			isItem = isItem || kind.Is("item_reference")
 		case key == "id":
 			hasID = true
 		case key == "input" && depth > 0: // The arguments of a tool call.

@@ -36,8 +36,8 @@ func (c *cache) peek(id task.ID) *cachedState {
 	return c.slots[id]
 }
 
-// use is peek for a caller who keeps the sequence in memory.
-func (c *cache) use(id task.ID) *cachedState {
+// touch is peek for a caller who keeps the sequence in memory.
+func (c *cache) touch(id task.ID) *cachedState {
 	r := c.peek(id)
 	if r != nil {
 		r.idle.Store(0)
@@ -45,9 +45,9 @@ func (c *cache) use(id task.ID) *cachedState {
 	return r
 }
 
-// slot is use, but makes a slot if there is none.
-func (c *cache) slot(id task.ID) *cachedState {
-	if r := c.use(id); r != nil {
+// touchOrAdd is touch, but makes a slot if there is none.
+func (c *cache) touchOrAdd(id task.ID) *cachedState {
+	if r := c.touch(id); r != nil {
 		return r
 	}
 	c.mu.Lock()
@@ -71,14 +71,14 @@ func (c *cache) evict(id task.ID) {
 }
 
 func (l *Ledger) forget(id task.ID) {
-	r := l.cache.slot(id)
+	r := l.cache.touchOrAdd(id)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.state = nil
 }
 
 // evictSoon lets the next round of upkeep drop a sequence, unless it is used meanwhile.
-func (l *Ledger) evictSoon(id task.ID) { l.cache.slot(id).idle.Store(leaveRounds) }
+func (l *Ledger) evictSoon(id task.ID) { l.cache.touchOrAdd(id).idle.Store(leaveRounds) }
 
 // ReadCached shows look a sequence as this node last knew it, which may be behind
 // the store or a commit ahead of it. It is for preparing an append. Writers wait
@@ -89,7 +89,7 @@ func (l *Ledger) ReadCached(ctx context.Context, id task.ID, look func(*task.Sta
 
 func (l *Ledger) readCached(ctx context.Context, id task.ID, look func(*cachedState)) error {
 	for {
-		if r := l.cache.use(id); r != nil && r.inspect(look) {
+		if r := l.cache.touch(id); r != nil && r.inspect(look) {
 			return nil
 		}
 		// One load serves all who wait for it, and holds no lock while it reads.
@@ -105,7 +105,7 @@ func (l *Ledger) ReadCurrent(ctx context.Context, id task.ID, look func(*task.St
 	if !l.store.Shared() {
 		return l.ReadCached(ctx, id, look)
 	}
-	head, err := l.head(ctx, id)
+	head, err := l.Head(ctx, id)
 	if err != nil {
 		return l.Unavailable(err)
 	}
@@ -136,7 +136,7 @@ func (r *cachedState) includes(head task.Head) bool {
 }
 
 func (l *Ledger) refresh(ctx context.Context, id task.ID, head task.Head) error {
-	r := l.cache.slot(id)
+	r := l.cache.touchOrAdd(id)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.includes(head) {
@@ -160,7 +160,7 @@ func (r *cachedState) inspect(look func(*cachedState)) bool {
 
 // admit brings a sequence into memory. A task that does not exist leaves nothing there.
 func (l *Ledger) admit(ctx context.Context, id task.ID) error {
-	head, err := l.head(ctx, id)
+	head, err := l.Head(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -168,7 +168,7 @@ func (l *Ledger) admit(ctx context.Context, id task.ID) error {
 	if err != nil {
 		return err
 	}
-	r := l.cache.slot(id)
+	r := l.cache.touchOrAdd(id)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.state == nil {

@@ -72,7 +72,7 @@ func (l *Ledger) catchUp(ctx context.Context, heads map[task.ID]task.Head) error
 	}
 	behind := map[task.ID]task.Ref{}
 	for id, head := range heads {
-		l.cache.slot(id).show(func(s *task.State) {
+		l.cache.touchOrAdd(id).show(func(s *task.State) {
 			if s.Head.Seq < head.Seq {
 				behind[id] = s.Head.Seq
 			}
@@ -83,7 +83,7 @@ func (l *Ledger) catchUp(ctx context.Context, heads map[task.ID]task.Head) error
 	}
 	runs, err := cluster.Recent(ctx, behind)
 	for _, run := range runs {
-		l.cache.slot(run.Task).advance(run, heads[run.Task])
+		l.cache.touchOrAdd(run.Task).advance(run, heads[run.Task])
 	}
 	return err
 }

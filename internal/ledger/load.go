@@ -14,18 +14,15 @@ import (
 // LoadCopy returns a copy of a sequence's state as it is on disk. The copy is the
 // caller's own, so a long question holds up no writer.
 func (r *Reader) LoadCopy(ctx context.Context, id task.ID) (*task.State, error) {
-	return r.LoadCopyIf(ctx, id, func(task.Head) error { return nil })
-}
-
-// LoadCopyIf is LoadCopy for a caller who may decline, given how long the sequence is.
-func (r *Reader) LoadCopyIf(ctx context.Context, id task.ID, admit func(task.Head) error) (*task.State, error) {
-	head, err := r.head(ctx, id)
-	if err == nil {
-		err = admit(head)
-	}
+	head, err := r.Head(ctx, id)
 	if err != nil {
 		return nil, r.Unavailable(err)
 	}
+	return r.LoadCopyAt(ctx, id, head)
+}
+
+// LoadCopyAt is LoadCopy for a caller who has just read the head. The copy may be ahead of that.
+func (r *Reader) LoadCopyAt(ctx context.Context, id task.ID, head task.Head) (*task.State, error) {
 	s, err := r.snapshot(ctx, id)
 	if err == nil {
 		s, err = r.advanceCopy(ctx, s, head, task.NewState)
@@ -37,7 +34,7 @@ func (r *Reader) LoadCopyIf(ctx context.Context, id task.ID, admit func(task.Hea
 func (r *Reader) advanceCopy(ctx context.Context, s *task.State, head task.Head,
 	empty func(task.ID) *task.State) (_ *task.State, err error) {
 	if s.Head.Seq > head.Seq {
-		if head, err = r.head(ctx, s.ID); err != nil {
+		if head, err = r.Head(ctx, s.ID); err != nil {
 			return nil, err
 		}
 	}
@@ -49,7 +46,8 @@ func NoTask(id task.ID) error {
 	return refusal.New(refusal.NotFound, "there is no task %s: `zanjir tasks` lists them", id)
 }
 
-func (r *Reader) head(ctx context.Context, id task.ID) (task.Head, error) {
+// Head returns the stored head of a sequence, and refuses a task that does not exist.
+func (r *Reader) Head(ctx context.Context, id task.ID) (task.Head, error) {
 	heads, err := r.store.Heads(ctx, []task.ID{id})
 	switch head, ok := heads[id]; {
 	case err != nil || ok:

@@ -12,7 +12,7 @@ import (
 // LoadOutline is LoadCopy for a caller that shows only the task itself. The
 // state has its task.Outline and its root's end, however large the task is.
 func (l *Ledger) LoadOutline(ctx context.Context, id task.ID) (*task.State, error) {
-	head, err := l.head(ctx, id)
+	head, err := l.Head(ctx, id)
 	if err != nil {
 		return nil, l.Unavailable(err)
 	}

@@ -121,7 +121,7 @@ func (tx *Tx) Lock(ids ...task.ID) error {
 		tx.writers = make(map[task.ID]*Writer, len(ids))
 	}
 	for _, id := range ids {
-		r := tx.ledger.cache.slot(id)
+		r := tx.ledger.cache.touchOrAdd(id)
 		r.mu.Lock()
 		w := &Writer{tx: tx, cachedState: r}
 		tx.writers[id] = w

@@ -64,12 +64,15 @@ func (r *Reader) complete(ctx context.Context, id task.ID, entries *ledger.Curso
 	if principal == "" && err == nil {
 		principal, err = r.owners().of(ctx, id) // The task has just been pruned.
 	}
+	if err != nil {
+		return err
+	}
 	for ref, p := range actions {
 		a := p.entry.Body.(*task.Action)
 		*p.record = view.Action(id, principal, steps[a.Grant].Name, steps[a.Step].ToolCall, p.entry)
 		p.record.Outcome = outcomes[ref]
 	}
-	return err
+	return nil
 }
 
 // readOutcomes finds those of the allowed actions that have one.
@@ -125,6 +128,7 @@ func (r *Reader) readSteps(ctx context.Context, id task.ID, entries *ledger.Curs
 		}
 		return s.Task.Principal, nil
 	}
+	// The latest come first, since they are the likeliest to be in the run at hand.
 	for _, ref := range slices.Backward(slices.Sorted(maps.Keys(steps))) {
 		e, err := entries.Entry(ctx, ref)
 		if e == nil {

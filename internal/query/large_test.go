@@ -101,3 +101,17 @@ func TestALargeTask(t *testing.T) {
 		}
 	})
 }
+
+func TestAQuestionThatWaitsForMemoryAnswersFromAfterTheWait(t *testing.T) {
+	s := servertest.New(t, servertest.Upstream(t, nil))
+	id := s.Open("a.read", "web.read").TaskID
+	addWorkers(t, s, id, 600)
+	ctx := query.WithAccount(t.Context(), func(int64) error {
+		_, err := s.Owner.CloseTask(t.Context(), id)
+		return err
+	})
+	state := must.Get(query.New(s.Node.Ledger(), nil).Load(ctx, identity.Caller{Role: identity.Auditor}, task.ID(id)))
+	if how := state.Summary().How; how != "closed" {
+		t.Errorf("the task has ended as %q", how)
+	}
+}

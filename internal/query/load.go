@@ -25,14 +25,20 @@ func WithAccount(ctx context.Context, reserve func(size int64) error) context.Co
 }
 
 func (r *Reader) loadCopy(ctx context.Context, id task.ID) (*task.State, error) {
+	head, err := r.ledger.Head(ctx, id)
+	if err != nil {
+		return nil, r.ledger.Unavailable(err)
+	}
+	size := int64(head.Seq) * bytesPerEntry
 	reserve, counted := ctx.Value(accountKey{}).(func(int64) error)
-	return r.ledger.LoadCopyIf(ctx, id, func(head task.Head) error {
-		size := int64(head.Seq) * bytesPerEntry
-		if !counted || size <= freeCopy {
-			return nil
-		}
-		return reserve(min(size, largestCopy))
-	})
+	if !counted || size <= freeCopy {
+		return r.ledger.LoadCopyAt(ctx, id, head)
+	}
+	if err := reserve(min(size, largestCopy)); err != nil {
+		return nil, r.ledger.Unavailable(err)
+	}
+	// That may have been a long wait, so the head is read again.
+	return r.ledger.LoadCopy(ctx, id)
 }
 
 // A loader returns a task's state, whole or in outline.

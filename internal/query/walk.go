@@ -41,6 +41,7 @@ func (l *lastWalk) get(asked walkKey) *walk {
 }
 
 func (l *lastWalk) keep(w *walk) {
+	w.state.BuildIndexes() // Other questions will share it.
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.walk = w

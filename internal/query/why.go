@@ -162,6 +162,7 @@ func (s *search) run(ctx context.Context) error {
 			continue
 		}
 		if run.From < s.page.since {
+			// Times never fall within a task, so counting its matches can begin at this run.
 			s.filter.early[run.Task] = run.First - 1
 		}
 		// The run's own filter may be for one of several targets, and another may come first in it.

@@ -204,7 +204,7 @@ func (c *Cursor) literal(word string) Value {
 	return c.take(len(word))
 }
 
-// take moves past a value of the given length. None has the length 0.
+// take moves past a value of the given length. A length of 0 means that no valid value stands here.
 func (c *Cursor) take(length int) Value {
 	if length == 0 {
 		c.fail(ErrInvalid)
