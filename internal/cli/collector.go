@@ -29,15 +29,26 @@ var startPacing = sync.OnceFunc(func() {
 	}
 })
 
-// paceCollector keeps the process within usualMemory or, if more is in use, lets garbage add
-// a quarter to that. It runs again after each collection, so the collector never runs without pause.
+// paceCollector sets the collector by what is in use, and runs again after each collection.
 func paceCollector() {
 	live := readMetrics("/gc/heap/live:bytes")
-	debug.SetGCPercent(int(max(100, 100*leastGarbage.Load()/max(live, smallestHeap))))
 	inUse := live + readMetrics(
 		"/memory/classes/heap/unused:bytes", "/memory/classes/heap/stacks:bytes", "/memory/classes/metadata/other:bytes")
-	debug.SetMemoryLimit(max(usualMemory, inUse+inUse/4))
+	percent, limit := pace(live, inUse, leastGarbage.Load())
+	debug.SetGCPercent(percent)
+	debug.SetMemoryLimit(limit)
 	runtime.AddCleanup(new([32]byte), func(struct{}) { paceCollector() }, struct{}{})
+}
+
+// pace returns the collector's settings for a live heap, and the memory that is in use with it.
+func pace(live, inUse, leastGarbage int64) (percent int, limit int64) {
+	if live >= leastGarbage {
+		// The limit lies above what is in use, so the collector never runs without pause.
+		return 100, max(usualMemory, inUse+inUse/4)
+	}
+	// The next collection may find a far larger heap, and the percentage is changed only some time
+	// after that. Meanwhile the limit keeps it from multiplying the new heap.
+	return int(100 * leastGarbage / max(live, smallestHeap)), inUse + 2*leastGarbage
 }
 
 // readMetrics adds up some of the runtime's metrics.
