@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"iter"
@@ -162,6 +163,7 @@ var (
 	decoder, _ = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(1<<30), zstd.WithDecoderLowmem(false))
 )
 
-func pack(data []byte) []byte { return encoder.EncodeAll(data, nil) }
+// pack makes a copy, since the encoder's result takes as much memory as data does.
+func pack(data []byte) []byte { return bytes.Clone(encoder.EncodeAll(data, nil)) }
 
 func unpack(data []byte) ([]byte, error) { return decoder.DecodeAll(data, nil) }
