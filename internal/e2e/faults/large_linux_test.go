@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -50,8 +51,11 @@ type largeTask struct {
 }
 
 func (l *largeTask) measure(name string, ask func()) {
-	// This starts the count of the server's peak afresh.
-	must.Do(l.t, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", l.cmd.Process.Pid), []byte("5"), 0))
+	// This starts the count of each peak afresh. A command's begins at that of the test, which starts it.
+	debug.FreeOSMemory()
+	for _, pid := range []int{l.cmd.Process.Pid, os.Getpid()} {
+		must.Do(l.t, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0))
+	}
 	l.commands = cost{}
 	cpu := l.cpu()
 	began := time.Now()
