@@ -66,15 +66,16 @@ func (h *hosted) search(request *jsonwalk.Cursor) {
 	h.object(request, 0)
 }
 
-// usualKeys is more than a request has different keys outside its tools' schemas and arguments.
+// usualKeys bounds the keys that are remembered. Outside its tools' schemas and arguments, a request has fewer.
 const usualKeys = 64
 
+// key returns the looseKey of a quoted key.
 func (h *hosted) key(quoted jsonwalk.Value) string {
-	key, known := h.keys[string(quoted)]
-	if !known {
-		key = looseKey(quoted.Unquote())
+	if key, known := h.keys[string(quoted)]; known {
+		return key
 	}
-	if !known && len(h.keys) < usualKeys {
+	key := looseKey(quoted.Unquote())
+	if len(h.keys) < usualKeys {
 		h.keys[string(quoted)] = key
 	}
 	return key

@@ -45,7 +45,7 @@ type likeness struct {
 	endedItself                              bool
 }
 
-// perStep holds a value for each step of a task. A map would take several times the time and memory.
+// perStep holds a value for each step of a task. A map of as many steps is slower and larger.
 type perStep[T any] struct {
 	state  *task.State
 	values []T
