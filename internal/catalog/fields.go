@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"net/http"
@@ -110,13 +111,14 @@ func parseJSON(raw []byte, look func(*jsonwalk.Cursor)) (parsedBody, error) {
 // parseBody reads the body if a field depends on it. If it cannot, it marks
 // those fields as unread.
 func (c *Catalog) parseBody(call *Call, rt *Route, r *http.Request, m medium, inQuery []*selector) (b parsedBody, refused *refusal.Error) {
-	if rt.ModelRequest && m != jsonMedium && m != noBody {
+	modelRequest := rt.takesAsModelRequest(r)
+	if modelRequest && m != jsonMedium && m != noBody {
 		return b, ambiguous("a model's request is read as JSON: send it with Content-Type: application/json")
 	}
 	if m != jsonMedium {
 		inQuery = nil // watchForm looks for them
 	}
-	if m == noBody || len(rt.body)+len(inQuery) == 0 && !rt.ModelRequest {
+	if m == noBody || len(rt.body)+len(inQuery) == 0 && !modelRequest {
 		return b, nil
 	}
 	var raw []byte
@@ -128,7 +130,7 @@ func (c *Catalog) parseBody(call *Call, rt *Route, r *http.Request, m medium, in
 	case len(trimmed) == 0:
 	case m == jsonMedium:
 		var look func(*jsonwalk.Cursor)
-		if rt.ModelRequest {
+		if modelRequest {
 			look = call.hosted.search
 		}
 		var err error
@@ -136,8 +138,8 @@ func (c *Catalog) parseBody(call *Call, rt *Route, r *http.Request, m medium, in
 		if errors.Is(err, jsonwalk.ErrTooDeep) {
 			return b, tooDeep()
 		} else if err != nil {
-			why = invalid("the body is not one valid JSON value, so its fields cannot be read: correct it")
-		} else if rt.ModelRequest {
+			why = notJSON("body", raw)
+		} else if modelRequest {
 			call.Body = raw
 		}
 	case m == multipartMedium:
@@ -157,6 +159,16 @@ func (c *Catalog) parseBody(call *Call, rt *Route, r *http.Request, m medium, in
 		}
 	}
 	return b, nil
+}
+
+// notJSON refuses a body or a message. A byte order mark is named, since no editor shows it.
+func notJSON(what string, raw []byte) *refusal.Error {
+	for _, mark := range []string{"\ufeff", "\xff\xfe", "\xfe\xff"} {
+		if bytes.HasPrefix(raw, []byte(mark)) {
+			return invalid("the %s begins with a byte order mark, which servers read differently: save it as UTF-8 without one", what)
+		}
+	}
+	return invalid("the %s is not one valid JSON value in UTF-8, so it cannot be read: correct it", what)
 }
 
 func tooDeep() *refusal.Error {

@@ -115,7 +115,7 @@ func (c *Catalog) graphQLBody(r *http.Request) (map[string]string, *refusal.Erro
 	if errors.Is(err, jsonwalk.ErrTooDeep) {
 		return nil, tooDeep()
 	} else if err != nil {
-		return nil, invalid("the body is not one valid JSON value, so its operation cannot be read: correct it")
+		return nil, notJSON("body", raw)
 	} else if !body.IsObject() {
 		return nil, ambiguous("a GraphQL request is one JSON object, as a batch would hide its calls: send each operation alone")
 	}

@@ -46,7 +46,7 @@ var references = map[string]string{
 
 // containers are the keys below which references are looked for. A tool's schema and a call's arguments are not.
 var containers = strings.Fields(`messages content contents parts source system systeminstruction input output
-	file filedata imageurl inputimagemask container filesearch generatecontentrequest functionresponse`)
+	file filedata imageurl inputimagemask container filesearch generatecontentrequest functionresponse images mask`)
 
 var toolVersion = regexp.MustCompile(`(_\d+)+$`)
 
@@ -79,6 +79,12 @@ func (h *hosted) key(quoted jsonwalk.Value) string {
 		h.keys[string(quoted)] = key
 	}
 	return key
+}
+
+// takesAsModelRequest reports whether a request on this route must be searched. Only what every server reads as an upload is not.
+func (rt *Route) takesAsModelRequest(r *http.Request) bool {
+	uploaded := rt.Uploads && mediumOf(r) == multipartMedium && checkType(r.Header, multipartMedium) == nil
+	return rt.ModelRequest && !uploaded
 }
 
 // judgeHosted changes the scope of a model call that asks for more than an answer.
@@ -237,6 +243,9 @@ func reportsOwnWork(v jsonwalk.Value) bool {
 // reference notes each thing that v names: as a text, as an object, or in a list.
 func (h *hosted) reference(kind string, v jsonwalk.Value) {
 	for _, named := range oneOrMany(v) {
+		if kind == "prompt" && !named.IsObject() {
+			continue // It is the prompt itself, which is never recorded.
+		}
 		found := named.IsString()
 		h.name(kind, named.Unquote())
 		for key, value := range named.Members() {

@@ -75,7 +75,7 @@ func (c *Catalog) ReadMessage(s *Service, raw []byte) *Message {
 	case errors.Is(err, jsonwalk.ErrTooDeep):
 		m.Refuse(mcp.InvalidRequest, refusal.New(refusal.TooLarge, "a message nests at most %d deep: flatten it", maxDepth))
 	case err != nil || !utf8.Valid(raw):
-		m.Refuse(mcp.ParseError, invalid("the message is not one valid JSON value in UTF-8: correct it"))
+		m.Refuse(mcp.ParseError, notJSON("message", raw))
 	case v.IsList():
 		m.Refuse(mcp.InvalidRequest, invalid("a batch is not served, as each call gets its own decision: send one message at a time"))
 	default:

@@ -25,6 +25,8 @@ type Route struct {
 	ExplicitScopes []string
 	// ModelRequest says that the body is a model's request, which may ask the provider to act.
 	ModelRequest bool
+	// Uploads says that the route also takes a multipart form, which brings its own files and asks for no others.
+	Uploads bool
 	// Bare sends its requests without the service's credential.
 	Bare bool
 	// Mask names the members of an answer that hold a credential.

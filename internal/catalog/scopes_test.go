@@ -83,6 +83,7 @@ func TestWhatAProviderDoesNeedsItsOwnScope(t *testing.T) {
 	const (
 		messages  = "POST https://api.anthropic.com/v1/messages"
 		responses = "POST https://api.openai.com/v1/responses"
+		edits     = "POST https://api.openai.com/v1/images/edits"
 		generate  = "POST https://generativelanguage.googleapis.com/v1beta/models/m:generateContent"
 		embed     = "POST https://generativelanguage.googleapis.com/v1beta/models/m:batchEmbedContents"
 	)
@@ -107,6 +108,10 @@ func TestWhatAProviderDoesNeedsItsOwnScope(t *testing.T) {
 		// Read once for each repeat, this would take hours.
 		{responses, `"input":[{` + strings.Repeat(`"url":"","type":"item_reference",`, 50_000) + `"id":"m"}]`, "openai.hosted uses=item:m"},
 		{"POST https://api.openai.com/v1/moderations", `"input":[{"image_url":{"url":"https://a.test/"}}]`, "openai.hosted uses=url:https://a.test/"},
+		{responses, `"prompt":{"id":"p"}`, "openai.hosted uses=prompt:p"},
+		{edits, `"prompt":"add a hat","images":[{"image_url":"data:image/png;base64,A"}]`, "openai.images"},
+		{edits, `"prompt":"add a hat","images":[{"image_url":"https://a.test/?k=s"}]`, "openai.hosted uses=url:https://a.test/"},
+		{edits, `"images":[{"file_id":"f"}],"mask":{"file_id":"g"}`, "openai.hosted uses=file:f|file:g"},
 		{embed, `"requests":[{"model":"m","content":{"parts":[{"text":"a"}]}}]`, "gemini.embeddings"},
 		{embed, `"requests":[{"content":{"parts":[{"fileData":{"fileUri":"https://a.test/"}}]}}]`, "gemini.hosted uses=url:https://a.test/"},
 		{generate, `"contents":[{"parts":[{"functionResponse":{"id":"1","response":{"url":"x"}}}]}]`, "gemini.generate"},
@@ -118,6 +123,43 @@ func TestWhatAProviderDoesNeedsItsOwnScope(t *testing.T) {
 		got, also, _ := strings.Cut(strings.ReplaceAll(judged(call), " model=m", ""), " + ")
 		if plain := !strings.Contains(got, "uses=") && call.Unrouted == nil; got != row[2] || plain != (also == "") {
 			t.Errorf("%.200s: got %s and %q, want %s", row[1], got, also, row[2])
+		}
+	}
+}
+
+func TestOnlyAPlainUploadIsNotSearched(t *testing.T) {
+	c := load(t, spanning)
+	const (
+		edits     = "POST https://api.openai.com/v1/images/edits"
+		form      = "--b\r\nContent-Disposition: form-data; name=\"model\"\r\n\r\nm\r\n--b--\r\n"
+		reference = `{"images":[{"file_id":"f"}]}`
+		asUpload  = "Content-Type: multipart/form-data; boundary=b"
+	)
+	for _, row := range []struct {
+		line, body string
+		headers    []string
+		want       string
+	}{
+		{edits, form, []string{asUpload}, "openai.images model=m"},
+		{edits, reference, []string{`Content-Type: application/json; x="multipart/form-data"`}, "ambiguous_request"},
+		{edits, reference, []string{asUpload, asJSON}, "ambiguous_request"},
+		{edits, reference, nil, "ambiguous_request"},
+		{"POST https://api.openai.com/v1/moderations", form, []string{asUpload}, "ambiguous_request"},
+	} {
+		if got := judged(c.Classify(request(row.line, row.body, row.headers...))); got != row.want {
+			t.Errorf("%s with %q: got %s, want %s", row.line, row.headers, got, row.want)
+		}
+	}
+}
+
+func TestAByteOrderMarkIsNamed(t *testing.T) {
+	c := load(t, spanning)
+	for _, line := range []string{"POST https://api.anthropic.com/v1/messages", "POST https://api.github.com/graphql"} {
+		for _, body := range []string{"\ufeff{}", "\xff\xfe{\x00}\x00", "\xfe\xff\x00{\x00}", "{"} {
+			refused := c.Classify(request(line, body, asJSON)).Refusal
+			if refused == nil || strings.Contains(refused.Error(), "byte order mark") == (body == "{") {
+				t.Errorf("%s with %q: got %v", line, body, refused)
+			}
 		}
 	}
 }

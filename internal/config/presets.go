@@ -114,6 +114,7 @@ func (b builder) route(service string, p preset.Preset, r preset.Route) *node {
 	set("explicit", b.list(explicit), explicit != nil)
 	set("model_api", b.text(r.ModelAPI), r.ModelAPI != "")
 	set("model_request", b.text("true"), r.ModelRequest)
+	set("uploads", b.text("true"), r.Uploads)
 	set("credential", b.text("none"), r.Bare)
 	set("mask", b.list(r.Mask), r.Mask != nil)
 	return n

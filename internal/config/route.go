@@ -13,7 +13,7 @@ import (
 
 // route adds one route to a service.
 func (d *decoder) route(s *catalog.Service, n *node) {
-	d.keys(n, "match", "scope", "fields", "effect", "model_api", "model_request",
+	d.keys(n, "match", "scope", "fields", "effect", "model_api", "model_request", "uploads",
 		"websocket", "explicit", "credential", "mask")
 	match := d.need(n, "match")
 	scope := d.need(n, "scope")
@@ -52,6 +52,10 @@ func (d *decoder) route(s *catalog.Service, n *node) {
 		d.fail(n.get("model_api"), "model_api is messages (Anthropic's), responses or chat (OpenAI's)")
 	}
 	r.ModelRequest = r.ModelAPI != "" || d.flag(n.get("model_request"))
+	r.Uploads = d.flag(n.get("uploads"))
+	if r.Uploads && (!r.ModelRequest || r.ModelAPI != "") {
+		d.fail(n.get("uploads"), "uploads goes with model_request: true, and not with model_api")
+	}
 	for _, p := range d.pairs(n.get("fields")) {
 		d.check(p.key, r.CheckField(p.key.text))
 		d.check(p.value, r.Declare(p.key.text, d.text(p.value)))

@@ -50,6 +50,8 @@ type Route struct {
 	ModelAPI string
 	// ModelRequest is set on any other route that takes a model's request.
 	ModelRequest bool
+	// Uploads lets such a route take a multipart form too.
+	Uploads bool
 	// Bare sends it without the credential. OwnLogin leaves it out of a service that has one.
 	Bare, OwnLogin bool
 	// Region, if set, leaves it out in any other.
