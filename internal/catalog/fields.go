@@ -42,6 +42,11 @@ func (c *Catalog) readFields(call *Call, rt *Route, r *http.Request) *refusal.Er
 	}
 
 	m := mediumOf(r)
+	if rt.isUpload(m) {
+		if refused := checkUpload(r); refused != nil {
+			return refused
+		}
+	}
 	b, refused := c.parseBody(call, rt, r, m, inQuery)
 	if refused != nil {
 		return refused
@@ -59,7 +64,7 @@ func (c *Catalog) readFields(call *Call, rt *Route, r *http.Request) *refusal.Er
 	if call.Fields.Combinations() > permission.MaxCombinations {
 		return tooManyValues()
 	}
-	w := watch{override: r.Method == http.MethodPost, fields: inQuery}
+	w := watch{override: r.Method == http.MethodPost, fields: inQuery, upload: rt.isUpload(m)}
 	if b.json != nil || b.form != "" && m != multipartMedium {
 		return b.check(w)
 	}
@@ -111,7 +116,7 @@ func parseJSON(raw []byte, look func(*jsonwalk.Cursor)) (parsedBody, error) {
 // parseBody reads the body if a field depends on it. If it cannot, it marks
 // those fields as unread.
 func (c *Catalog) parseBody(call *Call, rt *Route, r *http.Request, m medium, inQuery []*selector) (b parsedBody, refused *refusal.Error) {
-	modelRequest := rt.takesAsModelRequest(r)
+	modelRequest := rt.ModelRequest && !rt.isUpload(m)
 	if modelRequest && m != jsonMedium && m != noBody {
 		return b, ambiguous("a model's request is read as JSON: send it with Content-Type: application/json")
 	}
@@ -168,7 +173,7 @@ func notJSON(what string, raw []byte) *refusal.Error {
 			return invalid("the %s begins with a byte order mark, which servers read differently: save it as UTF-8 without one", what)
 		}
 	}
-	return invalid("the %s is not one valid JSON value in UTF-8, so it cannot be read: correct it", what)
+	return invalid("the %s is not one valid JSON value, so it cannot be read: correct it, and save it as UTF-8", what)
 }
 
 func tooDeep() *refusal.Error {

@@ -46,7 +46,7 @@ var references = map[string]string{
 
 // containers are the keys below which references are looked for. A tool's schema and a call's arguments are not.
 var containers = strings.Fields(`messages content contents parts source system systeminstruction input output
-	file filedata imageurl inputimagemask container filesearch generatecontentrequest functionresponse images mask`)
+	file filedata imageurl inputimagemask container filesearch generatecontentrequest functionresponse image images mask prompt`)
 
 var toolVersion = regexp.MustCompile(`(_\d+)+$`)
 
@@ -79,12 +79,6 @@ func (h *hosted) key(quoted jsonwalk.Value) string {
 		h.keys[string(quoted)] = key
 	}
 	return key
-}
-
-// takesAsModelRequest reports whether a request on this route must be searched. Only what every server reads as an upload is not.
-func (rt *Route) takesAsModelRequest(r *http.Request) bool {
-	uploaded := rt.Uploads && mediumOf(r) == multipartMedium && checkType(r.Header, multipartMedium) == nil
-	return rt.ModelRequest && !uploaded
 }
 
 // judgeHosted changes the scope of a model call that asks for more than an answer.
@@ -160,6 +154,8 @@ func (h *hosted) members(c *jsonwalk.Cursor, depth int) jsonwalk.Value {
 			}
 		case key == "requests" && depth == 0:
 			eachOf(c, func() { h.embedding(c) })
+		case key == "variables" && c.IsObject(): // Those of a stored prompt have the user's own names.
+			c.Object(func(jsonwalk.Value) { h.object(c, depth+2) })
 		case key == "type" || key == "role":
 			hasKind = true
 			kind := c.Value()
@@ -260,15 +256,18 @@ func (h *hosted) reference(kind string, v jsonwalk.Value) {
 	}
 }
 
+// longestID is longer than any provider's name for what it stores.
+const longestID = 200
+
 func (h *hosted) name(kind, name string) {
-	if name == "" || strings.HasPrefix(name, "data:") {
+	if scheme, _, found := strings.Cut(name, ":"); name == "" || found && strings.EqualFold(scheme, "data") {
 		return
 	}
-	// A query or a login may be a secret, and fields are recorded.
+	// Fields are recorded. A query or a login may be a secret, and a long text may be a file's content.
 	switch u, err := url.Parse(name); {
 	case err == nil && u.Host != "":
 		h.use(kind + ":" + u.Scheme + "://" + strings.ToLower(u.Host) + cmp.Or(u.EscapedPath(), "/"))
-	case strings.Contains(name, "://") || strings.Contains(name, "?"):
+	case strings.Contains(name, "://") || strings.Contains(name, "?") || len(name) > longestID:
 		h.use(kind)
 	default:
 		h.use(kind + ":" + name)

@@ -111,4 +111,7 @@ func TestMessagesHaveOneReading(t *testing.T) {
 			t.Errorf("%.120s: got %q, want %q", message, got, want)
 		}
 	}
+	if m := c.ReadMessage(air, []byte("\ufeff"+ask("ping", "{}"))); !strings.Contains(fmt.Sprint(m.Refusal), "byte order mark") {
+		t.Errorf("a message after a byte order mark got %v", m.Refusal)
+	}
 }

@@ -31,6 +31,8 @@ type watch struct {
 	override bool
 	// fields are those that the query has given already.
 	fields []*selector
+	// upload stands for the parts that an upload to a model may not have.
+	upload bool
 }
 
 func (w watch) name(name string) *refusal.Error {
@@ -41,6 +43,9 @@ func (w watch) name(name string) *refusal.Error {
 		if s.kinship(name) != unrelated {
 			return inBoth(s)
 		}
+	}
+	if w.upload {
+		return checkUploadedName(name)
 	}
 	return nil
 }
@@ -74,7 +79,7 @@ const (
 // watchForm searches a form whose fields are not read. A server may take a body
 // without a type for a form too.
 func (c *Catalog) watchForm(r *http.Request, m medium, w watch) *refusal.Error {
-	if m != formMedium && m != multipartMedium && m != untyped || !w.override && len(w.fields) == 0 {
+	if m != formMedium && m != multipartMedium && m != untyped || !w.override && !w.upload && len(w.fields) == 0 {
 		return nil
 	}
 	g := &guard{watch: w, multipart: m == multipartMedium, tail: []byte("&")}

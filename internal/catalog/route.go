@@ -25,7 +25,7 @@ type Route struct {
 	ExplicitScopes []string
 	// ModelRequest says that the body is a model's request, which may ask the provider to act.
 	ModelRequest bool
-	// Uploads says that the route also takes a multipart form, which brings its own files and asks for no others.
+	// Uploads says that the route also takes files in a multipart form.
 	Uploads bool
 	// Bare sends its requests without the service's credential.
 	Bare bool

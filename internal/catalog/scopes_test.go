@@ -1,6 +1,7 @@
 package catalog_test
 
 import (
+	"io"
 	"strings"
 	"testing"
 
@@ -109,6 +110,11 @@ func TestWhatAProviderDoesNeedsItsOwnScope(t *testing.T) {
 		{responses, `"input":[{` + strings.Repeat(`"url":"","type":"item_reference",`, 50_000) + `"id":"m"}]`, "openai.hosted uses=item:m"},
 		{"POST https://api.openai.com/v1/moderations", `"input":[{"image_url":{"url":"https://a.test/"}}]`, "openai.hosted uses=url:https://a.test/"},
 		{responses, `"prompt":{"id":"p"}`, "openai.hosted uses=prompt:p"},
+		{responses, `"prompt":{"id":"p","variables":{"url":"x","a":{"image_url":"https://a.test/"},"input":{"file_id":"f"}}}`,
+			"openai.hosted uses=file:f|prompt:p|url:https://a.test/"},
+		{edits, `"image":{"url":"https://a.test/"}`, "openai.hosted uses=url:https://a.test/"},
+		{edits, `"images":[{"image_url":"DATA:image/png;base64,A"}]`, "openai.images"},
+		{edits, `"images":[{"image_url":"` + strings.Repeat("iVBO", 100) + `"}]`, "openai.hosted uses=url"},
 		{edits, `"prompt":"add a hat","images":[{"image_url":"data:image/png;base64,A"}]`, "openai.images"},
 		{edits, `"prompt":"add a hat","images":[{"image_url":"https://a.test/?k=s"}]`, "openai.hosted uses=url:https://a.test/"},
 		{edits, `"images":[{"file_id":"f"}],"mask":{"file_id":"g"}`, "openai.hosted uses=file:f|file:g"},
@@ -127,28 +133,40 @@ func TestWhatAProviderDoesNeedsItsOwnScope(t *testing.T) {
 	}
 }
 
-func TestOnlyAPlainUploadIsNotSearched(t *testing.T) {
+func TestAnUploadToAModelNamesNothingToFetch(t *testing.T) {
 	c := load(t, spanning)
 	const (
 		edits     = "POST https://api.openai.com/v1/images/edits"
-		form      = "--b\r\nContent-Disposition: form-data; name=\"model\"\r\n\r\nm\r\n--b--\r\n"
 		reference = `{"images":[{"file_id":"f"}]}`
 		asUpload  = "Content-Type: multipart/form-data; boundary=b"
 	)
+	part := func(name, value string) string {
+		return "--b\r\nContent-Disposition: form-data; name=\"" + name + "\"\r\n\r\n" + value + "\r\n"
+	}
+	end := part("model", "m") + "--b--\r\n"
 	for _, row := range []struct {
 		line, body string
 		headers    []string
 		want       string
 	}{
-		{edits, form, []string{asUpload}, "openai.images model=m"},
-		{edits, reference, []string{`Content-Type: application/json; x="multipart/form-data"`}, "ambiguous_request"},
-		{edits, reference, []string{asUpload, asJSON}, "ambiguous_request"},
+		{edits, part("image[]", "x") + part("mask", "x") + part("prompt", "a url") + end, []string{asUpload}, "openai.images model=m"},
+		{edits, "\r\n" + end, []string{asUpload}, "openai.images model=m"},
+		{edits, part("mask[file_id]", "f") + end, []string{asUpload}, "ambiguous_request"},
+		{edits, part("images[][image_url]", "https://a.test/") + end, []string{asUpload}, "ambiguous_request"},
+		{edits, reference, []string{asUpload}, "ambiguous_request"},
 		{edits, reference, nil, "ambiguous_request"},
-		{"POST https://api.openai.com/v1/moderations", form, []string{asUpload}, "ambiguous_request"},
+		{edits, end, []string{`Content-Type: application/json; x="multipart/form-data"`}, "ambiguous_request"},
+		{edits, end, []string{asUpload, asJSON}, "ambiguous_request"},
+		{"POST https://api.openai.com/v1/moderations", end, []string{asUpload}, "ambiguous_request"},
 	} {
 		if got := judged(c.Classify(request(row.line, row.body, row.headers...))); got != row.want {
-			t.Errorf("%s with %q: got %s, want %s", row.line, row.headers, got, row.want)
+			t.Errorf("%s of %q with %q: got %s, want %s", row.line, row.body, row.headers, got, row.want)
 		}
+	}
+	long := request(edits, part("image", strings.Repeat("x", 2<<20))+part("mask[file_id]", "file-1")+end, asUpload)
+	c.Classify(long)
+	if sent, err := io.ReadAll(long.Body); err == nil || strings.Contains(string(sent), "file-1") {
+		t.Errorf("a long upload is not broken off before its reference: %v", err)
 	}
 }
 

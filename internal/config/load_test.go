@@ -133,6 +133,8 @@ func TestErrorsNameThePlaceAndNoSecret(t *testing.T) {
 		{service("credential: {header: {name: Host, value: 'env:A'}}"), "4:26", "cannot carry"},
 		{service("credential: {query: {value: 'env:A'}}"), "4:25", "name is missing"},
 		{service("credential: {bearer: 'env:A', basic: {}}"), "4:17", "one of"},
+		{service("routes: [{match: POST /, scope: s.x, uploads: true}]"), "4:51", "goes with model_request"},
+		{service("routes: [{match: POST /, scope: s.x, uploads: true, model_api: chat}]"), "4:51", "not with model_api"},
 		{service("routes: [{match: GET /, scope: t.x}]"), "4:36", "such as s.read"},
 		{service("routes: [{match: GET /, scope: s.x, fields: {a: cookie.a}}]"), "4:53", "query.NAME or body.NAME"},
 		{service("routes: [{match: GET /, scope: s.x, fields: {a: 'body.a[0]'}}]"), "4:53", "every item"},
