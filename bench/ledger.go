@@ -161,16 +161,27 @@ func (h *history) questions(g *gateway) []question {
 	}
 }
 
+// compareStarts starts and stops a server on each history in turn, so that none competes with another.
+func compareStarts(histories [2]*history) {
+	var times [2][]time.Duration
+	for range 21 {
+		for i, h := range histories {
+			var g *gateway
+			times[i] = append(times[i], timed(1, func(int) { g = h.serve(h.home) })...)
+			g.stop()
+		}
+	}
+	compare("time to start, ms", median(times[0], ms), median(times[1], ms))
+}
+
 // examine starts a server on each history, and puts each question to them in turn.
 func examine(histories [2]*history) {
-	var starts [2]time.Duration
 	var questions [2][]question
 	var servers [2]*gateway
 	for i, h := range histories {
-		starts[i] = timed(1, func(int) { servers[i] = h.serve(h.home) })[0]
+		servers[i] = h.serve(h.home)
 		questions[i] = h.questions(servers[i])
 	}
-	compare("time to start, ms", ms(starts[0]), ms(starts[1]))
 	for q := range questions[0] {
 		var times [2][]time.Duration
 		for range 201 {
@@ -217,6 +228,7 @@ func ledgerSuite(r *rig) {
 	heading(fmt.Sprintf("The ledger, the larger with %d tasks", len(large.tasks)), "figure",
 		fmt.Sprint(small.written.Load(), " actions"), fmt.Sprint(large.written.Load(), " actions"), "ratio")
 	compare("disk, bytes an action", small.bytesAnAction(), large.bytesAnAction())
+	compareStarts([2]*history{small, large})
 	examine([2]*history{small, large})
 	var slow, fast []float64
 	for range turns {
