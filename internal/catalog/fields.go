@@ -42,7 +42,8 @@ func (c *Catalog) readFields(call *Call, rt *Route, r *http.Request) *refusal.Er
 	}
 
 	m := mediumOf(r)
-	if rt.isUpload(m) {
+	upload := rt.isUpload(r)
+	if upload {
 		if refused := checkUpload(r); refused != nil {
 			return refused
 		}
@@ -64,7 +65,7 @@ func (c *Catalog) readFields(call *Call, rt *Route, r *http.Request) *refusal.Er
 	if call.Fields.Combinations() > permission.MaxCombinations {
 		return tooManyValues()
 	}
-	w := watch{override: r.Method == http.MethodPost, fields: inQuery, upload: rt.isUpload(m)}
+	w := watch{override: r.Method == http.MethodPost, fields: inQuery, upload: upload}
 	if b.json != nil || b.form != "" && m != multipartMedium {
 		return b.check(w)
 	}
@@ -116,7 +117,7 @@ func parseJSON(raw []byte, look func(*jsonwalk.Cursor)) (parsedBody, error) {
 // parseBody reads the body if a field depends on it. If it cannot, it marks
 // those fields as unread.
 func (c *Catalog) parseBody(call *Call, rt *Route, r *http.Request, m medium, inQuery []*selector) (b parsedBody, refused *refusal.Error) {
-	modelRequest := rt.ModelRequest && !rt.isUpload(m)
+	modelRequest := rt.isModelRequest(r)
 	if modelRequest && m != jsonMedium && m != noBody {
 		return b, ambiguous("a model's request is read as JSON: send it with Content-Type: application/json")
 	}

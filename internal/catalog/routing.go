@@ -79,7 +79,7 @@ func (c *Catalog) apply(call *Call, r *http.Request, rt *Route, segments []strin
 		return refusal.New(refusal.NoRoute, "the route %s of the service %s takes no upgrade, after which "+
 			"anything could be sent: to allow a WebSocket, give the route websocket: true", rt, call.Service.Name)
 	}
-	if rt.ModelRequest && !rt.isUpload(mediumOf(r)) {
+	if rt.isModelRequest(r) {
 		return call.judgeHosted(r)
 	}
 	return nil

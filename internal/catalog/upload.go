@@ -3,7 +3,6 @@ package catalog
 import (
 	"bytes"
 	"net/http"
-	"strings"
 
 	"github.com/zanjir/zanjir/internal/refusal"
 )
@@ -11,8 +10,11 @@ import (
 // A model's route may take files in a multipart form, in place of a request in JSON. Such
 // an upload can be too large to read whole, so it may not name what the provider would fetch.
 
-// isUpload reports whether a body of that medium is an upload on this route.
-func (rt *Route) isUpload(m medium) bool { return rt.Uploads && m == multipartMedium }
+// isUpload reports whether r is an upload on this route.
+func (rt *Route) isUpload(r *http.Request) bool { return rt.Uploads && mediumOf(r) == multipartMedium }
+
+// isModelRequest reports whether r is one on this route, and so must be JSON that is searched whole.
+func (rt *Route) isModelRequest(r *http.Request) bool { return rt.ModelRequest && !rt.isUpload(r) }
 
 // uploadStart is more than the line breaks that any client puts before a form.
 const uploadStart = 16
@@ -32,7 +34,7 @@ func checkUpload(r *http.Request) *refusal.Error {
 
 // checkUploadedName refuses a part such as images[0][file_id].
 func checkUploadedName(name string) *refusal.Error {
-	for key := range strings.FieldsFuncSeq(name, func(r rune) bool { return strings.ContainsRune("[].", r) }) {
+	for _, key := range formKeys(name) {
 		if kind := references[looseKey(key)]; kind == "file" || kind == "url" {
 			return ambiguous("the part %.60q names a stored file or a URL, which a form cannot be judged by: "+
 				"upload the file itself, or send the request as JSON", name)
